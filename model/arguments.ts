@@ -1,0 +1,348 @@
+// The arguments of every pattern. Written by hand, with no unions, because Pulumi infers the schema for other
+// languages from these interfaces. Their comments also become the reference in docs/ and the editor's help.
+
+/* eslint-disable @typescript-eslint/no-explicit-any -- `any` is how Pulumi's schema says "any JSON value". */
+
+/** How a queue stores its messages. */
+export const QueueType = {
+  /** Replicated, and the only type that dead-letters without loss. */
+  Quorum: "quorum",
+  /** On one node. */
+  Classic: "classic",
+  /** A log that consumers read without removing from it. */
+  Stream: "stream",
+} as const;
+export type QueueType = (typeof QueueType)[keyof typeof QueueType];
+
+/** How an exchange is given its alternate exchange. */
+export const AttachBy = {
+  /** By a policy, which can be changed later and needs nothing from clients. */
+  Policy: "policy",
+  /** By an argument, which no policy can override and which clients that declare the exchange must repeat. */
+  Argument: "argument",
+} as const;
+export type AttachBy = (typeof AttachBy)[keyof typeof AttachBy];
+
+/** How many of a binding's headers a message must have. */
+export const HeaderMatch = {
+  /** Every one. */
+  All: "all",
+  /** At least one. */
+  Any: "any",
+} as const;
+export type HeaderMatch = (typeof HeaderMatch)[keyof typeof HeaderMatch];
+
+/** A finding of `check` that you have judged and will live with. */
+export interface AcceptArgs {
+  /** The finding's rule, such as `policy-shadowed`. */
+  rule: string;
+  /** The name of the queue, exchange or policy that the finding is about. */
+  name: string;
+  /** Why it is acceptable, for the next reviewer. */
+  reason: string;
+}
+
+/** What every component takes. */
+export interface CommonDeclaration {
+  /** Refuse to delete or replace anything that holds or guards messages. Default: true. */
+  protect?: boolean;
+  /** Findings that should not stop a run. */
+  accept?: AcceptArgs[];
+}
+
+/** The policy that is made for one queue or exchange. */
+export interface OwnPolicyArgs {
+  /** Default: `<exchange>.unroutable`, or `<queue>.limits`. */
+  name?: string;
+  /** Only the highest-priority policy applies to an object. Default: 10, or 5 for a prefix. */
+  priority?: number;
+  /** Further keys, as strings or whole numbers. Copy here what the object would lose from a policy that this one outranks. */
+  definition?: Record<string, any>;
+}
+
+/** A policy of your own. */
+export interface PolicyArgs {
+  /** A regular expression. Anchor it with `^` and `$`, or it matches inside longer names. */
+  pattern: string;
+  /** `all`, `exchanges`, `queues`, `classic_queues`, `quorum_queues` or `streams`. Default: `all`. */
+  applyTo?: string;
+  /** Only the highest-priority policy applies to an object. Default: 0. */
+  priority?: number;
+  /** The keys, as strings or whole numbers. */
+  definition: Record<string, any>;
+  /** Default: the topology's. */
+  protect?: boolean;
+}
+
+/** A route from an exchange. Changes in place. */
+export interface BindingArgs {
+  /** The source exchange. */
+  exchange: string;
+  /** The source is someone else's, so the topology neither lists it nor gives it a policy. Default: false. */
+  existing?: boolean;
+  /** The routing key or topic pattern. Default: the empty key. */
+  key?: string;
+  /** Several keys, in place of `key`. */
+  keys?: string[];
+  /** The headers to match, for a headers exchange. Types count: `5` does not match `"5"`. */
+  headers?: Record<string, any>;
+  /** Whether `all` of the headers must match, or `any`. Default: `all`. */
+  match?: HeaderMatch;
+  /** Further arguments, for a plugin's exchange type. */
+  arguments?: Record<string, any>;
+}
+
+/** What any queue can set. */
+export interface QueueSettings {
+  /** The queue is someone else's: bind it, and never declare or delete it. Default: false. */
+  existing?: boolean;
+  /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`. */
+  type?: QueueType;
+  /** The highest message priority, from 1 to 255, for a classic queue. Permanent. */
+  maxPriority?: number;
+  /** How long a message may wait, such as `1h`. A work queue then parks it; a holding queue drops it. Changes in place. */
+  ttl?: string;
+  /** The most ready messages. Publishers are refused beyond it. Changes in place. */
+  maxLength?: number;
+  /** The most bytes of ready messages. Publishers are refused beyond it; a stream drops its oldest. Changes in place. */
+  maxBytes?: number;
+  /** The policy that holds `ttl`, `maxLength` and `maxBytes`. It is made only when it has a key. */
+  policy?: OwnPolicyArgs;
+  /** Further queue arguments. Permanent. */
+  arguments?: Record<string, any>;
+}
+
+/** A queue that keeps messages until someone takes them. */
+export interface HoldingQueueArgs extends QueueSettings {
+  /** Default: `<queue>.parked`, `<exchange>.unprocessed`, or the name of the unroutable fanout. */
+  name?: string;
+}
+
+/** Where a work queue's failed messages end. */
+export interface ParkingArgs {
+  /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent. Default: true. */
+  enabled?: boolean;
+  /** The parked queue. */
+  queue?: HoldingQueueArgs;
+  /** An exchange of your own that takes failed messages in place of a parked queue, with their routing key. */
+  exchange?: string;
+  /** That exchange is someone else's, so the topology does not list it. Default: false. */
+  existing?: boolean;
+}
+
+/** A dead-letter exchange of your own, set in the queue's arguments. It replaces parking and rules out `retry`. */
+export interface DeadLetterArgs {
+  /** The exchange, or `""` for the default exchange. Permanent. */
+  exchange: string;
+  /** The exchange is someone else's, so the topology does not list it. Default: false. */
+  existing?: boolean;
+  /** The routing key to give dead letters. Permanent. Default: their own. */
+  key?: string;
+}
+
+/** Delays that grow by a factor. */
+export interface BackoffArgs {
+  /** The first delay, such as `5s`. */
+  first: string;
+  /** What each delay is multiplied by, 1 or more. Default: 2. */
+  factor?: number;
+  /** The longest delay. */
+  cap?: string;
+  /** Deliveries in all, from 2 to 21. */
+  attempts: number;
+}
+
+/** Retry for a consumer that only rejects. Needs a quorum queue and RabbitMQ 3.13. Changes in place. */
+export interface RetryArgs {
+  /** The wait before each retry, such as `[5s, 1m, 10m]`; at most 20. With n delays a message is delivered n+1 times. */
+  delays?: string[];
+  /** Growing delays, in place of `delays`. */
+  backoff?: BackoffArgs;
+}
+
+/** Other names for a work queue's plumbing. */
+export interface PlumbingNames {
+  /** The queue's dead-letter exchange. Permanent. Default: `<queue>.retry`. */
+  retry?: string;
+  /** The exchange for first failures. Permanent. Default: `<queue>.first`. */
+  first?: string;
+  /** The exchange that parks. Permanent. Default: `<queue>.park`. */
+  park?: string;
+  /** The exchange that leads back to the queue. Default: `<queue>.replay`. */
+  replay?: string;
+  /** What wait queues are called, before `.<position>.<delay>`. Default: `<queue>.wait`. */
+  waitPrefix?: string;
+  /** What return exchanges are called, before `.<position>`. Permanent. Default: `<queue>.return`. */
+  returnPrefix?: string;
+}
+
+/** A queue that consumers work from. */
+export interface QueueArgs extends QueueSettings {
+  /** The routes into the queue. */
+  bindings?: BindingArgs[];
+  /** Delayed retries, with no client code. */
+  retry?: RetryArgs;
+  /** Where failed messages end. Default: `<queue>.parked`, except for a stream. */
+  parking?: ParkingArgs;
+  /** Your own dead-letter exchange, in place of parking. */
+  deadLetter?: DeadLetterArgs;
+  /** How many redeliveries a quorum queue allows before it dead-letters a message that crashes its consumers. Permanent. Default: 50. */
+  deliveryLimit?: number;
+  /** Deliver to one consumer at a time. Permanent. Default: false. */
+  singleActiveConsumer?: boolean;
+  /** Other names for the plumbing. */
+  names?: PlumbingNames;
+  /** Default: true, or the topology's. */
+  protect?: boolean;
+}
+
+/** A fanout exchange, and the queues that keep what nobody routed. */
+export interface UnroutableArgs {
+  /** The fanout, and by default its queue. Default: `<topology>.unroutable`, or the name of an `UnroutableExchange`. */
+  name?: string;
+  /** The queues, each of which gets a copy. Default: one. */
+  queues?: HoldingQueueArgs[];
+  /** One policy gives the fanout to every exchange whose name starts with this, later ones too. */
+  prefix?: string;
+  /** The policy for `prefix`. */
+  policy?: OwnPolicyArgs;
+  /** Default: true, or the topology's. */
+  protect?: boolean;
+}
+
+/** What an exchange does with a message that no binding matches. */
+export interface AlternateArgs {
+  /** False drops it, or returns it to a `mandatory` publisher. Default: true, except for a delayed exchange. */
+  enabled?: boolean;
+  /** The alternate exchange: another of the topology's exchanges, or the name of a fanout to declare. Default: the topology's fanout. */
+  exchange?: string;
+  /** That exchange is someone else's, or another component's, and is not declared here. Default: false. */
+  existing?: boolean;
+  /** The queues of the fanout that `exchange` names. Default: one, of the same name. */
+  queues?: HoldingQueueArgs[];
+  /** `policy`, or `argument`, which is permanent. Default: `policy`. */
+  by?: AttachBy;
+  /** The exchange's policy. */
+  policy?: OwnPolicyArgs;
+}
+
+/** Other names for a redelivery chain's exchanges and wait queues. */
+export interface ChainNames {
+  /** The exchange that consumers republish to. Default: `<exchange>.delayed`. */
+  delayed?: string;
+  /** The exchange that reads the count. Default: `<exchange>.redelivery.control`. */
+  control?: string;
+  /** The fanout for delays that are not listed. Default: `<delayed>.longest`. */
+  longest?: string;
+  /** What wait queues are called, before `.<delay>`. Default: the name of the delayed exchange. */
+  waitPrefix?: string;
+}
+
+/** Bounded retry for consumers that republish a failed message with a count. */
+export interface RedeliveryArgs {
+  /** The count at which a message goes to the unprocessed queue. Changes in place. Default: 5. */
+  limit?: number;
+  /** How many counts, from the limit up, are caught; at most 50. Never lower the limit by more than this at once. Default: 5. */
+  window?: number;
+  /** Further counts to catch. */
+  extraCounts?: number[];
+  /** The header that holds the count. Default: `redeliver-count`. */
+  countHeader?: string;
+  /** The values of `x-delay` that get a wait queue; at most 20. Any other takes the longest. Changes in place. Default: `[10s]`. */
+  delays?: string[];
+  /** Delay with the delayed-message plugin, which honours any `x-delay` but can lose messages. Permanent. Default: false. */
+  plugin?: boolean;
+  /** The plugin's delayed exchange exists and may hold messages: bind it, and never declare or delete it. Default: false. */
+  existing?: boolean;
+  /** The queue for messages that reached the limit. */
+  unprocessed?: HoldingQueueArgs;
+  /** Other names for the chain's objects. */
+  names?: ChainNames;
+}
+
+/** What any exchange that applications publish to can set. */
+export interface ExchangeSettings {
+  /** `direct`, `topic`, `fanout`, `headers`, or a plugin's `x-` type. Permanent. Required unless the exchange exists. */
+  type?: string;
+  /** The exchange is someone else's: give it the policy, and never declare or delete it. Default: false. */
+  existing?: boolean;
+  /** Further exchange arguments. The provider sends only strings. Permanent. */
+  arguments?: Record<string, string>;
+  /** Routes into this exchange from others. */
+  bindings?: BindingArgs[];
+  /** Where unmatched messages go. */
+  unroutable?: AlternateArgs;
+  /** Default: true, or the topology's. */
+  protect?: boolean;
+}
+
+/** An exchange in a topology. */
+export interface ExchangeArgs extends ExchangeSettings {
+  /** A redelivery chain that leads back to this exchange. */
+  redelivery?: RedeliveryArgs;
+}
+
+export interface UnroutableExchangeDeclaration extends CommonDeclaration, UnroutableArgs {}
+
+export interface PrimaryExchangeDeclaration extends CommonDeclaration, ExchangeSettings {
+  /** The exchange. Default: the component's name. */
+  name?: string;
+}
+
+export interface RedeliveryChainDeclaration extends CommonDeclaration, RedeliveryArgs {
+  /** The primary exchange that retries go back to. It is not declared here. */
+  exchange: string;
+}
+
+export interface WorkQueueDeclaration extends CommonDeclaration, QueueArgs {
+  /** The queue. Default: the component's name. */
+  name?: string;
+}
+
+export interface TopologyDeclaration extends CommonDeclaration {
+  /** Create the vhost. It is never deleted. Creating one that exists erases its description and default queue type. Default: false. */
+  createVhost?: boolean;
+  /** The topology's earlier name, so that a rename moves its resources. Keep the old fanout with `unroutable.name`. */
+  renamedFrom?: string;
+  /** The fanout and queue that the exchanges share. */
+  unroutable?: UnroutableArgs;
+  /** The exchanges, by name. */
+  exchanges?: Record<string, ExchangeArgs>;
+  /** The work queues, by name. */
+  queues?: Record<string, QueueArgs>;
+  /** Your own policies, by name. */
+  policies?: Record<string, PolicyArgs>;
+}
+
+/** The delayed-message plugin, which runs on RabbitMQ 4.2 only. */
+export interface DelayedPluginArgs {
+  /** Install the plugin. */
+  enabled: boolean;
+  /** A local `.ez` file, in place of the 4.2.0 release from GitHub. */
+  file?: string;
+}
+
+/** The host's ports. */
+export interface BrokerPorts {
+  /** Default: 5672. */
+  amqp?: number;
+  /** Default: 15672. */
+  management?: number;
+  /** Default: 15692. */
+  prometheus?: number;
+}
+
+export interface BrokerDeclaration {
+  /** The host address to listen on. Any but loopback needs a `password`. Default: `127.0.0.1`. */
+  address?: string;
+  /** The host's ports. */
+  ports?: BrokerPorts;
+  /** The delayed-message plugin. */
+  delayedMessagePlugin?: DelayedPluginArgs;
+  /** Further plugins to enable, from those in the image. */
+  plugins?: string[];
+  /** Further lines of `rabbitmq.conf`, by key. */
+  settings?: Record<string, string>;
+  /** Refuse to delete the volume that holds the messages. Default: true. */
+  protect?: boolean;
+}

@@ -1,0 +1,99 @@
+// Plain data for one vhost, close to RabbitMQ's own export.
+
+export type Value = string | number | boolean | null | Value[] | Table;
+export interface Table {
+  [key: string]: Value;
+}
+
+export type ObjectKind = "exchange" | "queue";
+
+export interface Exchange {
+  name: string;
+  type: string;
+  durable: boolean;
+  autoDelete: boolean;
+  internal: boolean;
+  arguments: Table;
+}
+
+export interface Queue {
+  name: string;
+  /** "quorum", "classic", "stream", or a plugin's type. */
+  type: string;
+  durable: boolean;
+  autoDelete: boolean;
+  arguments: Table;
+}
+
+export interface Binding {
+  source: string;
+  destination: string;
+  destinationType: ObjectKind;
+  routingKey: string;
+  arguments: Table;
+}
+
+export interface Policy {
+  name: string;
+  pattern: string;
+  applyTo: string;
+  priority: number;
+  definition: Table;
+}
+
+/** An object that a declaration counts on and does not own. Its settings and other bindings are unknown. */
+export interface Reference {
+  kind: ObjectKind;
+  name: string;
+  type?: string;
+}
+
+export interface Definitions {
+  vhost: string;
+  /** The broker's version, where the source gives it. */
+  version?: string;
+  exchanges: Exchange[];
+  queues: Queue[];
+  bindings: Binding[];
+  policies: Policy[];
+  operatorPolicies: Policy[];
+  references: Reference[];
+}
+
+export const DEFAULT_VHOST = "/";
+export const DELAYED_EXCHANGE_TYPE = "x-delayed-message";
+
+/** The exchanges that every vhost has, by name, with their types. */
+export const BUILT_IN_EXCHANGES: ReadonlyMap<string, string> = new Map([
+  ["", "direct"],
+  ["amq.direct", "direct"],
+  ["amq.fanout", "fanout"],
+  ["amq.headers", "headers"],
+  ["amq.match", "headers"],
+  ["amq.rabbitmq.trace", "topic"],
+  ["amq.topic", "topic"],
+]);
+
+export function emptyDefinitions(vhost: string): Definitions {
+  return { vhost, exchanges: [], queues: [], bindings: [], policies: [], operatorPolicies: [], references: [] };
+}
+
+/** JSON with sorted keys, so that equal tables give equal text. */
+export function canonicalJson(value: Value): string {
+  return JSON.stringify(value, (_key, inner: Value) =>
+    inner !== null && typeof inner === "object" && !Array.isArray(inner)
+      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : inner,
+  );
+}
+
+/** Equal for two bindings exactly when the broker holds them as one. */
+export function bindingIdentity({
+  source,
+  destinationType,
+  destination,
+  routingKey,
+  arguments: table,
+}: Binding): string {
+  return canonicalJson([source, destinationType, destination, routingKey, table]);
+}

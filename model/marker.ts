@@ -1,0 +1,55 @@
+// The arguments by which our objects are known on a broker, with no Pulumi state at hand.
+// They are permanent: changing one would replace every queue that has it.
+
+import type { Table } from "./definitions";
+
+const ROLE_ARGUMENT = "x-topology-role";
+const SERVES_ARGUMENT = "x-topology-serves";
+
+const HOLDING_ROLES = ["unroutable", "parked", "unprocessed"] as const;
+const ROLES = [
+  ...HOLDING_ROLES,
+  "work",
+  // The plumbing of a work queue.
+  "retry",
+  "first",
+  "park",
+  "replay",
+  "wait",
+  "return",
+  // The plumbing of a redelivery chain.
+  "delayed",
+  "longest",
+  "delay",
+  "control",
+] as const;
+
+export type Role = (typeof ROLES)[number];
+
+export interface Marker {
+  role: Role;
+  /**
+   * A work queue and its plumbing: the work queue. A chain's objects: the primary exchange.
+   * An unroutable fanout and its queues: the fanout.
+   */
+  serves: string;
+}
+
+export function marker(role: Role, serves: string): Record<string, string> {
+  return { [ROLE_ARGUMENT]: role, [SERVES_ARGUMENT]: serves };
+}
+
+/** Undefined for other people's objects, and for the exchanges that applications publish to. */
+export function markerOf(object: { arguments: Table }): Marker | undefined {
+  const role = ROLES.find((known) => known === object.arguments[ROLE_ARGUMENT]);
+  const serves = object.arguments[SERVES_ARGUMENT];
+  return role !== undefined && typeof serves === "string" ? { role, serves } : undefined;
+}
+
+export function isHoldingRole(role: Role | undefined): boolean {
+  return HOLDING_ROLES.some((holding) => holding === role);
+}
+
+export function isMarkerArgument(key: string): boolean {
+  return key === ROLE_ARGUMENT || key === SERVES_ARGUMENT;
+}
