@@ -1,0 +1,49 @@
+#!/usr/bin/env node
+
+import { Command, CommanderError } from "commander";
+import { printable } from "../model/text";
+import { COULD_NOT_RUN } from "./output";
+
+interface CommandModule {
+  define(command: Command): void;
+}
+
+/** In the order that help lists them. */
+const COMMANDS = [
+  "check",
+  "trace",
+  "diagram",
+  "definitions",
+  "import",
+  "status",
+  "peek",
+  "replay",
+  "discard",
+  "prune",
+  "alerts",
+];
+
+async function main(): Promise<void> {
+  const program = new Command("rabbitmq-topology")
+    .description("Find where RabbitMQ can lose messages, and bring back those that it kept.")
+    .addHelpText("after", "\nExit status: 0 is fine, 1 is a problem found, 2 is could not run.")
+    .exitOverride();
+
+  // Loading only the command that runs keeps the others' libraries out of its start-up time.
+  const chosen = COMMANDS.filter((name) => name === process.argv[2]);
+  for (const name of chosen.length > 0 ? chosen : COMMANDS) {
+    // eslint-disable-next-line @typescript-eslint/no-require-imports
+    (require(`./commands/${name}`) as CommandModule).define(program.command(name));
+  }
+  await program.parseAsync();
+}
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
+
+main().catch((error: Error) => {
+  if (!(error instanceof CommanderError)) console.error(error.message.split("\n").map(printable).join("\n"));
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : COULD_NOT_RUN;
+});
