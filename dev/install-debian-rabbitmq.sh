@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs Debian 13's RabbitMQ under the folder given, for machines that conda-forge has no build for. Needs root.
+set -euo pipefail
+root=$1/root
+wrappers=$1/wrappers
+
+command -v debootstrap >/dev/null || { apt-get update -qq && apt-get install -y -qq debootstrap; }
+# Leftovers of an interrupted install. Nothing is mounted here: the wrappers mount only in namespaces of their own.
+rm -rf --one-file-system "$root"
+mkdir -p "$root" "$wrappers"
+debootstrap --variant=minbase --include=rabbitmq-server trixie "$root" | grep -E '^I: (Unpacking|Configuring) .*(base|required)'
+cp /etc/hosts "$root/etc/hosts"
+
+# A broker's files are all under its HOME, so that is the one folder to share.
+for program in /usr/bin/epmd /usr/lib/rabbitmq/bin/rabbitmq{ctl,-server}; do
+  wrapper=$wrappers/${program##*/}
+  cat >"$wrapper" <<WRAPPER
+#!/bin/sh
+exec unshare --mount sh -ec '
+  root=\$1 && shift
+  for folder in /dev /proc "\$HOME"; do mkdir -p "\$root\$folder" && mount --rbind "\$folder" "\$root\$folder"; done
+  PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 exec chroot "\$root" "\$@"
+' - $(printf %q "$root") $program "\$@"
+WRAPPER
+  chmod +x "$wrapper"
+done

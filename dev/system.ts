@@ -1,0 +1,70 @@
+// Folders, commands and ports on the developer's machine.
+
+import { spawn, type SpawnOptions } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const CHECKOUT = resolve(__dirname, "..");
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rabbitmq-topology");
+
+/** On standard error, so that `npm run pulumi -- stack output --json` stays parseable. */
+export function say(message: string): void {
+  console.error(message);
+}
+
+export function onPath(program: string): string | undefined {
+  return (process.env.PATH ?? "").split(delimiter).find((directory) => existsSync(join(directory, program)));
+}
+
+export function pathWith(directory: string): string {
+  return `${directory}${delimiter}${process.env.PATH ?? ""}`;
+}
+
+/** Runs a command with its output on standard error, and throws if it fails. */
+export async function run(command: string, args: string[], options: SpawnOptions = {}): Promise<void> {
+  const [status] = (await once(spawn(command, args, { stdio: ["ignore", 2, 2], ...options }), "exit")) as [
+    number | null,
+  ];
+  if (status !== 0) throw new Error(`${command} ${args[0] ?? ""} failed.`);
+}
+
+/** `preferred` if nothing listens there, and otherwise any free port. */
+export async function freePort(preferred = 0): Promise<number> {
+  const server = createServer();
+  try {
+    await once(server.listen(preferred, "127.0.0.1"), "listening");
+  } catch (error) {
+    if (preferred === 0) throw error;
+    return freePort();
+  }
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+/** Polls until `probe` gives a truthy value. An error from `probe` ends the wait. */
+export async function waitFor<T>(
+  what: string,
+  probe: () => T | Promise<T>,
+  timeout = 60_000,
+): Promise<Exclude<T, false | undefined | null>> {
+  const deadline = Date.now() + timeout;
+  for (;;) {
+    const value = await probe();
+    if (value) return value as Exclude<T, false | undefined | null>;
+    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}.`);
+    await sleep(50);
+  }
+}
+
+/** The top of a script: prints a failure as one message. */
+export function main(script: () => Promise<void>): void {
+  script().catch((error: Error) => {
+    say(error.message);
+    process.exitCode = 1;
+  });
+}

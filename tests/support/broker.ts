@@ -1,0 +1,170 @@
+// Real brokers for tests: one that all share, each in a vhost of its own, and private ones for tests that harm theirs.
+
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import amqp from "amqplib";
+import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
+import { waitFor } from "../../dev/system";
+import type { Definitions } from "../../model/definitions";
+
+export { waitFor };
+
+/** The delayed-message plugin is in no registry, so its tests run only where this names the file. */
+export const DELAYED_PLUGIN_FILE = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
+
+const cleanups: (() => unknown)[] = [];
+let shared: Promise<LocalBroker> | undefined;
+let vhosts = 0;
+
+export function atExit(cleanup: () => unknown) {
+  cleanups.push(cleanup);
+}
+
+export async function cleanUp() {
+  while (cleanups.length > 0) await cleanups.pop()();
+}
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
+  atExit(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+export function privateBroker(options: LocalBrokerOptions = {}) {
+  // Statistics twice a second keep waits on the management API short.
+  const settings = { collect_statistics_interval: 500, ...options.settings };
+  const broker = new LocalBroker(scratchFolder(), { ...options, settings });
+  atExit(() => broker.remove());
+  return broker.start();
+}
+
+export function sharedBroker() {
+  return (shared ??= privateBroker({ delayedPlugin: DELAYED_PLUGIN_FILE }));
+}
+
+/** Skips the running test, with the reason in its title. */
+export function skip(context, reason: string) {
+  context.test.title += ` (skipped: ${reason})`;
+  context.skip();
+}
+
+export function needDelayedPlugin(context) {
+  if (!DELAYED_PLUGIN_FILE) skip(context, "RABBITMQ_TOPOLOGY_DELAYED_PLUGIN does not name the plugin's .ez file");
+}
+
+/** A vhost, with the few things that most tests do in one. */
+export class Vhost {
+  private connection;
+  private confirmed;
+
+  constructor(
+    readonly broker: LocalBroker,
+    readonly name: string,
+  ) {}
+
+  static async create({ broker = undefined, name = `test-${++vhosts}` } = {}) {
+    const vhost = new Vhost(broker ?? (await sharedBroker()), name);
+    await vhost.broker.management.send("PUT", ["vhosts", name]);
+    return vhost;
+  }
+
+  /** Calls the management API on one kind of object in this vhost: `api("PUT", "queues", ["q"], {})`. */
+  api(method, kind: string, rest: string[] = [], body = undefined) {
+    return this.broker.management.send(method, [kind, this.name, ...rest], {}, body);
+  }
+
+  /** The names of the queues, exchanges or policies, without the built-in ones. */
+  async names(kind: string) {
+    const objects = await this.api("GET", kind);
+    return objects
+      .map(({ name }) => name)
+      .filter((name) => name !== "" && !name.startsWith("amq."))
+      .sort();
+  }
+
+  /** Every declared object and binding, comparable with `deepEqual`. */
+  async snapshot() {
+    const { queues, exchanges, bindings, policies } = await this.api("GET", "definitions");
+    const sorted = (objects) => objects.map((object) => JSON.stringify(object)).sort();
+    return {
+      queues: sorted(queues),
+      exchanges: sorted(exchanges),
+      bindings: sorted(bindings),
+      policies: sorted(policies),
+    };
+  }
+
+  /** Declares the objects directly, for tests of the broker's behaviour that need no Pulumi. */
+  async load({ exchanges = [], queues = [], bindings = [], policies = [] }: Partial<Definitions>) {
+    const declared = ({ autoDelete, ...rest }) => ({
+      durable: true,
+      arguments: {},
+      ...rest,
+      auto_delete: autoDelete ?? false,
+    });
+    await this.api("POST", "definitions", [], {
+      exchanges: exchanges.map(declared),
+      queues: queues.map(declared),
+      policies: policies.map(({ applyTo, ...rest }) => ({ ...rest, "apply-to": applyTo })),
+      bindings: bindings.map(({ destinationType = "queue", routingKey = "", ...rest }) => ({
+        arguments: {},
+        ...rest,
+        destination_type: destinationType,
+        routing_key: routingKey,
+      })),
+    });
+    return this;
+  }
+
+  /** A new confirm channel. Errors surface as rejected calls. */
+  async channel() {
+    this.connection ??= amqp.connect(this.broker.amqpUrl(this.name), { noDelay: true }).then((connection) => {
+      connection.on("error", () => undefined).on("close", () => (this.connection = this.confirmed = undefined));
+      return connection;
+    });
+    const channel = await (await this.connection).createConfirmChannel();
+    return channel.on("error", () => undefined);
+  }
+
+  /** Publishes a persistent message, and waits for the confirm. */
+  async publish(exchange: string, key: string, body: string | Buffer = "message", options = {}) {
+    const channel = await this.ownChannel();
+    await new Promise((resolve, reject) =>
+      channel.publish(exchange, key, Buffer.from(body), { persistent: true, ...options }, (error) =>
+        error ? reject(error) : resolve(undefined),
+      ),
+    );
+  }
+
+  /** Ready messages, as of now. */
+  async depth(queue: string) {
+    return (await (await this.ownChannel()).checkQueue(queue)).messageCount;
+  }
+
+  waitForDepth(queue: string, depth: number) {
+    return waitFor(`${depth} messages in ${queue}`, async () => (await this.depth(queue)) === depth);
+  }
+
+  /** Waits for the next message, and removes it. */
+  async take(queue: string) {
+    const channel = await this.ownChannel();
+    return waitFor(`a message in ${queue}`, () => channel.get(queue, { noAck: true }));
+  }
+
+  async close() {
+    await (await this.connection)?.close();
+  }
+
+  /** Frees the broker of the vhost's queues, which would slow later tests. */
+  async remove() {
+    await this.close();
+    await this.broker.management.send("DELETE", ["vhosts", this.name]);
+  }
+
+  private ownChannel() {
+    return (this.confirmed ??= this.channel().then((channel) =>
+      channel.on("close", () => (this.confirmed = undefined)),
+    ));
+  }
+}

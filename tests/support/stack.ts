@@ -1,0 +1,103 @@
+// A stack on the real engine, in a project and a file backend of its own.
+
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse, stringify } from "yaml";
+import { findPulumi } from "../../dev/find-pulumi";
+import { CHECKOUT } from "../../dev/system";
+import { scratchFolder, sharedBroker } from "./broker";
+import { start } from "./process";
+
+export class Stack {
+  readonly folder = scratchFolder();
+  readonly file = join(this.folder, "Pulumi.test.yaml");
+  env: Record<string, string>;
+
+  /** The program is the project's own index.ts until `program` replaces it. */
+  static async create({ broker = undefined, env = {} } = {}) {
+    const stack = new Stack();
+    stack.env = {
+      ...(await findPulumi()).env,
+      ...(broker === null ? {} : (broker ?? (await sharedBroker())).env),
+      PULUMI_BACKEND_URL: `file://${stack.folder}`,
+      PULUMI_CONFIG_PASSPHRASE: "",
+      PULUMI_STACK: "test",
+      ...env,
+    };
+    symlinkSync(join(CHECKOUT, "node_modules"), join(stack.folder, "node_modules"));
+    stack.write("Pulumi.yaml", readFileSync(join(CHECKOUT, "Pulumi.yaml"), "utf8"));
+    stack.write("package.json", "{}");
+    stack.write("index.ts", `module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
+    await stack.succeed("stack", "init", "test");
+    return stack;
+  }
+
+  write(name: string, content: string) {
+    writeFileSync(join(this.folder, name), content);
+    return this;
+  }
+
+  /** Source that has `pulumi`, `rabbitmq` and the package's exports, as `ours`, in scope. */
+  program(source: string) {
+    return this.write(
+      "index.ts",
+      `const pulumi = require("@pulumi/pulumi"), rabbitmq = require("@pulumi/rabbitmq");
+       const ours = require(${JSON.stringify(join(CHECKOUT, "components"))});
+       ${source}`,
+    );
+  }
+
+  /** Replaces the stack's config, and keeps its salt. */
+  config(config) {
+    const current = existsSync(this.file) ? parse(readFileSync(this.file, "utf8")) : {};
+    writeFileSync(this.file, stringify({ ...current, config }, { aliasDuplicateObjects: false }));
+    return this;
+  }
+
+  topologies(topologies, further = {}) {
+    return this.config({ "rabbitmq-topology:topologies": topologies, ...further });
+  }
+
+  start(args: string[], options = {}) {
+    return start("pulumi", [...args, "--non-interactive", "--color", "never"], {
+      cwd: this.folder,
+      env: this.env,
+      ...options,
+    });
+  }
+
+  pulumi(...args: string[]) {
+    return this.start(args).done;
+  }
+
+  async succeed(...args: string[]) {
+    const result = await this.pulumi(...args);
+    assert.equal(result.status, 0, result.output);
+    return result;
+  }
+
+  /** Returns what the failed command printed. */
+  async fail(...args: string[]) {
+    const result = await this.pulumi(...args);
+    assert.notEqual(result.status, 0, result.output);
+    return result.output;
+  }
+
+  /** With no preview, as the Automation API runs it. */
+  up(...args: string[]) {
+    return this.succeed("up", "--skip-preview", "--yes", ...args);
+  }
+
+  destroy() {
+    return this.succeed("destroy", "--skip-preview", "--yes");
+  }
+
+  async outputs() {
+    return JSON.parse((await this.succeed("stack", "output", "--json")).stdout);
+  }
+
+  async resources() {
+    return JSON.parse((await this.succeed("stack", "export")).stdout).deployment.resources ?? [];
+  }
+}
