@@ -1,0 +1,33 @@
+// Reads what a broker holds. The API's own export would be one request, but it needs the administrator tag.
+
+import { type Definitions, emptyDefinitions } from "../model/definitions";
+import { parseDefinitions } from "../model/parse";
+import { quote } from "../model/text";
+import { BrokerError, type Management } from "./management";
+
+const WITHOUT_STATISTICS = { disable_stats: true };
+
+/** Six requests, whatever the size. The `management` tag is enough. */
+export async function readDefinitions(management: Management, vhost: string): Promise<Definitions> {
+  // First and alone, so that a wrong password or a missing vhost is one failed request.
+  const exchanges = await management.get(["exchanges", vhost], WITHOUT_STATISTICS).catch((error: unknown) => {
+    if (!(error instanceof BrokerError) || error.fault !== "not-found") throw error;
+    throw new BrokerError("not-found", `The broker at ${management.address} has no vhost ${quote(vhost)}.`);
+  });
+  const [overview, queues, bindings, policies, operatorPolicies] = await Promise.all([
+    management.get<{ rabbitmq_version?: string }>(["overview"], WITHOUT_STATISTICS),
+    management.get(["queues", vhost], WITHOUT_STATISTICS),
+    management.get(["bindings", vhost]),
+    management.get(["policies", vhost]),
+    management.get<{ name: string }[]>(["operator-policies", vhost]),
+  ]);
+  const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
+  const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
+  return parseDefinitions(json, vhost)[0] ?? emptyDefinitions(vhost);
+}
+
+/** The vhosts that the user can see. */
+export async function readVhostNames(management: Management): Promise<string[]> {
+  const vhosts = await management.get<{ name: string }[]>(["vhosts"], { ...WITHOUT_STATISTICS, columns: "name" });
+  return vhosts.map(({ name }) => name).sort();
+}

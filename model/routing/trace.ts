@@ -1,0 +1,69 @@
+// Follows one message through a topology, with no broker.
+
+import type { Definitions } from "../definitions";
+import { expiryIn, followDeaths, type Fortune, isDeadEnd } from "./deaths";
+import { type Delivery, type Hop, type Message, Router, Trail } from "./router";
+
+export { type Hop, type Message, type Route, Router } from "./router";
+
+/** Dead letters can multiply at every turn of a loop. */
+export const MOST_ONWARD_HOPS = 5000;
+
+export interface TraceOptions {
+  /**
+   * `rejection`: each consumer rejects the message every time, and it expires from the queues on its way back.
+   * `expiry`: nobody consumes it, and it expires from each queue that has a TTL.
+   */
+  follow?: "rejection" | "expiry";
+}
+
+/**
+ * The worst that happens to any copy. `refused`: the broker closes the publisher's channel. `held`: a queue keeps a
+ * dead letter that it cannot pass on. `loops`: it is retried for ever. `unknown`: cannot tell.
+ */
+export type Outcome = "kept" | "refused" | "lost" | "held" | "loops" | "unknown";
+
+export interface Trace {
+  /** The queues that get a copy when it is published, sorted. */
+  queues: string[];
+  /** The queues in which a copy stays. The same, unless it is followed further. */
+  endsIn: string[];
+  outcome: Outcome;
+  /** False if there may be more to it. A hop's `doubt` says why. */
+  certain: boolean;
+  hops: Hop[];
+}
+
+function rejectedBy(first: Delivery[]): Fortune {
+  const reached = new Set(first.map(({ queue }) => queue));
+  return (queue) => {
+    const hasConsumers = queue.marker === undefined ? reached.has(queue) : queue.marker.role === "work";
+    return hasConsumers && queue.type !== "stream" ? "rejected" : expiryIn(queue);
+  };
+}
+
+/** Give a `Router` in place of the definitions to index them once for many messages. */
+export function trace(definitions: Definitions | Router, message: Message, { follow }: TraceOptions = {}): Trace {
+  const router = definitions instanceof Router ? definitions : new Router(definitions);
+  const published = new Trail();
+  const first = router.publish(published, message);
+  const trail = new Trail(published.hops.length + MOST_ONWARD_HOPS, published.hops);
+  const stays = follow ? followDeaths(router, trail, first, follow === "expiry" ? expiryIn : rejectedBy(first)) : [];
+
+  const { hops } = trail;
+  const names = (list: { name: string }[]) => [...new Set(list.map(({ name }) => name))].sort();
+  const endsIn = names(hops.filter(({ end }) => end === "queued"));
+  const certain = hops.every(({ doubt }) => doubt === undefined);
+
+  function outcome(): Outcome {
+    if (hops[0]?.end === "missing" || hops[0]?.end === "internal") return "refused";
+    if (stays.some((stay) => stay.hop.end === "dropped" || (isDeadEnd(stay) && !stay.hop.held))) return "lost";
+    if (hops.some(({ held }) => held)) return "held";
+    if (hops.some(({ end }) => end === "loop")) return "loops";
+    if (stays.some(({ hop, next, path }) => hop.doubt !== undefined || (path.length > 0 && next.length === 0)))
+      return "unknown";
+    if (endsIn.length > 0) return "kept";
+    return certain ? "lost" : "unknown";
+  }
+  return { queues: names(first.map(({ queue }) => queue)), endsIn, outcome: outcome(), certain, hops };
+}
