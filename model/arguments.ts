@@ -282,6 +282,18 @@ export interface ExchangeArgs extends ExchangeSettings {
   redelivery?: RedeliveryArgs;
 }
 
+/** A user whose permissions are derived from what it does. */
+export interface ApplicationDeclaration {
+  /** The exchanges that it publishes to. */
+  publishesTo?: string[];
+  /** The queues that it consumes from: work queues, or holding queues that it may read. */
+  consumesFrom?: string[];
+  /** It may run `status`, `peek`, `replay`, `discard` and `prune` on this topology. Default: false. */
+  operator?: boolean;
+  /** The user is declared elsewhere: set only its permissions in this vhost, which replace those it has. Default: false. */
+  existing?: boolean;
+}
+
 export interface UnroutableExchangeDeclaration extends CommonDeclaration, UnroutableArgs {}
 
 export interface PrimaryExchangeDeclaration extends CommonDeclaration, ExchangeSettings {

@@ -41,6 +41,19 @@ export interface Policy {
   definition: Table;
 }
 
+export interface User {
+  name: string;
+  tags: string[];
+}
+
+/** A user's three patterns in one vhost. `name` is the user's. */
+export interface Permissions {
+  name: string;
+  configure: string;
+  write: string;
+  read: string;
+}
+
 /** An object that a declaration counts on and does not own. Its settings and other bindings are unknown. */
 export interface Reference {
   kind: ObjectKind;

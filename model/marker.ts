@@ -6,6 +6,9 @@ import type { Table } from "./definitions";
 const ROLE_ARGUMENT = "x-topology-role";
 const SERVES_ARGUMENT = "x-topology-serves";
 
+/** The tag by which our users are known. */
+export const USER_TAG = "rabbitmq-topology";
+
 const HOLDING_ROLES = ["unroutable", "parked", "unprocessed"] as const;
 const ROLES = [
   ...HOLDING_ROLES,

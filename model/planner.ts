@@ -8,10 +8,12 @@ import {
   emptyDefinitions,
   type Exchange,
   type ObjectKind,
+  type Permissions,
   type Policy,
   type Queue,
   type Reference,
   type Table,
+  type User,
 } from "./definitions";
 import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "./names";
 import { formatPath, type Path, type Problem } from "./problems";
@@ -42,7 +44,9 @@ type Content =
   | { kind: "exchange"; object: Exchange }
   | { kind: "queue"; object: Queue }
   | { kind: "binding"; object: Binding }
-  | { kind: "policy"; object: Policy };
+  | { kind: "policy"; object: Policy }
+  | { kind: "user"; object: User }
+  | { kind: "permissions"; object: Permissions };
 
 export type Part = Content & Placement & { unit: Unit; path: Path };
 
@@ -56,6 +60,7 @@ export function identityOf(content: Content): string {
 }
 
 export function describePart({ kind, object }: Content): string {
+  if (kind === "permissions") return `permission set of ${quote(object.name)}`;
   if (kind !== "binding") return `${kind} ${quote(object.name)}`;
   return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
 }
@@ -132,6 +137,15 @@ export class Planner {
     return this.add({ kind: "policy", object }, placement);
   }
 
+  user(object: User): void {
+    this.add({ kind: "user", object }, { care: "replaceable" });
+  }
+
+  permissions(object: Permissions): void {
+    this.checkName(nameFault(object.name));
+    this.add({ kind: "permissions", object }, { care: "replaceable" });
+  }
+
   refer(kind: ObjectKind, name: string, type?: string): void {
     const key = `${kind} ${name}`;
     const known =
@@ -150,7 +164,7 @@ export class Planner {
       if (part.kind === "exchange") definitions.exchanges.push(part.object);
       else if (part.kind === "queue") definitions.queues.push(part.object);
       else if (part.kind === "binding") definitions.bindings.push(part.object);
-      else definitions.policies.push(part.object);
+      else if (part.kind === "policy") definitions.policies.push(part.object);
     }
     for (const [key, reference] of this.draft.references) {
       if (!this.draft.parts.has(key)) definitions.references.push(reference);

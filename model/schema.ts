@@ -232,21 +232,6 @@ export const workQueueSchema = fields<InVhost<args.WorkQueueDeclaration>>("WorkQ
   ...queue,
 });
 
-export const topologySchema = fields<InVhost<args.TopologyDeclaration>>("TopologyArgs", {
-  ...component,
-  createVhost: flag,
-  renamedFrom: text,
-  unroutable: fields<args.UnroutableArgs>("UnroutableArgs", unroutable).optional(),
-  exchanges: mapOf(
-    fields<args.ExchangeArgs>("ExchangeArgs", {
-      ...exchangeSettings,
-      redelivery: fields<args.RedeliveryArgs>("RedeliveryArgs", redelivery).optional(),
-    }),
-  ),
-  queues: mapOf(fields<args.QueueArgs>("QueueArgs", queue)),
-  policies: mapOf(policy),
-});
-
 /** Pulumi decrypts a `secure:` value for the program; the command line sees it as it is stored. */
 const secret = z
   .union(
@@ -260,7 +245,34 @@ const secret = z
   )
   .optional();
 
-export type Secret = z.infer<typeof secret>;
+type Secret = z.infer<typeof secret>;
+export type ApplicationConfig = args.ApplicationDeclaration & { password?: Secret };
+export type TopologyConfig = InVhost<args.TopologyDeclaration> & { applications?: Record<string, ApplicationConfig> };
+
+const application = fields<ApplicationConfig>("ApplicationArgs", {
+  password: secret,
+  publishesTo: listOf(z.string()),
+  consumesFrom: listOf(z.string()),
+  operator: flag,
+  existing: flag,
+});
+
+export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
+  ...component,
+  createVhost: flag,
+  renamedFrom: text,
+  unroutable: fields<args.UnroutableArgs>("UnroutableArgs", unroutable).optional(),
+  exchanges: mapOf(
+    fields<args.ExchangeArgs>("ExchangeArgs", {
+      ...exchangeSettings,
+      redelivery: fields<args.RedeliveryArgs>("RedeliveryArgs", redelivery).optional(),
+    }),
+  ),
+  queues: mapOf(fields<args.QueueArgs>("QueueArgs", queue)),
+  policies: mapOf(policy),
+  applications: mapOf(application),
+});
+
 export type BrokerConfig = args.BrokerDeclaration & { image?: string; username?: string; password?: Secret };
 
 const port = whole(1, 65_535).optional();

@@ -1,12 +1,13 @@
 // A stack's config: an optional broker, and topologies by name, which may build on a declaration that stacks share.
 
+import { planBroker } from "./broker";
 import type { TopologyOutputs } from "./outputs";
 import { type Plan, planTopology } from "./plan";
 import { describePart, identityOf } from "./planner";
 import { DeclarationError, formatPath, type Path, type Problem } from "./problems";
-import { type BrokerConfig, brokerSchema } from "./schema";
+import type { BrokerConfig } from "./schema";
 import { nearest, quote } from "./text";
-import { isPlainObject, validated } from "./validate";
+import { isPlainObject } from "./validate";
 
 export const CONFIG_NAMESPACE = "rabbitmq-topology";
 export const CONFIG_KEYS = ["broker", "extends", "topologies"];
@@ -55,8 +56,7 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
       message: `Unknown key. ${meant ? `Did you mean ${quote(meant)}?` : `Use ${CONFIG_KEYS.join(", ")}.`}`,
     });
   }
-  const broker =
-    "broker" in config ? attempt(["broker"], () => validated(brokerSchema, config.broker, (args) => args)) : undefined;
+  const broker = "broker" in config ? attempt(["broker"], () => planBroker(config.broker)) : undefined;
 
   // An absent key is refused, since it would otherwise plan to delete everything.
   const declared = merge(shared, config.topologies);
@@ -82,7 +82,7 @@ function duplicatesAcross(topologies: StackTopology[]): Problem[] {
   const problems = new Map<unknown, Problem>();
   for (const { name, plan } of topologies) {
     for (const part of plan.parts) {
-      const key = `${quote(plan.definitions.vhost)} ${identityOf(part)}`;
+      const key = `${part.kind === "user" ? "" : quote(plan.definitions.vhost)} ${identityOf(part)}`;
       const path = ["topologies", name, ...part.path];
       const owner = owners.get(key);
       if (owner === undefined) owners.set(key, path);
@@ -96,7 +96,7 @@ function duplicatesAcross(topologies: StackTopology[]): Problem[] {
 
 export function alreadyDeclared(what: string, owner: string): string {
   return (
-    `The ${what} is also declared by ${owner}, in the same vhost, so removing either would delete it. ` +
+    `The ${what} is also declared by ${owner}, so removing either would delete it. ` +
     "Declare it once, and refer to it elsewhere with existing: true."
   );
 }

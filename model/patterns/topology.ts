@@ -1,7 +1,9 @@
-import type { ExchangeArgs, TopologyDeclaration } from "../arguments";
+import type { ExchangeArgs } from "../arguments";
 import type { ExchangeOutputs, TopologyOutputs } from "../outputs";
 import type { Part, Planner } from "../planner";
+import type { TopologyConfig } from "../schema";
 import { quote } from "../text";
+import { planApplications } from "./application";
 import { planBindings } from "./bindings";
 import { planUserPolicy } from "./policy";
 import { catchesUnroutable, coveredByPrefix, planOwnAlternate, planPrimary } from "./primary";
@@ -14,7 +16,7 @@ function byName<T>(map: Record<string, T> = {}): [string, T][] {
   return Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-export function planWholeTopology(planner: Planner, name: string, args: TopologyDeclaration): TopologyOutputs {
+export function planWholeTopology(planner: Planner, name: string, args: TopologyConfig): TopologyOutputs {
   const listed = new Map(byName(args.exchanges));
   const exchanges = planExchanges(planner, `${name}.unroutable`, args, listed);
   const queues = byName(args.queues).map(
@@ -29,7 +31,9 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
     const after = targets.flatMap((target) => bindings?.get(target) ?? []);
     planUserPolicy(planner.at("policies", policy), policy, policyArgs, after);
   }
-  return { exchanges, queues: Object.fromEntries(queues) };
+  const outputs = { exchanges, queues: Object.fromEntries(queues) };
+  if (args.applications !== undefined) planApplications(planner, args, byName(args.applications), outputs);
+  return outputs;
 }
 
 function bindingsBySource(parts: Part[]): Map<unknown, Part[]> {
@@ -46,7 +50,7 @@ function bindingsBySource(parts: Part[]): Map<unknown, Part[]> {
 function planExchanges(
   planner: Planner,
   defaultFanout: string,
-  { unroutable: shared = {} }: TopologyDeclaration,
+  { unroutable: shared = {} }: TopologyConfig,
   listed: ReadonlyMap<string, ExchangeArgs>,
 ): Record<string, ExchangeOutputs> {
   const sharedName = shared.name ?? defaultFanout;

@@ -27,6 +27,18 @@ export function planWorkQueue(outer: Planner, listed: Listed, name: string, args
   return outputs;
 }
 
+export function plumbingNames(queue: string, { names }: QueueArgs): Required<PlumbingNames> {
+  return {
+    retry: `${queue}.retry`,
+    first: `${queue}.first`,
+    park: `${queue}.park`,
+    replay: `${queue}.replay`,
+    waitPrefix: `${queue}.wait`,
+    returnPrefix: `${queue}.return`,
+    ...names,
+  };
+}
+
 function whyNoParking(args: QueueArgs): string | undefined {
   if (args.existing)
     return "an existing queue's arguments cannot be changed. Declare a new queue, and move the traffic to it";
@@ -88,15 +100,7 @@ function planAlone(planner: Planner, listed: Listed, name: string, args: QueueAr
 }
 
 function planWithParking(planner: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
-  const names: Required<PlumbingNames> = {
-    retry: `${name}.retry`,
-    first: `${name}.first`,
-    park: `${name}.park`,
-    replay: `${name}.replay`,
-    waitPrefix: `${name}.wait`,
-    returnPrefix: `${name}.return`,
-    ...args.names,
-  };
+  const names = plumbingNames(name, args);
   const delays = retryDelays(planner, args.retry);
   if (args.deliveryLimit !== undefined && args.deliveryLimit <= delays.length) {
     planner

@@ -26,9 +26,9 @@ export class Stack {
       ...env,
     };
     symlinkSync(join(CHECKOUT, "node_modules"), join(stack.folder, "node_modules"));
-    stack.write("Pulumi.yaml", readFileSync(join(CHECKOUT, "Pulumi.yaml"), "utf8"));
+    stack.write("Pulumi.yaml", "name: rabbitmq-topology\nruntime: nodejs\nmain: index.js\n");
     stack.write("package.json", "{}");
-    stack.write("index.ts", `module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
+    stack.main(`module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
     await stack.succeed("stack", "init", "test");
     return stack;
   }
@@ -38,10 +38,14 @@ export class Stack {
     return this;
   }
 
+  /** tsx keeps what it compiles, which saves seconds on each of the many runs. */
+  private main(source: string) {
+    return this.write("index.js", `require("tsx/cjs");\n${source}`);
+  }
+
   /** Source that has `pulumi`, `rabbitmq` and the package's exports, as `ours`, in scope. */
   program(source: string) {
-    return this.write(
-      "index.ts",
+    return this.main(
       `const pulumi = require("@pulumi/pulumi"), rabbitmq = require("@pulumi/rabbitmq");
        const ours = require(${JSON.stringify(join(CHECKOUT, "components"))});
        ${source}`,

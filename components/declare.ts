@@ -1,0 +1,153 @@
+// Declares a plan as a component's children.
+
+import * as pulumi from "@pulumi/pulumi";
+import * as rabbitmq from "@pulumi/rabbitmq";
+import type { Part, Unit } from "../model/planner";
+import { guardName, logicalName, partName } from "./logical-names";
+import { preflight } from "./preflight";
+import { type Prepared, typeToken } from "./prepare";
+import {
+  careOptions,
+  newBinding,
+  newExchange,
+  newPermissions,
+  newPolicy,
+  newQueue,
+  newUser,
+  type Placing,
+  type Resources,
+} from "./resources";
+
+/** These resolve only once every child exists, so that whatever uses them waits. */
+export interface Declared<Outputs> {
+  outputs: pulumi.Output<Outputs>;
+  vhost: pulumi.Output<string>;
+  /** For a name that a component may not have. */
+  later: (name: string | undefined) => pulumi.Output<string> | undefined;
+}
+
+// Not a field of the components, since Pulumi would publish that as an output in other languages.
+const resourcesByComponent = new WeakMap<pulumi.Resource, Resources>();
+
+export function resourcesOf(component: pulumi.Resource): Resources {
+  return resourcesByComponent.get(component) ?? { exchanges: {}, queues: {}, policies: {}, users: {}, bindings: [] };
+}
+
+export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
+  const vhost = vhostWhenReady(parent, prepared);
+  const guards = withoutStackTraces(() => {
+    const children = declareParts(parent, prepared, vhost);
+    return declareGuards(parent, prepared.name, children);
+  });
+  const exist = pulumi.all(guards.map((guard) => guard.urn));
+  return {
+    outputs: exist.apply(() => prepared.plan.outputs),
+    vhost: exist.apply(() => vhost),
+    later: (name) => (name === undefined ? undefined : exist.apply(() => name)),
+  };
+}
+
+/** Every child takes its vhost from here, so none is touched until the broker has been looked at. */
+function vhostWhenReady(parent: pulumi.ComponentResource, prepared: Prepared<unknown>): pulumi.Output<string> {
+  const { name, plan, scope, vhost } = prepared;
+  const passed = preflight(parent, prepared);
+  if (plan.createVhost && scope.createdVhost === undefined) {
+    // Never deleted: that would take with it all that other stacks and applications keep there.
+    const opts = { parent, protect: false, retainOnDelete: true };
+    scope.createdVhost = new rabbitmq.VHost(
+      logicalName(name, "vhost"),
+      { name: pulumi.output(passed.then(() => vhost)) },
+      opts,
+    ).name;
+  }
+  return pulumi.output(passed.then(() => scope.createdVhost ?? vhost));
+}
+
+function declareParts(
+  parent: pulumi.ComponentResource,
+  { name, plan, scope, passwords }: Prepared<unknown>,
+  vhost: pulumi.Output<string>,
+): Map<Part, pulumi.CustomResource> {
+  const resources = resourcesOf(parent);
+  resourcesByComponent.set(parent, resources);
+
+  function create(part: Part, placing: Placing): pulumi.CustomResource {
+    function named<T extends pulumi.CustomResource & { name: pulumi.Output<string> }>(resource: T): T {
+      scope.publish(part, resource.name);
+      return resource;
+    }
+    switch (part.kind) {
+      case "exchange":
+        return (resources.exchanges[part.object.name] = named(newExchange(placing, part.object)));
+      case "queue":
+        return (resources.queues[part.object.name] = named(newQueue(placing, part.object)));
+      case "policy":
+        return (resources.policies[part.object.name] = newPolicy(placing, part.object));
+      case "user":
+        return (resources.users[part.object.name] = named(
+          newUser(placing, part.object, passwords?.get(part.object.name)),
+        ));
+      case "permissions":
+        return newPermissions(placing, part.object, scope.nameOf("user", part.object.name));
+      case "binding": {
+        const { source, destination, destinationType } = part.object;
+        const ends = {
+          source: scope.nameOf("exchange", source),
+          destination: scope.nameOf(destinationType, destination),
+        };
+        const binding = newBinding(placing, part.object, ends);
+        resources.bindings.push(binding);
+        return binding;
+      }
+    }
+  }
+
+  const children = new Map<Part, pulumi.CustomResource>();
+  for (const part of plan.parts) {
+    const dependsOn = (part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []);
+    children.set(
+      part,
+      create(part, { name: partName(name, part), vhost, opts: { parent, dependsOn, ...careOptions(part) } }),
+    );
+  }
+  return children;
+}
+
+/**
+ * A guard depends on all of its unit, so Pulumi must delete it first; being protected, it stops the run there.
+ * Without one, a run that skips its preview deletes a queue's bindings before it is refused the queue.
+ */
+function declareGuards(
+  parent: pulumi.Resource,
+  name: string,
+  children: Map<Part, pulumi.CustomResource>,
+): pulumi.Resource[] {
+  // An application must stay free to go, so it shelters behind another unit's guard.
+  const shelter = [...children.keys()].find(({ unit }) => unit.protect)?.unit;
+  const units = new Map<Unit, pulumi.CustomResource[]>();
+  for (const [part, child] of children) {
+    const unit = part.unit.kind === "application" ? (shelter ?? part.unit) : part.unit;
+    const members = units.get(unit) ?? [];
+    members.push(child);
+    units.set(unit, members);
+  }
+  return [...units].map(([unit, dependsOn]) => {
+    const opts = { parent, dependsOn, protect: unit.protect };
+    return new pulumi.ComponentResource(typeToken("Guard"), guardName(name, unit), {}, opts);
+  });
+}
+
+/**
+ * The SDK source-maps a stack trace for every resource, which is most of a large preview's time.
+ * `step` is synchronous, so no other code of the user's runs before the hook is put back.
+ */
+function withoutStackTraces<T>(step: () => T): T {
+  const original = Object.getOwnPropertyDescriptor(Error, "prepareStackTrace");
+  Error.prepareStackTrace = (error) => String(error);
+  try {
+    return step();
+  } finally {
+    if (original === undefined) Reflect.deleteProperty(Error, "prepareStackTrace");
+    else Object.defineProperty(Error, "prepareStackTrace", original);
+  }
+}

@@ -1,0 +1,69 @@
+// Everything that can refuse a component before it is registered.
+
+import * as pulumi from "@pulumi/pulumi";
+import * as rabbitmq from "@pulumi/rabbitmq";
+import { FileError } from "../client/files";
+import { DEFAULT_VHOST } from "../model/definitions";
+import type { Plan } from "../model/plan";
+import { DeclarationError } from "../model/problems";
+import { counted, quote } from "../model/text";
+import { plainOr } from "./inputs";
+import { scopeOf, type VhostScope } from "./scope";
+
+/** Where a component's objects go. */
+export interface VhostArgs {
+  /** The vhost. Permanent. Default: `/`. */
+  vhost?: pulumi.Input<string>;
+}
+
+export interface Prepared<Outputs> {
+  name: string;
+  plan: Plan<Outputs>;
+  vhost: pulumi.Input<string>;
+  /** Undefined for the default provider. */
+  provider: pulumi.ProviderResource | undefined;
+  dependsOn: pulumi.ResourceOptions["dependsOn"];
+  scope: VhostScope;
+  /** By user. */
+  passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
+}
+
+export function typeToken(className: string): string {
+  return `rabbitmq-topology:index:${className}`;
+}
+
+/** Turns bad input into the one kind of error that Pulumi prints with no stack trace. */
+export function reportingProblems<T>(subject: string, step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    if (error instanceof FileError) throw new pulumi.RunError(error.message);
+    if (!(error instanceof DeclarationError)) throw error;
+    throw new pulumi.RunError(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
+  }
+}
+
+export function prepare<Outputs>(
+  name: string,
+  args: VhostArgs | undefined,
+  opts: pulumi.ComponentResourceOptions | undefined,
+  planner: (input: unknown) => Plan<Outputs>,
+): Prepared<Outputs> {
+  return reportingProblems(quote(name), () => {
+    const plan = planner({ ...args, vhost: plainOr(args?.vhost, DEFAULT_VHOST) });
+    const vhost = args?.vhost ?? DEFAULT_VHOST;
+    const provider = providerIn(opts);
+    const scope = scopeOf(provider, vhost);
+    scope.claim(name, plan);
+    return { name, plan, vhost, provider, dependsOn: opts?.dependsOn, scope };
+  });
+}
+
+function providerIn({ provider, providers = [], parent }: pulumi.ComponentResourceOptions = {}):
+  pulumi.ProviderResource | undefined {
+  const given = [provider, ...(Array.isArray(providers) ? providers : Object.values(providers))];
+  return (
+    given.find((candidate) => rabbitmq.Provider.isInstance(candidate)) ??
+    parent?.getProvider("rabbitmq:index/queue:Queue")
+  );
+}

@@ -1,0 +1,36 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { PrimaryExchangeDeclaration } from "../model/arguments";
+import { planPrimaryExchange } from "../model/plan";
+import { declare, resourcesOf } from "./declare";
+import { prepare, typeToken, type VhostArgs } from "./prepare";
+import type { Resources } from "./resources";
+
+export interface PrimaryExchangeArgs extends VhostArgs, PrimaryExchangeDeclaration {}
+
+/** An exchange that keeps what it cannot route; or only the policy that makes an existing one do so. */
+export class PrimaryExchange extends pulumi.ComponentResource {
+  /** The vhost. */
+  readonly vhost: pulumi.Output<string>;
+  /** The exchange to publish to. */
+  readonly name: pulumi.Output<string>;
+  /** Its alternate exchange. */
+  readonly alternateExchange?: pulumi.Output<string>;
+  /** The queues that keep what it cannot route, where this component declares them. */
+  readonly unroutableQueues: pulumi.Output<string[]>;
+
+  constructor(name: string, args: PrimaryExchangeArgs, opts?: pulumi.ComponentResourceOptions) {
+    const prepared = prepare(name, args, opts, (input) => planPrimaryExchange(name, input));
+    super(typeToken("PrimaryExchange"), name, {}, opts);
+
+    const { outputs, vhost, later } = declare(this, prepared);
+    this.vhost = vhost;
+    this.name = outputs.apply(({ name }) => name);
+    this.alternateExchange = later(prepared.plan.outputs.alternateExchange);
+    this.unroutableQueues = outputs.apply(({ unroutableQueues }) => unroutableQueues);
+    this.registerOutputs({ vhost });
+  }
+
+  get resources(): Resources {
+    return resourcesOf(this);
+  }
+}

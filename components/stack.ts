@@ -1,0 +1,39 @@
+import * as pulumi from "@pulumi/pulumi";
+import { keysIn, planConfig } from "../client/stack-file";
+import { CONFIG_NAMESPACE } from "../model/stack";
+import { Broker, type BrokerArgs } from "./broker";
+import { reportingProblems } from "./prepare";
+import { Topology } from "./topology";
+
+export interface StackOutputs {
+  broker?: Pick<Broker, "endpoint" | "amqpAddress" | "metricsUrl" | "username" | "containerName">;
+  topologies: Record<string, Pick<Topology, "vhost" | "exchanges" | "queues">>;
+}
+
+/** A map arrives as JSON. Anything else stays the text that it is, for validation to judge. */
+function parsed(value: string): unknown {
+  try {
+    return JSON.parse(value);
+  } catch {
+    return value;
+  }
+}
+
+/** Declares the broker and the topologies in the stack's `rabbitmq-topology:` config, and returns their outputs. */
+export function declareStack(): StackOutputs {
+  const config = Object.entries(keysIn(CONFIG_NAMESPACE, pulumi.runtime.allConfig())).map(
+    ([key, value]) => [key, parsed(value)] as const,
+  );
+  const plan = reportingProblems("The stack's config", () => planConfig(Object.fromEntries(config), process.cwd()));
+
+  const broker = plan.broker && new Broker("broker", plan.broker as BrokerArgs);
+  const topologies = plan.topologies.map(({ name, args }) => {
+    const { vhost, exchanges, queues } = new Topology(name, args, { providers: broker ? [broker.provider] : [] });
+    return [name, { vhost, exchanges, queues }] as const;
+  });
+
+  const outputs: StackOutputs = { topologies: Object.fromEntries(topologies) };
+  if (broker === undefined) return outputs;
+  const { endpoint, amqpAddress, metricsUrl, username, containerName } = broker;
+  return { ...outputs, broker: { endpoint, amqpAddress, metricsUrl, username, containerName } };
+}

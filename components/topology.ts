@@ -1,0 +1,61 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { ApplicationDeclaration, TopologyDeclaration } from "../model/arguments";
+import type { ExchangeOutputs, QueueOutputs } from "../model/outputs";
+import { planTopology } from "../model/plan";
+import { isPlainObject } from "../model/validate";
+import { declare, resourcesOf } from "./declare";
+import { plainOr } from "./inputs";
+import { prepare, typeToken, type VhostArgs } from "./prepare";
+import type { Resources } from "./resources";
+
+/** A user whose permissions are derived from what it does. */
+export interface ApplicationArgs extends ApplicationDeclaration {
+  /** The user's password, kept as a secret. Required unless the user exists. */
+  password?: pulumi.Input<string>;
+}
+
+export interface TopologyArgs extends VhostArgs, TopologyDeclaration {
+  /** The applications, by user name. */
+  applications?: Record<string, ApplicationArgs>;
+}
+
+/** One vhost's exchanges, queues and policies, checked as a whole, with a place for every message that fails. */
+export class Topology extends pulumi.ComponentResource {
+  /** The vhost. */
+  readonly vhost: pulumi.Output<string>;
+  /** Each exchange, and where its failures go. */
+  readonly exchanges: pulumi.Output<Record<string, ExchangeOutputs>>;
+  /** Each work queue, and where its failures go. */
+  readonly queues: pulumi.Output<Record<string, QueueOutputs>>;
+
+  constructor(name: string, args: TopologyArgs, opts?: pulumi.ComponentResourceOptions) {
+    const prepared = prepare(name, withPlainPasswords(args), opts, (input) => planTopology(name, input));
+    const aliases = args?.renamedFrom === undefined ? [] : [{ name: args.renamedFrom }];
+    super(typeToken("Topology"), name, {}, { ...opts, aliases: [...(opts?.aliases ?? []), ...aliases] });
+
+    const passwords = new Map(
+      Object.entries(args?.applications ?? {}).map(([user, application]) => [user, application.password]),
+    );
+    const { outputs, vhost } = declare(this, { ...prepared, passwords });
+    this.vhost = vhost;
+    this.exchanges = outputs.apply(({ exchanges }) => exchanges);
+    this.queues = outputs.apply(({ queues }) => queues);
+    this.registerOutputs({ vhost });
+  }
+
+  get resources(): Resources {
+    return resourcesOf(this);
+  }
+}
+
+/** Anything that is not a map is left as it is, for validation to name. */
+function withPlainPasswords(args: TopologyArgs | undefined): TopologyArgs | undefined {
+  if (!isPlainObject(args?.applications)) return args;
+  const applications = Object.entries(args.applications).map(([user, application]): [string, ApplicationArgs] => [
+    user,
+    isPlainObject(application)
+      ? { ...application, password: plainOr(application.password, "later") as string | undefined }
+      : application,
+  ]);
+  return { ...args, applications: Object.fromEntries(applications) };
+}
