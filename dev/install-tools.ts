@@ -1,0 +1,11 @@
+// Installs what the tests need before they start, so that no test waits for a build.
+
+import { findPrometheus } from "./find-prometheus";
+import { findPulumi } from "./find-pulumi";
+import { findPython } from "./find-python";
+import { findRabbitmq } from "./find-rabbitmq";
+import { main } from "./system";
+
+main(async () => {
+  for (const find of [findPulumi, findRabbitmq, findPrometheus, findPython]) await find();
+});

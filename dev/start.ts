@@ -1,0 +1,75 @@
+// `npm start [stack file]`: deploys the dev stack, and shows where three messages end.
+
+import { execFileSync, spawnSync } from "node:child_process";
+import { resolve } from "node:path";
+import { readStackFile } from "../client/stack-file";
+import { GUEST } from "../model/broker-settings";
+import { showWhereMessagesEnd } from "./demo";
+import {
+  copyConfig,
+  DEFAULT_STACK_FILE,
+  DEV_CONFIG,
+  initStack,
+  sealedEnv,
+  startLocalBroker,
+  whyNotDocker,
+} from "./dev-stack";
+import { CHECKOUT, main, run, waitFor } from "./system";
+
+interface Addresses {
+  endpoint: string;
+  amqpAddress: string;
+  containerName?: string;
+}
+
+main(async () => {
+  const file = resolve(process.env.INIT_CWD ?? ".", process.argv[2] ?? DEFAULT_STACK_FILE);
+  const { topologies, broker: brokerArgs } = readStackFile(file);
+  if (brokerArgs === undefined)
+    throw new Error(`${file} has no rabbitmq-topology:broker, so it is for a broker that exists. Use pulumi up.`);
+  const env = await sealedEnv();
+  await initStack(env);
+  const reason = await whyNotDocker();
+  copyConfig(reason === undefined, file);
+
+  const local = reason === undefined ? undefined : await startLocalBroker(reason);
+  const options = { cwd: CHECKOUT, env: { ...env, ...local?.env } };
+  const container = () =>
+    (
+      JSON.parse(execFileSync("pulumi", ["stack", "output", "--json"], { ...options, encoding: "utf8" })) as {
+        broker?: Addresses;
+      }
+    ).broker;
+
+  // A run that was cut short leaves its lock, and a stopped container would fail the run.
+  spawnSync("pulumi", ["cancel", "--yes"], options);
+  const name = local ? undefined : container()?.containerName;
+  const wasStarted = name !== undefined && spawnSync("docker", ["start", name]).status === 0;
+  if (wasStarted) await waitForContainer(name);
+
+  // With --refresh, what was deleted by hand comes back. It needs a broker to ask.
+  const refresh = local !== undefined || wasStarted ? ["--refresh"] : [];
+  await run(
+    "pulumi",
+    ["up", "--yes", "--skip-preview", "--suppress-outputs", ...refresh, "--config-file", DEV_CONFIG],
+    options,
+  );
+
+  const addresses = local
+    ? { endpoint: local.endpoint, amqpAddress: `amqp://127.0.0.1:${local.ports.amqp}` }
+    : container();
+  if (addresses === undefined) return;
+  const username = (!local && brokerArgs.username) || GUEST;
+  const password = (!local && typeof brokerArgs.password === "string" && brokerArgs.password) || GUEST;
+  await showWhereMessagesEnd(addresses.amqpAddress, { username, password }, topologies);
+
+  console.log(`\nManagement: ${addresses.endpoint} (${username}${password === GUEST ? ` / ${GUEST}` : ""})`);
+  console.log(`AMQP:       ${addresses.amqpAddress}`);
+  console.log("`npm stop` removes it all.");
+});
+
+function waitForContainer(name: string): Promise<boolean> {
+  const health = () =>
+    spawnSync("docker", ["inspect", "--format", "{{.State.Health.Status}}", name], { encoding: "utf8" }).stdout;
+  return waitFor("the broker's container", () => health().trim() === "healthy", 180_000);
+}
