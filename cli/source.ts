@@ -36,7 +36,13 @@ export async function readSource(source: string, { vhost }: SourceOptions = {}):
   return onlyVhost(isUrl(source) ? await readBroker(source, vhost) : readFile(source, vhost), vhost);
 }
 
-export function onlyVhost(vhosts: SourceVhost[], vhost: string | undefined): SourceVhost[] {
+/** As `readSource`, for a command that takes only a stack file. */
+export function readStackSource(file: string, { vhost }: SourceOptions = {}): SourceVhost[] {
+  if (isUrl(file)) throw new FileError("This command takes a stack file, not a URL. Give a Pulumi.<stack>.yaml.");
+  return onlyVhost(stackVhosts(readStackFile(file, parseFile(file)).topologies), vhost);
+}
+
+function onlyVhost(vhosts: SourceVhost[], vhost: string | undefined): SourceVhost[] {
   if (vhost === undefined) return vhosts;
   const chosen = vhosts.filter(({ definitions }) => definitions.vhost === vhost);
   if (chosen.length > 0) return chosen;
@@ -89,9 +95,7 @@ function merged(vhost: string, parts: Definitions[]): Definitions {
 }
 
 function readFile(file: string, vhost: string | undefined): SourceVhost[] {
-  // A URL with no scheme would otherwise be printed as the name of a missing file.
-  if (/^[^/\\]+:[^/\\]*@/.test(file)) throw new FileError("Start a management URL with http:// or https://.");
-  const content = parseFile(file, readText(file));
+  const content = parseFile(file);
   if (isPlainObject(content) && "config" in content) return stackVhosts(readStackFile(file, content).topologies);
   if (!looksLikeDefinitions(content)) {
     throw new FileError(
@@ -106,7 +110,10 @@ function readFile(file: string, vhost: string | undefined): SourceVhost[] {
   }
 }
 
-function parseFile(file: string, text: string): unknown {
+function parseFile(file: string): unknown {
+  // A URL with no scheme would otherwise be printed as the name of a missing file.
+  if (/^[^/\\]+:[^/\\]*@/.test(file)) throw new FileError("Start a management URL with http:// or https://.");
+  const text = readText(file);
   if (!/\S/.test(text)) throw new FileError(`${quote(file)} is empty.`);
   if (/^\s*[{[]/.test(text) || /\.json$/i.test(file)) {
     try {

@@ -2,7 +2,7 @@
 
 import type { Definitions, ObjectKind, Policy, Table, Value } from "../definitions";
 import { quote } from "../text";
-import { append } from "./lists";
+import { append, cached } from "./lists";
 import { compilePattern, exactName, type NameTest } from "./pattern";
 
 /** A queue or exchange. A reference has no arguments, and may have no type. */
@@ -127,16 +127,23 @@ export function tied(matches: PolicyMatch[]): Policy[] {
 
 /** One object's arguments, policy and operator policy, combined as the broker combines them. */
 export class Settings {
+  /** As `PolicyIndex.aimedAt` and `matching` give them. */
+  readonly aimed: PolicyMatch[];
+  readonly matches: PolicyMatch[];
+  readonly operatorMatches: PolicyMatch[];
   private readonly policies: (Policy | undefined)[];
   private readonly operatorPolicies: (Policy | undefined)[];
+  private readonly known = new Map<string, Setting>();
 
   constructor(
     readonly subject: Subject,
-    readonly matches: PolicyMatch[],
-    readonly operatorMatches: PolicyMatch[],
+    { regular, operator }: Policies,
   ) {
-    this.policies = contenders(matches);
-    this.operatorPolicies = contenders(operatorMatches);
+    this.aimed = regular.aimedAt(subject);
+    this.matches = this.aimed.filter(({ policy }) => regular.unsupportedKey(policy, subject) === undefined);
+    this.operatorMatches = operator.matching(subject);
+    this.policies = contenders(this.matches);
+    this.operatorPolicies = contenders(this.operatorMatches);
   }
 
   /** The policy in force, if that is certain. */
@@ -146,6 +153,10 @@ export class Settings {
 
   /** `key` is spelled as in a policy, such as `dead-letter-exchange`. */
   get(key: string): Setting {
+    return cached(this.known, key, () => this.resolve(key));
+  }
+
+  private resolve(key: string): Setting {
     const { kind, type, arguments: table } = this.subject;
     const value = table?.[kind === "queue" ? `x-${key}` : key];
     const argument: Setting = value === undefined ? UNSET : { value, from: "argument" };
@@ -195,7 +206,7 @@ export class Policies {
   }
 
   settings(subject: Subject): Settings {
-    return new Settings(subject, this.regular.matching(subject), this.operator.matching(subject));
+    return new Settings(subject, this);
   }
 }
 

@@ -1,0 +1,83 @@
+import { type Command, Option } from "commander";
+import { BUILT_IN_EXCHANGES, type Table } from "../../model/definitions";
+import { formatTrace } from "../../model/routing/format";
+import { type Hop, Router, trace, type TraceOptions } from "../../model/routing/trace";
+import { nearest, quote } from "../../model/text";
+import { isPlainObject } from "../../model/validate";
+import { printJson, PROBLEM_FOUND } from "../output";
+import { listVhosts, readSource, SOURCE_HELP, type SourceVhost } from "../source";
+
+interface Options extends TraceOptions {
+  exchange: string;
+  key: string;
+  headers?: string;
+  vhost?: string;
+  json?: boolean;
+}
+
+const LONGEST_KEY = 255;
+
+export function define(command: Command): void {
+  command
+    .description("Follow one message to the queues that get it, or to where it is lost.")
+    .argument("<source>", SOURCE_HELP)
+    .requiredOption("--exchange <name>", 'the exchange that it is published to; "" is the default exchange')
+    .option("--key <key>", "its routing key", "")
+    .option("--headers <json>", `its headers, such as '{"region": "eu"}'`)
+    .addOption(
+      new Option("--follow <failure>", "go on as if it were always rejected, or never consumed").choices([
+        "rejection",
+        "expiry",
+      ]),
+    )
+    .option("--vhost <name>", "the vhost, if several have the exchange")
+    .option("--json", "print JSON")
+    .action(run);
+}
+
+async function run(source: string, options: Options): Promise<void> {
+  const { exchange, key } = options;
+  if (Buffer.byteLength(key) > LONGEST_KEY)
+    throw new Error(`--key is longer than RabbitMQ's limit of ${LONGEST_KEY} bytes.`);
+  const headers = parseHeaders(options.headers);
+  const { definitions } = chooseVhost(await readSource(source, options), exchange);
+  const router = new Router(definitions);
+  const result = trace(router, { exchange, key, headers }, options);
+  if (result.outcome !== "kept") process.exitCode = PROBLEM_FOUND;
+  if (options.json) return printJson({ vhost: definitions.vhost, ...result, hops: result.hops.map(withPolicyByName) });
+
+  console.log(formatTrace(router.index, result));
+  const meant =
+    result.hops[0]?.end === "missing"
+      ? nearest(exchange, [...router.index.exchanges.keys()].filter(Boolean))
+      : undefined;
+  if (meant !== undefined) console.log(`Did you mean ${quote(meant)}?`);
+}
+
+function withPolicyByName({ setting, ...hop }: Hop): object {
+  return { ...hop, setBy: setting?.from, policy: setting?.policy?.name };
+}
+
+function parseHeaders(text = "{}"): Table {
+  try {
+    const headers: unknown = JSON.parse(text);
+    if (isPlainObject(headers)) return headers as Table;
+  } catch {
+    // The advice below is of more use than the parser's.
+  }
+  throw new Error(`--headers must be a JSON object, such as '{"region": "eu", "count": 5}'.`);
+}
+
+function chooseVhost(vhosts: SourceVhost[], exchange: string): SourceVhost {
+  const having = vhosts.filter(
+    ({ definitions: { exchanges, references } }) =>
+      BUILT_IN_EXCHANGES.has(exchange) ||
+      [...exchanges, ...references.filter(({ kind }) => kind === "exchange")].some(({ name }) => name === exchange),
+  );
+  const candidates = having.length > 0 ? having : vhosts;
+  const [only, another] = candidates;
+  if (only === undefined) throw new Error("The source has no topology to trace a message through.");
+  if (another === undefined) return only;
+  const problem = `${having.length > 0 ? "Several vhosts have" : "No vhost has"} the exchange ${quote(exchange)}.`;
+  throw new Error(`${problem} Choose with --vhost from ${listVhosts(candidates)}.`);
+}

@@ -1,0 +1,29 @@
+import type { Policy } from "../definitions";
+import { describeSource, type Setting } from "../routing/policies";
+import type { ObjectName } from "../routing/vhost";
+import type { Example, Level } from "./finding";
+import type { Survey } from "./survey";
+
+/** What a rule says about one object. Those of one level and cause become one finding. */
+export interface Flaw {
+  level: Level;
+  object: ObjectName;
+  /** Left out where the cause is one habit, such as never setting an alternate exchange. */
+  cause?: string;
+  message: string;
+  fix: string;
+  example?: Example;
+  policies?: Policy[];
+}
+
+export interface Rule {
+  /** Stable, since declarations accept findings by it. */
+  id: string;
+  find(survey: Survey): Iterable<Flaw>;
+}
+
+/** Puts a flaw down to the policy that a setting comes from, if it does, and to whatever else tells causes apart. */
+export function causedBy(setting: Setting, detail = ""): Pick<Flaw, "cause" | "policies"> {
+  const { from, policy } = setting;
+  return { cause: `${describeSource(setting)} ${detail}`, policies: from === "policy" && policy ? [policy] : [] };
+}

@@ -1,0 +1,169 @@
+// Where a message goes once it has failed.
+
+import { isDeadEnd, type Stay } from "../../routing/deaths";
+import { cached } from "../../routing/lists";
+import { describeSource } from "../../routing/policies";
+import type { Place } from "../../routing/vhost";
+import { quote } from "../../text";
+import { exampleOf, homecoming, isRetired, type Journey } from "../journeys";
+import { causedBy, type Rule } from "../rule";
+import { straightTo } from "../samples";
+import { MOST_HOPS, type Survey } from "../survey";
+
+const fateIn = ({ isAtLeastOnce }: Place) => (isAtLeastOnce ? "held" : "lost");
+const consequenceIn = ({ isAtLeastOnce }: Place) =>
+  isAtLeastOnce ? "the queue holds its dead letters, and 32 of them block the rest" : "dead letters are dropped";
+
+function* deadEnds({ journeys }: Survey): Iterable<[Journey, Stay]> {
+  for (const journey of journeys) for (const stay of journey.stays) if (isDeadEnd(stay)) yield [journey, stay];
+}
+
+/** The queues from `target` round to `last`, for a message that is back at `target`. */
+function circle(last: Stay, target: string): string[] {
+  const names: string[] = [];
+  for (let stay: Stay | undefined = last; stay !== undefined && names[0] !== target; stay = stay.previous) {
+    names.unshift(stay.queue.name);
+  }
+  return names;
+}
+
+const drawn = (names: string[]) => [...names, names[0]].map(quote).join(" → ");
+
+export const deadLetterMissing: Rule = {
+  id: "dead-letter-missing",
+  *find({ queues, index }) {
+    for (const queue of queues) {
+      const { fallback, fallbackName: name } = queue;
+      if (name === undefined || index.exchanges.has(name) || isRetired(queue)) continue;
+      yield {
+        level: "error",
+        object: queue,
+        ...causedBy(fallback, name),
+        message: `Its dead-letter exchange ${quote(name)}, set by ${describeSource(fallback)}, does not exist, so ${consequenceIn(queue)}.`,
+        fix: `Declare ${quote(name)} with a queue bound to it, or correct the name.`,
+        example: { ...straightTo(queue), queue: queue.name, action: "reject", fate: fateIn(queue) },
+      };
+    }
+  },
+};
+
+export const deadLetterUnroutable: Rule = {
+  id: "dead-letter-unroutable",
+  *find(survey) {
+    for (const [journey, { queue, path }] of deadEnds(survey)) {
+      const [first] = path;
+      if (first === undefined || first.end === "missing" || path.some(({ end }) => end === "cycle")) continue;
+      const isUnbound = first.name !== "" && path.every((hop) => !survey.index.find(hop)?.outgoing.length);
+      const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
+      const isGuess = journey.isGuess && first.key === journey.message.key && !hasOwnKey;
+      const exchange = first.name === "" ? "the default exchange" : quote(first.name);
+      yield {
+        level: isUnbound || !isGuess ? "error" : "warning",
+        object: queue,
+        ...causedBy(queue.fallback),
+        cause: `${first.name} ${fateIn(queue)}`,
+        message: `It dead-letters to ${exchange}, which leads to no queue${isUnbound ? "" : ` for the key ${quote(first.key)}`}, so ${consequenceIn(queue)}.`,
+        fix: isUnbound
+          ? `Bind a queue to ${exchange}.`
+          : first.name === ""
+            ? "Set a dead-letter routing key that names a queue."
+            : `Bind that key, give ${quote(path.at(-1)?.name)} an alternate exchange, or set a dead-letter routing key that is bound.`,
+        example: exampleOf(survey, journey, fateIn(queue)),
+      };
+    }
+  },
+};
+
+export const deadLetterCycle: Rule = {
+  id: "dead-letter-cycle",
+  *find(survey) {
+    const reported = new Set<string>();
+    // Expiry first: it needs no consumer to go wrong, and a crash in the same circle is the same cause.
+    const ends = [...deadEnds(survey)].sort(
+      ([a], [b]) => Number(a.death === "delivery_limit") - Number(b.death === "delivery_limit"),
+    );
+    for (const [journey, stay] of ends) {
+      const target = stay.path.find(({ end }) => end === "cycle")?.name;
+      if (target === undefined) continue;
+      const names = circle(stay, target);
+      const cause = quote(names.toSorted());
+      if (reported.has(cause)) continue;
+      reported.add(cause);
+      const isCrash = journey.death === "delivery_limit" && names.includes(journey.origin.name);
+      for (const name of names) {
+        yield {
+          level: isCrash ? "warning" : "error",
+          object: { kind: "queue", name },
+          ...causedBy(stay.queue.fallback),
+          cause,
+          message: `A message that ${isCrash ? "passes the delivery limit" : "expires"} goes round ${drawn(names)} with no rejection. The broker takes that for a cycle, so ${consequenceIn(stay.queue)}.`,
+          fix: "Send such messages to a queue that keeps them.",
+          example: exampleOf(survey, journey, fateIn(stay.queue)),
+        };
+      }
+    }
+  },
+};
+
+export const endlessRetry: Rule = {
+  id: "endless-retry",
+  *find(survey) {
+    for (const journey of survey.journeys) {
+      const { origin, stays } = journey;
+      const last = stays.find(({ hop, queue }) => hop.end === "loop" && queue === origin)?.previous;
+      if (last === undefined) continue;
+      const isHot = last.queue === origin;
+      yield {
+        level: "warning",
+        object: origin,
+        cause: String(isHot),
+        message: `A rejected message goes round ${drawn(circle(last, origin.name))}${isHot ? " with no delay" : ""}, and nothing counts the attempts.`,
+        fix: "Park it after a number of attempts, by the topology or by a consumer that reads x-death.",
+        example: exampleOf(survey, journey, "loops"),
+      };
+    }
+  },
+};
+
+export const retryDuplicates: Rule = {
+  id: "retry-duplicates",
+  *find(survey) {
+    for (const journey of survey.journeys) {
+      const { origin, message } = journey;
+      const last = homecoming(journey)?.previous;
+      if (last === undefined || last.next.length < 2) continue;
+      const served = new Set(survey.router.route(message, MOST_HOPS).queues);
+      const sibling = last.next.find(({ queue }) => queue !== origin && served.has(queue.name))?.queue;
+      if (sibling === undefined) continue;
+      yield {
+        level: "warning",
+        object: origin,
+        cause: last.queue.fallbackName,
+        message: `Its retries come back through ${quote(last.queue.fallbackName)}, so ${quote(sibling.name)} gets the message again each time.`,
+        fix: "Send retries back through an exchange that leads to this queue alone.",
+        example: exampleOf(survey, journey, "copied"),
+      };
+    }
+  },
+};
+
+export const sharedWaitQueue: Rule = {
+  id: "shared-wait-queue",
+  *find({ journeys }) {
+    const served = new Map<Place, Set<string>>();
+    for (const journey of journeys) {
+      const wait = homecoming(journey)?.previous?.queue;
+      if (wait?.isAtLeastOnce && wait !== journey.origin)
+        cached(served, wait, () => new Set()).add(journey.origin.name);
+    }
+    for (const [wait, [first, second]] of served) {
+      if (second === undefined) continue;
+      yield {
+        level: "warning",
+        object: wait,
+        message: `Retries for both ${quote(first)} and ${quote(second)} wait here. If one of those is missing or full, 32 of its messages block the other's.`,
+        fix: "Give each work queue its own wait queues.",
+      };
+    }
+  },
+};

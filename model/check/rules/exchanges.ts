@@ -1,0 +1,216 @@
+// Messages that an exchange cannot route.
+
+import { describeSource, isBefore } from "../../routing/policies";
+import type { Place } from "../../routing/vhost";
+import { quote } from "../../text";
+import type { Example } from "../finding";
+import { causedBy, type Rule } from "../rule";
+import { sampleFor, strayMessages } from "../samples";
+import { MOST_HOPS, type Survey } from "../survey";
+
+export function strayExample(survey: Survey, exchange: Place): Example | undefined {
+  const loss = survey.strayLoss(exchange);
+  return loss && { ...loss.message, fate: "lost" };
+}
+
+export const alternateMissing: Rule = {
+  id: "alternate-missing",
+  *find(survey) {
+    for (const exchange of survey.exchanges) {
+      const { fallback, fallbackName: name } = exchange;
+      if (name === undefined || survey.index.exchanges.has(name) || exchange.isDelayed) continue;
+      const example = strayExample(survey, exchange);
+      const isIdle = !example && !exchange.isReference && !exchange.properties.internal;
+      yield {
+        level: isIdle ? "warning" : "error",
+        object: exchange,
+        ...causedBy(fallback, name),
+        message:
+          `Its alternate exchange ${quote(name)}, set by ${describeSource(fallback)}, does not exist, so unroutable messages ` +
+          (isIdle ? "will be dropped as soon as its bindings leave any." : "are dropped."),
+        fix: `Declare ${quote(name)} as a fanout with a queue bound to it, or correct the name.`,
+        example,
+      };
+    }
+  },
+};
+
+export const alternateDrops: Rule = {
+  id: "alternate-drops",
+  *find(survey) {
+    for (const exchange of survey.exchanges) {
+      const alternate = survey.index.fallbackOf(exchange);
+      // What our plumbing drops shows in the rules for dead letters.
+      if (alternate === undefined || exchange.marker !== undefined || exchange.isDelayed) continue;
+      const loss = survey.strayLoss(exchange);
+      const last = loss?.hops.at(-1);
+      if (loss === undefined || last === undefined || last.end === "missing") continue;
+      const isUseless = loss.hops.every(
+        (hop, step) => step === 0 || hop.end === "visited" || !survey.index.find(hop)?.outgoing.length,
+      );
+      const why =
+        last.end === "visited"
+          ? `leads in a circle, back to ${quote(last.name)}, so unroutable messages are dropped`
+          : isUseless
+            ? "leads to no queue, so unroutable messages are dropped"
+            : "does not route every message either, and the rest are dropped";
+      yield {
+        level: isUseless ? "error" : "warning",
+        object: exchange,
+        ...causedBy(exchange.fallback),
+        cause: alternate.name,
+        message: `Its alternate exchange ${quote(alternate.name)} ${why}.`,
+        fix: "End the chain of alternate exchanges in a fanout with a queue bound to it.",
+        example: { ...loss.message, fate: "lost" },
+      };
+    }
+  },
+};
+
+export const deadEnd: Rule = {
+  id: "dead-end",
+  *find(survey) {
+    for (const exchange of survey.exchanges) {
+      if (exchange.fallbackName !== undefined || exchange.marker !== undefined) continue;
+      for (const binding of exchange.incoming) {
+        const source = survey.index.exchanges.get(binding.source);
+        if (source?.fallbackName === undefined || source.marker !== undefined) continue;
+        const message = sampleFor(source, binding)?.message;
+        if (message === undefined) continue;
+        const { queues, certain, hops } = survey.router.route(message, MOST_HOPS);
+        if (queues.length > 0 || !certain || !hops.some((hop) => hop.end === "unmatched" && hop.name === exchange.name))
+          continue;
+        yield {
+          level: "warning",
+          object: exchange,
+          cause: source.name,
+          message: `It drops what it gets from ${quote(source.name)} and cannot route. The alternate exchange of ${quote(source.name)} is not used, since a binding matched.`,
+          fix: "Give this exchange an alternate exchange too.",
+          example: { ...message, fate: "lost" },
+        };
+        break;
+      }
+    }
+  },
+};
+
+export const unroutableDropped: Rule = {
+  id: "unroutable-dropped",
+  *find(survey) {
+    for (const exchange of survey.exchanges) {
+      if (exchange.fallbackName !== undefined || exchange.isDelayed || exchange.marker !== undefined) continue;
+      // Nobody publishes to a fallback, and the messages that it does get are followed by other rules.
+      if (survey.fallbacks.has(exchange)) continue;
+      const example = strayExample(survey, exchange);
+      if (example === undefined) continue;
+      const isUnbound = exchange.outgoing.length === 0;
+      yield {
+        level: "warning",
+        object: exchange,
+        cause: String(isUnbound),
+        message: isUnbound
+          ? "It has no binding and no alternate exchange, so every message is confirmed and dropped."
+          : "It has no alternate exchange, so a message that matches no binding is confirmed and dropped.",
+        fix: "Give it an alternate exchange, or publish with the mandatory flag and handle returns.",
+        example,
+      };
+    }
+  },
+};
+
+export const defaultExchange: Rule = {
+  id: "default-exchange",
+  *find({ index }) {
+    const exchange = index.exchanges.get("");
+    const setting = exchange?.settings.get("alternate-exchange");
+    if (exchange === undefined || setting?.policy === undefined) return;
+    const message = strayMessages(exchange).find(({ key }) => !index.queues.has(key));
+    yield {
+      level: "warning",
+      object: exchange,
+      ...causedBy(setting),
+      message: `Policy ${quote(setting.policy.name)} matches the default exchange, which never uses an alternate exchange, so a message for a mistyped queue name is dropped.`,
+      fix: "Publish to named exchanges, or with the mandatory flag.",
+      example: message && { ...message, fate: "lost" },
+    };
+  },
+};
+
+export const delayedAlternate: Rule = {
+  id: "delayed-alternate",
+  *find({ exchanges, router }) {
+    for (const exchange of exchanges) {
+      const { fallback, fallbackName: name } = exchange;
+      if (!exchange.isDelayed || name === undefined) continue;
+      const message = { exchange: exchange.name, key: "", headers: { "x-delay": 60_000 } };
+      const { hops } = router.route(message, MOST_HOPS);
+      const due = hops.findIndex(({ via }) => via === "delay");
+      const queue = hops.slice(0, due).find(({ end }) => end === "queued")?.name;
+      yield {
+        level: "error",
+        object: exchange,
+        ...causedBy(fallback),
+        message: `This delayed exchange has the alternate exchange ${quote(name)}, set by ${describeSource(fallback)}, which gets a copy of every delayed message at once.`,
+        fix: fallback.policy
+          ? `Narrow the pattern of ${quote(fallback.policy.name)} to leave it out.`
+          : "Declare it without the argument.",
+        example: queue === undefined ? undefined : { ...message, queue, fate: "delivered" },
+      };
+    }
+  },
+};
+
+export const delayedDrops: Rule = {
+  id: "delayed-drops",
+  *find(survey) {
+    for (const exchange of survey.exchanges) {
+      const example = exchange.isDelayed && exchange.fallbackName === undefined && strayExample(survey, exchange);
+      if (!example) continue;
+      yield {
+        level: "warning",
+        object: exchange,
+        message:
+          "A message that matches no binding when it falls due is dropped, and a delayed exchange cannot use an alternate exchange.",
+        fix: "Bind it, for every key, to an ordinary exchange that has an alternate exchange.",
+        example,
+      };
+    }
+  },
+};
+
+export const delayedPlugin: Rule = {
+  id: "delayed-plugin",
+  *find({ exchanges, definitions: { version } }) {
+    const isGone = version !== undefined && !isBefore(version, 4, 3);
+    for (const exchange of exchanges.filter(({ isDelayed }) => isDelayed)) {
+      yield {
+        level: "warning",
+        object: exchange,
+        message: `The delayed-message plugin keeps one copy of each message, on one node, and loses messages when that node fails. It does not run on RabbitMQ ${isGone ? quote(version) : "4.3 or later"}.`,
+        fix: "Delay with quorum wait queues, which a redelivery chain does by default.",
+      };
+    }
+  },
+};
+
+export const limitBypassed: Rule = {
+  id: "limit-bypassed",
+  *find({ exchanges, index }) {
+    for (const exchange of exchanges) {
+      if (!exchange.isDelayed && exchange.marker?.role !== "delayed") continue;
+      const ends = exchange.outgoing.map((binding) => index.destinationOf(binding));
+      const isControl = (end?: Place) =>
+        end?.marker?.role === "control" || (end?.type === "headers" && end.fallbackName !== undefined);
+      if (exchange.marker === undefined && !(exchange.routingType === "fanout" && ends.some(isControl))) continue;
+      const other = ends.find((end) => !isControl(end) && end?.marker?.role !== "delay");
+      if (other === undefined) continue;
+      yield {
+        level: exchange.marker || ends.some((end) => end?.marker?.role === "control") ? "error" : "warning",
+        object: exchange,
+        cause: exchange.name,
+        message: `It is bound straight to ${other.kind} ${quote(other.name)}, past the control exchange, so retries are doubled and the redelivery limit never ends them.`,
+        fix: `Remove the binding to ${quote(other.name)}.`,
+      };
+    }
+  },
+};

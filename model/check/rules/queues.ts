@@ -1,0 +1,203 @@
+// Messages that leave a queue without a consumer having taken them.
+
+import { formatDuration } from "../../duration";
+import { NO_DELIVERY_LIMIT } from "../../patterns/queue";
+import { describeSource, type Setting } from "../../routing/policies";
+import type { Place } from "../../routing/vhost";
+import { quote } from "../../text";
+import type { Example } from "../finding";
+import { isWaitQueue } from "../journeys";
+import { causedBy, type Flaw, type Rule } from "../rule";
+import { straightTo } from "../samples";
+import type { Survey } from "../survey";
+
+const hasNoWayOut = ({ fallback, type }: Place) =>
+  type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;
+/** Our holding queues must keep a message, even if a policy gives it somewhere to go. */
+const cannotSpare = (survey: Survey, queue: Place) =>
+  hasNoWayOut(queue) || (queue.marker !== undefined && survey.isHolding(queue));
+const duration = ({ value }: Setting) =>
+  typeof value === "number" && value > 0 ? formatDuration(value) : quote(value);
+
+function lostBy(queue: Place, action: Example["action"]): Example | undefined {
+  return hasNoWayOut(queue) ? { ...straightTo(queue), queue: queue.name, action, fate: "lost" } : undefined;
+}
+
+/** A limit is an error where it reaches a holding queue by accident, and otherwise someone's choice. */
+function limitFlaw(survey: Survey, queue: Place, setting: Setting, effect: string, fix: string): Flaw {
+  const isHolding = survey.isHolding(queue);
+  const isAccident = (isHolding || isWaitQueue(queue)) && survey.isImposed(queue, setting);
+  return {
+    level: isAccident ? "error" : "warning",
+    object: queue,
+    ...causedBy(setting, String(isHolding)),
+    message: `${isHolding ? "This queue keeps failed messages, but it" : "It"} ${effect}.`,
+    fix: isAccident ? `Narrow the pattern of ${describeSource(setting)} to leave this queue out.` : fix,
+  };
+}
+
+export const ttlDrops: Rule = {
+  id: "ttl-drops",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const ttl = queue.settings.get("message-ttl");
+      if (ttl.value === undefined || !cannotSpare(survey, queue)) continue;
+      const effect = `${hasNoWayOut(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
+      const fix = survey.isHolding(queue) ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
+      yield { ...limitFlaw(survey, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
+    }
+  },
+};
+
+function lengthLimit({ settings }: Place): Setting | undefined {
+  return [settings.get("max-length"), settings.get("max-length-bytes")].find(({ value }) => value !== undefined);
+}
+
+export const overflowDrops: Rule = {
+  id: "overflow-drops",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const limit = lengthLimit(queue);
+      if (limit === undefined || !queue.dropsHead || !cannotSpare(survey, queue)) continue;
+      const overflow = queue.settings.get("overflow");
+      const culprit = survey.isImposed(queue, overflow) ? overflow : limit;
+      const effect = `drops its oldest message when it reaches the length limit set by ${describeSource(limit)}`;
+      const fix = 'Set overflow to "reject-publish", so that publishers are refused instead.';
+      yield { ...limitFlaw(survey, queue, culprit, effect, fix), example: lostBy(queue, "overflow") };
+    }
+  },
+};
+
+export const queueExpires: Rule = {
+  id: "queue-expires",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const expiry = queue.settings.get("expires");
+      if (expiry.value === undefined) continue;
+      const effect = `is deleted with all its messages after ${duration(expiry)} with no consumer, as set by ${describeSource(expiry)}`;
+      yield limitFlaw(
+        survey,
+        queue,
+        expiry,
+        effect,
+        "Remove the expiry, unless its messages are of no use without that consumer.",
+      );
+    }
+  },
+};
+
+export const deliveryLimitDrops: Rule = {
+  id: "delivery-limit-drops",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const limit = queue.deliveryLimit;
+      if (typeof limit.value !== "number" || limit.value >= NO_DELIVERY_LIMIT || !cannotSpare(survey, queue)) continue;
+      const source =
+        limit.from === undefined
+          ? "the default for a quorum queue since RabbitMQ 4.0"
+          : `the limit set by ${describeSource(limit)}`;
+      const effect = `drops a message after ${limit.value} redeliveries, ${source}. Looking at a message counts as one`;
+      const fix = `Give it a dead-letter exchange, or set x-delivery-limit to ${NO_DELIVERY_LIMIT}.`;
+      const flaw = limitFlaw(survey, queue, limit, effect, fix);
+      yield { ...flaw, cause: `${flaw.cause} ${limit.from}`, example: lostBy(queue, "crash") };
+    }
+  },
+};
+
+export const rejectedDropped: Rule = {
+  id: "rejected-dropped",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      if (!hasNoWayOut(queue) || survey.isHolding(queue) || queue.properties.autoDelete) continue;
+      yield {
+        level: "warning",
+        object: queue,
+        message: "It has no dead-letter exchange, so a message that a consumer rejects without requeueing is dropped.",
+        fix: "Give it a dead-letter exchange with a queue bound to it.",
+        example: lostBy(queue, "reject"),
+      };
+    }
+  },
+};
+
+export const transient: Rule = {
+  id: "transient",
+  *find(survey) {
+    for (const place of [...survey.queues, ...survey.exchanges]) {
+      const { durable = true, autoDelete = false } = place.properties;
+      if (durable && !autoDelete) continue;
+      const isQueue = place.kind === "queue";
+      const when = autoDelete ? `when its last ${isQueue ? "consumer" : "binding"} goes` : "when its node restarts";
+      const keepsFailures = isQueue ? survey.isHolding(place) : survey.fallbacks.has(place);
+      yield {
+        level: keepsFailures || !autoDelete ? "warning" : "note",
+        object: place,
+        cause: `${place.kind} ${when}`,
+        message: `It is deleted${isQueue ? " with its messages" : autoDelete ? "" : " with its bindings"} ${when}.`,
+        fix: "Declare it durable and not auto-delete, unless it is meant to be temporary.",
+      };
+    }
+  },
+};
+
+export const atLeastOnceOff: Rule = {
+  id: "at-least-once-off",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const isAsked = queue.settings.get("dead-letter-strategy").value === "at-least-once";
+      if (!isAsked || queue.type !== "quorum" || queue.fallbackName === undefined || !queue.dropsHead) continue;
+      const overflow = queue.settings.get("overflow");
+      const isChosen = queue.marker !== undefined && !survey.isImposed(queue, overflow);
+      const why =
+        overflow.from === undefined
+          ? "it is left at drop-head"
+          : `${describeSource(overflow)} sets ${quote(overflow.value)}`;
+      yield {
+        level: isChosen ? "warning" : "error",
+        object: queue,
+        ...causedBy(overflow, why),
+        message: `At-least-once dead-lettering needs overflow "reject-publish", but ${why}, so dead letters can be lost.`,
+        fix: overflow.policy
+          ? `Remove overflow from ${describeSource(overflow)}, or narrow its pattern.`
+          : 'Set overflow to "reject-publish".',
+      };
+    }
+  },
+};
+
+export const deadLetterLossy: Rule = {
+  id: "dead-letter-lossy",
+  *find(survey) {
+    for (const queue of survey.queues) {
+      const { value, doubt } = queue.settings.get("dead-letter-strategy");
+      if (queue.fallbackName === undefined || value === "at-least-once" || doubt || survey.isHolding(queue)) continue;
+      yield {
+        level: "note",
+        object: queue,
+        message: "It dead-letters at most once, so dead letters that are on their way when a node fails are lost.",
+        fix: 'Use a quorum queue with dead-letter-strategy "at-least-once" and overflow "reject-publish".',
+      };
+    }
+  },
+};
+
+export const deadLetterRefused: Rule = {
+  id: "dead-letter-refused",
+  *find({ journeys }) {
+    const seen = new Set<Place>();
+    for (const { queue, previous } of journeys.flatMap(({ stays }) => stays)) {
+      if (previous === undefined || seen.has(queue)) continue;
+      const limit = lengthLimit(queue);
+      if (limit === undefined || queue.dropsHead || queue.type === "stream") continue;
+      const { name, isAtLeastOnce } = previous.queue;
+      seen.add(queue);
+      yield {
+        level: isAtLeastOnce ? "note" : "warning",
+        object: queue,
+        ...causedBy(limit),
+        message: `At the length limit set by ${describeSource(limit)} it refuses the dead letters of ${quote(name)}, which ${isAtLeastOnce ? "holds them and tries again only every 3 minutes" : "drops them"}.`,
+        fix: "Remove the limit, or alert on the queue's depth.",
+      };
+    }
+  },
+};

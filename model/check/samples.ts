@@ -1,0 +1,47 @@
+// Messages that try a topology: one that a binding matches, and one that as few as possible do.
+
+import type { Binding } from "../definitions";
+import { headerRule, topicWords } from "../routing/matchers";
+import type { Message } from "../routing/router";
+import type { Place } from "../routing/vhost";
+
+const WORD = "anything";
+/** A topic binding can match an unknown word only by wildcard, so only the number of words is left to vary. */
+const STRAY_KEYS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0].map((words) => Array<string>(words).fill("unmatched").join("."));
+
+export function strayMessages({ name }: Place): Message[] {
+  return STRAY_KEYS.map((key) => ({ exchange: name, key }));
+}
+
+export function withWildcardsFilled(pattern: string): string {
+  return topicWords(pattern)
+    .map((word) => (word === "*" || word === "#" ? WORD : word))
+    .join(".");
+}
+
+export interface Sample {
+  message: Message;
+  /** The binding says nothing of the key, so publishers may never use this one. */
+  isGuess: boolean;
+}
+
+/** Undefined for a binding that matches nothing. */
+export function sampleFor(source: Place, binding: Binding): Sample | undefined {
+  const { source: exchange, routingKey } = binding;
+  const type = source.routingType;
+  if (type === "direct") return { message: { exchange, key: routingKey }, isGuess: false };
+  if (type === "topic")
+    return { message: { exchange, key: withWildcardsFilled(routingKey) }, isGuess: routingKey === "#" };
+
+  const message = { exchange, key: withWildcardsFilled(routingKey) || WORD };
+  if (type !== "headers") return { message, isGuess: true };
+  const { needs, conditions } = headerRule(binding);
+  if (conditions.length === 0) return needs === "all" ? { message, isGuess: true } : undefined;
+  const headers = Object.fromEntries(conditions.map(([name, value]) => [name, value ?? WORD]));
+  return { message: { ...message, headers }, isGuess: true };
+}
+
+/** Reaches this queue and no other. */
+export function straightTo({ name }: Place): Message {
+  return { exchange: "", key: name };
+}
