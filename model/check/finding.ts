@@ -1,6 +1,6 @@
 import type { ObjectKind } from "../definitions";
 import type { Message } from "../routing/router";
-import { describeObject, type ObjectName } from "../routing/vhost";
+import { describeObject } from "../routing/vhost";
 import { quote } from "../text";
 
 /** Worst first. An error stops a deployment. */
@@ -17,19 +17,24 @@ export interface Example extends Message {
   fate: "lost" | "held" | "loops" | "copied" | "delivered" | "missed";
 }
 
+export interface Named {
+  kind: ObjectKind | "policy";
+  name: string;
+}
+
 export interface Finding {
   rule: string;
   level: Level;
   vhost: string;
   /** The first of `objects`, which the message and the example are about. */
-  kind: ObjectKind;
+  kind: Named["kind"];
   name: string;
   /** The cause and its consequence. */
   message: string;
   fix: string;
   example?: Example;
   /** Every object that the one cause touches. */
-  objects: ObjectName[];
+  objects: Named[];
   /** The policies that cause it, without operator policies. */
   policies: string[];
 }

@@ -49,6 +49,7 @@ export const RULES: readonly Rule[] = [
   queues.rejectedDropped,
   queues.transient,
   policies.policyUnanchored,
+  policies.policyWillDrop,
   policies.argumentOverrides,
   queues.deadLetterLossy,
   policies.deadLetterByPolicy,

@@ -4,8 +4,8 @@ import { expiryIn, followDeaths, type Stay } from "../routing/deaths";
 import { type Death, envelopeOf, type Hop, Trail } from "../routing/router";
 import type { Place } from "../routing/vhost";
 import type { Example } from "./finding";
-import { type Sample, sampleFor, straightTo } from "./samples";
-import { MOST_HOPS, type Survey } from "./survey";
+import { MOST_HOPS, type Sample, sampleFor, straightTo } from "./samples";
+import type { Survey } from "./survey";
 
 export interface Journey extends Sample {
   origin: Place;

@@ -1,13 +1,12 @@
 import type { Policy } from "../definitions";
 import { describeSource, type Setting } from "../routing/policies";
-import type { ObjectName } from "../routing/vhost";
-import type { Example, Level } from "./finding";
+import type { Example, Level, Named } from "./finding";
 import type { Survey } from "./survey";
 
 /** What a rule says about one object. Those of one level and cause become one finding. */
 export interface Flaw {
   level: Level;
-  object: ObjectName;
+  object: Named;
   /** Left out where the cause is one habit, such as never setting an alternate exchange. */
   cause?: string;
   message: string;

@@ -5,6 +5,9 @@ import { headerRule, topicWords } from "../routing/matchers";
 import type { Message } from "../routing/router";
 import type { Place } from "../routing/vhost";
 
+/** How far each trial message is followed, which keeps the whole check linear. The longest retry takes about 90. */
+export const MOST_HOPS = 200;
+
 const WORD = "anything";
 /** A topic binding can match an unknown word only by wildcard, so only the number of words is left to vary. */
 const STRAY_KEYS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0].map((words) => Array<string>(words).fill("unmatched").join("."));

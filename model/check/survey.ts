@@ -8,10 +8,7 @@ import type { Setting } from "../routing/policies";
 import { type Hop, type Message, Router } from "../routing/router";
 import type { Place, VhostIndex } from "../routing/vhost";
 import { type Journey, takeJourneys } from "./journeys";
-import { strayMessages } from "./samples";
-
-/** How far each trial message is followed, which keeps the whole check linear. The longest retry takes about 90. */
-export const MOST_HOPS = 200;
+import { MOST_HOPS, strayMessages } from "./samples";
 
 export interface Loss {
   message: Message;

@@ -8,8 +8,8 @@ import { describeObject, type Place } from "../../routing/vhost";
 import { quote } from "../../text";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
-import { sampleFor, withWildcardsFilled } from "../samples";
-import { MOST_HOPS, type Survey } from "../survey";
+import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
+import type { Survey } from "../survey";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
 const bindingTo = (binding: Binding) => `The binding to ${describeObject(destinationOf(binding))}`;

@@ -7,8 +7,8 @@ import type { Place } from "../../routing/vhost";
 import { quote } from "../../text";
 import { exampleOf, homecoming, isRetired, type Journey } from "../journeys";
 import { causedBy, type Rule } from "../rule";
-import { straightTo } from "../samples";
-import { MOST_HOPS, type Survey } from "../survey";
+import { MOST_HOPS, straightTo } from "../samples";
+import type { Survey } from "../survey";
 
 const fateIn = ({ isAtLeastOnce }: Place) => (isAtLeastOnce ? "held" : "lost");
 const consequenceIn = ({ isAtLeastOnce }: Place) =>
@@ -110,7 +110,9 @@ export const endlessRetry: Rule = {
   *find(survey) {
     for (const journey of survey.journeys) {
       const { origin, stays } = journey;
-      const last = stays.find(({ hop, queue }) => hop.end === "loop" && queue === origin)?.previous;
+      let again = stays.find(({ hop }) => hop.end === "loop");
+      while (again !== undefined && again.queue !== origin) again = again.previous;
+      const last = again?.previous;
       if (last === undefined) continue;
       const isHot = last.queue === origin;
       yield {

@@ -5,8 +5,8 @@ import type { Place } from "../../routing/vhost";
 import { quote } from "../../text";
 import type { Example } from "../finding";
 import { causedBy, type Rule } from "../rule";
-import { sampleFor, strayMessages } from "../samples";
-import { MOST_HOPS, type Survey } from "../survey";
+import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
+import type { Survey } from "../survey";
 
 export function strayExample(survey: Survey, exchange: Place): Example | undefined {
   const loss = survey.strayLoss(exchange);

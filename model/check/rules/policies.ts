@@ -145,6 +145,31 @@ export const policyUnanchored: Rule = {
   },
 };
 
+/** Queues that clients declare come and go, and an export may show only the policy that awaits them. */
+export const policyWillDrop: Rule = {
+  id: "policy-will-drop",
+  *find({ definitions, index }) {
+    const aimed = new Set(
+      [...index.queues.values()].flatMap(({ settings }) => settings.aimed.map(({ policy }) => policy)),
+    );
+    for (const policy of definitions.policies) {
+      if (aimed.has(policy) || ["exchanges", "streams"].includes(policy.applyTo)) continue;
+      const { "dead-letter-exchange": wayOut, overflow = "drop-head" } = policy.definition;
+      const lengths = overflow === "drop-head" ? ["max-length", "max-length-bytes"] : [];
+      const risky = ["expires", ...(wayOut === undefined ? ["message-ttl", ...lengths] : [])];
+      const keys = risky.filter((key) => Object.hasOwn(policy.definition, key));
+      if (keys.length === 0) continue;
+      yield {
+        level: "note",
+        object: { kind: "policy", name: policy.name },
+        policies: [policy],
+        message: `It matches no queue here. One that it does match can lose messages to its ${keys.join(" and ")}.`,
+        fix: 'For messages that matter, remove expires, set a dead-letter exchange, and set overflow to "reject-publish".',
+      };
+    }
+  },
+};
+
 export const argumentOverrides: Rule = {
   id: "argument-overrides",
   *find(survey) {

@@ -1,0 +1,28 @@
+import { type Command, Option } from "commander";
+import { check } from "../../model/check";
+import { diagram, type DiagramOptions, FORMATS } from "../../model/diagram";
+import { readSource, SOURCE_HELP } from "../source";
+
+interface Options extends Omit<DiagramOptions, "findings"> {
+  vhost?: string;
+  findings: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("Draw a topology, with its failure paths and findings.")
+    .argument("<source>", SOURCE_HELP)
+    .addOption(new Option("--format <format>", "what to print").choices(FORMATS).default("mermaid"))
+    .option("--focus <name>", "draw only what leads to and from this queue or exchange")
+    .option("--expand", "draw the retry plumbing in full")
+    .option("--no-findings", "do not mark errors and warnings")
+    .option("--vhost <name>", "draw only this vhost")
+    .action(run);
+}
+
+async function run(source: string, options: Options): Promise<void> {
+  const vhosts = await readSource(source, options);
+  const findings = options.findings ? vhosts.flatMap(({ definitions, accept }) => check(definitions, accept)) : [];
+  const all = vhosts.map(({ definitions }) => definitions);
+  console.log(await diagram(all, { ...options, findings }));
+}

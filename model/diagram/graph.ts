@@ -1,0 +1,222 @@
+// What a diagram shows, whatever draws it.
+
+import type { Finding, Level } from "../check";
+import type { Binding, Definitions, ObjectKind, Table } from "../definitions";
+import { formatDuration } from "../duration";
+import { isHoldingRole, markerOf, type Role } from "../marker";
+import { append, cached, groupBy } from "../routing/lists";
+import { headerRule } from "../routing/matchers";
+import { type ObjectName, type Place, VhostIndex } from "../routing/vhost";
+import { printable, quote } from "../text";
+
+export interface Box {
+  id: string;
+  kind: ObjectKind;
+  name: string;
+  /** The name first. Printable, but not escaped for any format. */
+  lines: string[];
+  look: "exchange" | "queue" | "holding" | "plumbing" | "elsewhere" | Exclude<Level, "note">;
+}
+
+export interface Arrow {
+  from: Box;
+  to: Box;
+  path: "route" | "retry" | "failure";
+  lines: string[];
+}
+
+export interface Graph {
+  vhost: string;
+  boxes: Box[];
+  arrows: Arrow[];
+}
+
+export interface GraphOptions {
+  /** Errors and warnings are marked on the objects that they touch. */
+  findings?: Finding[];
+  /** Show retry plumbing in full. */
+  expand?: boolean;
+}
+
+/** The role of the object that each kind of plumbing folds into. */
+const FOLDS_INTO: Partial<Record<Role, Role>> = {
+  retry: "work",
+  first: "work",
+  park: "work",
+  replay: "work",
+  wait: "work",
+  return: "work",
+  longest: "delayed",
+  delay: "delayed",
+};
+const MOST_LABELS = 4;
+const LONGEST_LABEL = 60;
+
+const shortened = (text: string) =>
+  [...text].length > LONGEST_LABEL ? `${[...text].slice(0, LONGEST_LABEL).join("")}…` : text;
+/** Also without what XML forbids. */
+const shown = (text: string) => printable(text).replace(/[\p{Cs}\uFFFE\uFFFF]/gu, "\uFFFD");
+
+function ttlOf({ settings, kind }: Place): string[] {
+  const { value } = settings.get("message-ttl");
+  return kind === "queue" && typeof value === "number" ? [value > 0 ? formatDuration(value) : "0s"] : [];
+}
+
+function describe(place: Place): Pick<Box, "lines" | "look"> {
+  const { kind, name, type, marker, isReference } = place;
+  if (name === "") return { lines: ["default exchange"], look: "exchange" };
+  const facts = [
+    type === undefined ? kind : type === "stream" ? type : `${type} ${kind}`,
+    ...ttlOf(place).map((ttl) => `TTL ${ttl}`),
+  ];
+  if (isReference) return { lines: [name, `${facts[0]}, declared elsewhere`], look: "elsewhere" };
+  const isHolding = kind === "queue" && isHoldingRole(marker?.role);
+  return {
+    lines: [name, facts.join(", ")],
+    look: isHolding ? "holding" : marker && marker.role !== "work" ? "plumbing" : kind,
+  };
+}
+
+/** Bindings that differ only in one header's value share a line. */
+function bindingLabels(source: Place, bindings: Binding[]): string[] {
+  if (source.routingType === "fanout") return [];
+  if (source.routingType !== "headers") return bindings.map(({ routingKey }) => routingKey || '""');
+  const values = new Map<string, Set<string>>();
+  const others: string[] = [];
+  for (const { needs, conditions } of bindings.map(headerRule)) {
+    const texts = conditions.map(([name, value]) => [name, typeof value === "string" ? value : quote(value)] as const);
+    const [only, second] = texts;
+    if (only === undefined) others.push(needs === "all" ? "every message" : "no message");
+    else if (second === undefined) cached(values, only[0], () => new Set()).add(only[1]);
+    else
+      others.push(
+        ...texts.map(([name, value], at) => `${at === 0 ? "" : needs === "all" ? "and " : "or "}${name} = ${value}`),
+      );
+  }
+  const inOrder = (texts: Set<string>) => [...texts].sort(byNumber).join(", ");
+  return [...[...values].map(([name, texts]) => `${name} = ${inOrder(texts)}`), ...others];
+}
+
+function byNumber(a: string, b: string): number {
+  return a.localeCompare(b, "en", { numeric: true });
+}
+
+export function isFolded(object: { arguments: Table }): boolean {
+  const role = markerOf(object)?.role;
+  return role !== undefined && role in FOLDS_INTO;
+}
+
+/** Each piece of plumbing, with the work queue or delayed exchange that stands for it. */
+function folds(places: Place[]): Map<Place, Place> {
+  const byRole = groupBy(places, ({ marker }) => `${marker?.role} ${marker?.serves}`);
+  const owners = new Map<Place, Place>();
+  for (const place of places) {
+    const role = place.marker && FOLDS_INTO[place.marker.role];
+    const owner = role && byRole.get(`${role} ${place.marker?.serves}`)?.[0];
+    if (owner) owners.set(place, owner);
+  }
+  return owners;
+}
+
+export function buildGraph(definitions: Definitions, { findings = [], expand = false }: GraphOptions = {}): Graph {
+  const index = new VhostIndex(definitions);
+  const isBuiltIn = ({ kind, name }: Place) => kind === "exchange" && (name === "" || name.startsWith("amq."));
+  const places = [...index.exchanges.values(), ...index.queues.values()].filter(
+    (place) => !isBuiltIn(place) || place.outgoing.length > 0 || (place.isReference && place.name !== ""),
+  );
+  const owners = expand ? new Map<Place, Place>() : folds(places);
+  const fallbacks = new Set(places.map((place) => place.marker?.role !== "control" && index.fallbackOf(place)));
+  const boxes = new Map<string, Box>();
+  const arrows = new Map<string, Arrow>();
+
+  function boxFor(object: ObjectName): Box {
+    const found = index.find(object);
+    const place = found && (owners.get(found) ?? found);
+    const { kind, name } = place ?? object;
+    return cached(boxes, `${kind} ${name}`, () => {
+      const { lines, look } = place ? describe(place) : { lines: [name, `missing ${kind}`], look: "error" as const };
+      return { id: `n${boxes.size}`, kind, name, lines: lines.map(shown), look };
+    });
+  }
+  function connect(source: Place, target: ObjectName, path: Arrow["path"], labels: string[]): void {
+    const [from, to] = [boxFor(source), boxFor(target)];
+    const lines = labels
+      .slice(0, labels.length > MOST_LABELS ? MOST_LABELS - 1 : undefined)
+      .map((label) => shown(shortened(label)));
+    if (lines.length < labels.length) lines.push(`and ${labels.length - lines.length} more`);
+    cached(arrows, `${from.id} ${to.id} ${path}`, () => ({ from, to, path, lines }));
+  }
+  function pathOf(source: Place, target: Place | undefined): Arrow["path"] {
+    const role = source.marker?.role;
+    if (role === "park" || isHoldingRole(target?.marker?.role) || target?.marker?.role === "park") return "failure";
+    if (role !== undefined && role !== "work" && !isHoldingRole(role)) return "retry";
+    return fallbacks.has(source) || source.kind === "queue" ? "failure" : "route";
+  }
+
+  const delays = new Map<Place, Place[]>();
+  for (const [place, owner] of owners)
+    if (place.kind === "queue" && place.incoming.length > 0) append(delays, owner, place);
+
+  for (const place of places) {
+    const owner = owners.get(place) ?? place;
+    const isInside = (target: Place | undefined) =>
+      target && (owner !== place || owners.has(target)) && (owners.get(target) ?? target) === owner;
+    const waits = (delays.get(owner) ?? [])
+      .sort((a, b) => byNumber(a.fallbackName ?? "", b.fallbackName ?? ""))
+      .flatMap(ttlOf);
+    // What leaves folded plumbing leaves its owner.
+    const folded = owner.kind === "queue" ? "failed" : `after ${waits.toReversed().join(" or ")}`;
+    boxFor(place);
+    if (owner === place && owner.kind === "queue" && waits.length > 0)
+      connect(place, place, "retry", [`retry after ${waits.join(", ")}`]);
+
+    for (const [target, bindings] of groupBy(place.outgoing, (binding) => index.destinationOf(binding))) {
+      if (target === undefined || isInside(target)) continue;
+      if (owner === place) connect(place, target, pathOf(place, target), bindingLabels(place, bindings));
+      else connect(place, target, owner.kind === "queue" ? "failure" : "retry", [folded]);
+    }
+
+    const { fallbackName: name } = place;
+    const fallback = index.fallbackOf(place);
+    if (name === undefined || isInside(fallback) || place.type === "stream") continue;
+    const key = place.kind === "queue" ? place.settings.get("dead-letter-routing-key").value : undefined;
+    const target: ObjectName =
+      name === "" && typeof key === "string" ? { kind: "queue", name: key } : { kind: "exchange", name };
+    const path = place.marker ? pathOf(place, fallback) : "failure";
+    connect(place, target, path, owner === place ? fallbackLabel(place, key) : [folded]);
+  }
+
+  for (const { level, rule, objects } of findings) {
+    for (const { kind, name } of objects) {
+      if (kind === "policy" || level === "note") continue;
+      const box = boxFor({ kind, name });
+      if (!box.lines.includes(`${level}: ${rule}`, 1)) box.lines.push(`${level}: ${rule}`);
+      if (box.look !== "error") box.look = level;
+    }
+  }
+  return { vhost: shown(definitions.vhost), boxes: [...boxes.values()], arrows: [...arrows.values()] };
+}
+
+function fallbackLabel({ kind, marker }: Place, key: unknown): string[] {
+  if (marker?.role === "control") return ["below the limit"];
+  if (kind === "exchange") return [marker ? "otherwise" : "unroutable"];
+  if (marker?.role === "wait" || marker?.role === "delay") return ["expired"];
+  return typeof key === "string" ? ["dead letters", `as ${key}`] : ["dead letters"];
+}
+
+/** The boxes of one name, all that leads to them, and all that they lead to. */
+export function focusOn(graph: Graph, name: string): Graph {
+  const start = graph.boxes.filter((box) => box.name === name);
+  const reach = (near: "from" | "to", far: "from" | "to") => {
+    const arrows = groupBy(graph.arrows, (arrow) => arrow[near]);
+    const boxes = new Set(start);
+    for (const box of boxes) for (const arrow of arrows.get(box) ?? []) boxes.add(arrow[far]);
+    return boxes;
+  };
+  const kept = new Set([...reach("from", "to"), ...reach("to", "from")]);
+  return {
+    ...graph,
+    boxes: graph.boxes.filter((box) => kept.has(box)),
+    arrows: graph.arrows.filter(({ from, to }) => kept.has(from) && kept.has(to)),
+  };
+}
