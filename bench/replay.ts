@@ -1,0 +1,132 @@
+// `replay` against a shovel that acknowledges on confirm, from the same parked queue to the same exchange.
+
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { type ConfirmChannel, connect } from "amqplib";
+import type { LocalBroker } from "../dev/local-broker";
+import { CHECKOUT, waitFor } from "../dev/system";
+import { planTopology } from "../model/plan";
+import { declare, withBrokers } from "./brokers";
+import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
+
+const MESSAGES = 100_000;
+const MANY = 10 * MESSAGES;
+const REPEATS = 5;
+const BODY = randomBytes(256);
+const TIMEOUT = 1_800_000;
+const [WORK, PARKED] = ["billing", "billing.parked"];
+
+/** What a message carries after one rejection. */
+const HEADERS = {
+  tenant: "north",
+  "x-death": [
+    {
+      count: 1,
+      reason: "rejected",
+      queue: WORK,
+      time: { "!": "timestamp", value: 1_700_000_000 },
+      exchange: "orders",
+      "routing-keys": ["order.paid"],
+    },
+  ],
+  ...Object.fromEntries(
+    ["first", "last"].flatMap((end) => [
+      [`x-${end}-death-exchange`, "orders"] as const,
+      [`x-${end}-death-queue`, WORK] as const,
+      [`x-${end}-death-reason`, "rejected"] as const,
+    ]),
+  ),
+};
+
+interface Sample {
+  perSecond: number;
+  peakMib?: number;
+}
+
+/** Moves everything that is parked, and returns its peak memory if it has a process of its own. */
+type Move = (broker: LocalBroker, vhost: string) => Promise<number | undefined>;
+
+/** The whole command as a user runs it, so its start-up counts against it. */
+const replay: Move = async (broker, vhost) => {
+  const reportPeak = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
+  const node = ["--require", require.resolve("tsx/cjs"), "--import", reportPeak];
+  const command = [join(CHECKOUT, "cli", "main.ts"), "replay", PARKED, "--vhost", vhost];
+  const env = { PATH: process.env.PATH, ...broker.env };
+  const { stderr } = await promisify(execFile)(process.execPath, [...node, ...command], { env });
+  return Number(stderr) / 1024;
+};
+
+const shovel: Move = async ({ management }, vhost) => {
+  // With no host, a shovel runs inside the broker and skips the network.
+  const uri = `amqp:///${vhost}`;
+  const value = {
+    "src-uri": uri,
+    "src-queue": PARKED,
+    "dest-uri": uri,
+    "dest-exchange": "billing.replay",
+    "ack-mode": "on-confirm",
+  };
+  await management.send("PUT", ["parameters", "shovel", vhost, "replay"], {}, { value });
+  return undefined;
+};
+
+async function park(channel: ConfirmChannel, count: number): Promise<void> {
+  for (let sent = 1; sent <= count; sent++) {
+    channel.publish("billing.retry", "order.paid", BODY, { persistent: true, headers: HEADERS });
+    if (sent % 2000 === 0 || sent === count) await channel.waitForConfirms();
+  }
+}
+
+async function measure(broker: LocalBroker, count: number, move: Move): Promise<Sample> {
+  const vhost = `replay-${randomBytes(4).toString("hex")}`;
+  await declare(broker, planTopology("shop", { vhost, queues: { [WORK]: {} } }).definitions);
+  const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
+  const channel = await connection.createConfirmChannel();
+  const depth = async (queue: string) => (await channel.checkQueue(queue)).messageCount;
+  await park(channel, count);
+
+  const start = performance.now();
+  const [peakMib] = await Promise.all([
+    move(broker, vhost),
+    waitFor("every message to arrive", async () => (await depth(WORK)) >= count, TIMEOUT),
+  ]);
+  const seconds = (performance.now() - start) / 1000;
+
+  const [arrived, left] = [await depth(WORK), await depth(PARKED)];
+  if (arrived !== count || left !== 0)
+    throw new Error(`Of ${count} messages, ${arrived} arrived and ${left} are left.`);
+  await connection.close();
+  await broker.management.send("DELETE", ["vhosts", vhost]);
+  return { perSecond: count / seconds, peakMib };
+}
+
+export function run(): Promise<void> {
+  return withBrokers(1, {}, async ([broker]) => {
+    console.log(`Replay of ${formatNumber(MESSAGES)} parked messages of ${BODY.length} bytes, ${REPEATS} rounds\n`);
+    const { ours = [], theirs = [] } = await interleave(REPEATS, {
+      ours: () => measure(broker, MESSAGES, replay),
+      theirs: () => measure(broker, MESSAGES, shovel),
+    });
+    const many = await measure(broker, MANY, replay);
+
+    const speeds = (samples: Sample[]) => samples.map(({ perSecond }) => perSecond);
+    const peaks = (samples: Sample[]) => samples.map(({ peakMib }) => peakMib ?? NaN);
+    printTable(
+      ["Mover", "Messages", "Messages/s", "Peak memory, MiB"],
+      [
+        ["Shovel, on-confirm", formatNumber(MESSAGES), summary(speeds(theirs)), "in the broker"],
+        ["replay", formatNumber(MESSAGES), summary(speeds(ours)), summary(peaks(ours))],
+        ["replay, one run", formatNumber(MANY), formatNumber(many.perSecond), formatNumber(median(peaks([many])))],
+      ],
+    );
+    const speed = ratios(speeds(ours), speeds(theirs));
+    const growth = median(peaks([many])) / median(peaks(ours));
+    console.log(verdict(`Speed ${summary(speed, 2)} times the shovel's; target 0.9 or more`, median(speed) >= 0.9));
+    console.log(
+      verdict(`Memory ${formatNumber(growth, 2)} times at ten times the messages; target 1.25 or less`, growth <= 1.25),
+    );
+    console.log();
+  });
+}

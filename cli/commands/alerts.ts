@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import { stringify } from "yaml";
+import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from "../../model/operations/alert-rules";
+import { duration, wholeNumber } from "../option-values";
+import { printJson } from "../output";
+import { say } from "../report";
+import { readSource, SOURCE_HELP } from "../source";
+
+interface Options {
+  vhost?: string;
+  depth?: Threshold[];
+  growth?: Threshold[];
+  consumers?: Threshold[];
+  for?: number;
+  window?: number;
+  json?: boolean;
+}
+
+function addThreshold(text: string, earlier: Threshold[] = []): Threshold[] {
+  const at = text.lastIndexOf("=");
+  return [...earlier, { queue: at < 0 ? undefined : text.slice(0, at), value: wholeNumber(text.slice(at + 1)) }];
+}
+
+export function define(command: Command): void {
+  const { depth, growth, consumers } = DEFAULT_THRESHOLDS;
+  command
+    .description("print Prometheus alert rules for a topology")
+    .argument("<source>", SOURCE_HELP)
+    .option("--vhost <name>", "only this vhost")
+    .option("--depth <[queue=]count>", `the most that a holding queue may hold (default: ${depth})`, addThreshold)
+    .option("--growth <[queue=]count>", `the most that it may gain in the window (default: ${growth})`, addThreshold)
+    .option(
+      "--consumers <[queue=]count>",
+      `the fewest that a work queue may have (default: ${consumers})`,
+      addThreshold,
+    )
+    .option("--for <duration>", "how long a condition must last (default: 5m)", duration)
+    .option("--window <duration>", "the period for growth and dropped messages (default: 15m)", duration)
+    .option("--json", "print the rules as JSON")
+    .action(alerts);
+}
+
+async function alerts(source: string, options: Options): Promise<void> {
+  const {
+    vhost,
+    depth = [],
+    growth = [],
+    consumers = [],
+    for: pending = duration("5m"),
+    window = duration("15m"),
+  } = options;
+  if (window < 1000) throw new Error("--window must be 1s or more, and should span several scrapes.");
+  const vhosts = (await readSource(source, { vhost })).map(({ definitions }) => definitions);
+  const rules = alertRules(vhosts, { depth, growth, consumers, pending, window });
+  if (options.json) return printJson(rules);
+
+  // Every value is in double quotes and on one line, where an escape for the terminal means the same to YAML.
+  const yaml = stringify(rules, {
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+    doubleQuotedAsJSON: true,
+  });
+  say(`# Scrape both /metrics and ${DETAILED_METRICS} on every node.`);
+  for (const line of yaml.trimEnd().split("\n")) say(line);
+}

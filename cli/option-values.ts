@@ -1,0 +1,16 @@
+// Parsers for the values of options.
+
+import { InvalidArgumentError } from "commander";
+import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../model/duration";
+
+export function wholeNumber(text: string, least = 0): number {
+  if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`Write a whole number, ${least} or more, in digits alone.`);
+}
+
+export const count = (text: string): number => wholeNumber(text, 1);
+
+export function duration(text: string): number {
+  if (DURATION_PATTERN.test(text) && parseDuration(text) <= LONGEST_DURATION) return parseDuration(text);
+  throw new InvalidArgumentError('Write a number and a unit, such as "30s" or "5m", up to "365d".');
+}

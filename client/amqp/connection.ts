@@ -1,0 +1,102 @@
+// An AMQP connection that keeps messages exact, and says why it ended.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ChannelModel, connect } from "amqplib";
+import { printable, quote } from "../../model/text";
+import { type BrokerAccess, BrokerError, tlsOptions } from "../management";
+import { ADDRESS_HINT, type AmqpAddress, formatAddress } from "./address";
+import { dropSocket, keepBytesExact } from "./exact";
+
+const CONNECT_TIMEOUT = 10_000;
+const CLOSE_TIMEOUT = 10_000;
+/** Seconds. A dead broker is noticed after two. */
+const HEARTBEAT = 15;
+
+export interface AmqpTarget {
+  address: AmqpAddress;
+  access: BrokerAccess;
+  vhost: string;
+  /** The broker's own name for its cluster, which AMQP must report too. */
+  cluster?: string;
+}
+
+/** The broker's own words, without amqplib's wrapping. */
+export function reasonOf(error: Error): string {
+  return printable(/with message "(.*)"$/s.exec(error.message)?.[1] ?? error.message.trim());
+}
+
+function openingError(error: NodeJS.ErrnoException, { address, access, vhost }: AmqpTarget): BrokerError {
+  const where = formatAddress(address);
+  const user = quote(access.username);
+  if (error.message.includes("ACCESS-REFUSED")) {
+    return new BrokerError("unauthorized", `The broker at ${where} refused user ${user}. ${ADDRESS_HINT}`);
+  }
+  if (error.message.includes("Expected ConnectionOpenOk")) {
+    return new BrokerError("forbidden", `User ${user} may not open vhost ${quote(vhost)}. Check its permissions.`);
+  }
+  const cause = reasonOf(error) || error.code;
+  return /CERT|TLS|SSL|SIGNATURE/.test(error.code ?? "")
+    ? new BrokerError("tls", `TLS with ${where} failed: ${cause}. For a private CA, set RABBITMQ_CACERT to its file.`)
+    : new BrokerError("unreachable", `Cannot reach the broker at ${where}: ${cause}. ${ADDRESS_HINT}`);
+}
+
+async function open(target: AmqpTarget): Promise<ChannelModel> {
+  const { address, access, vhost } = target;
+  const url = {
+    protocol: address.tls ? "amqps" : "amqp",
+    hostname: address.hostname,
+    port: address.port,
+    username: access.username,
+    password: access.password,
+    vhost: encodeURIComponent(vhost),
+    heartbeat: HEARTBEAT,
+  };
+  const socket = {
+    ...(address.tls && tlsOptions(access)),
+    noDelay: true,
+    timeout: CONNECT_TIMEOUT,
+    clientProperties: { connection_name: "rabbitmq-topology" },
+  };
+  return connect(url, socket).catch((error: Error) => Promise.reject(openingError(error, target)));
+}
+
+export class Connection {
+  /** Set before any channel hears of the loss. */
+  private cause?: Error;
+
+  private constructor(readonly model: ChannelModel) {
+    model.on("error", (error: Error) => (this.cause ??= error));
+  }
+
+  /** Runs `work`, and closes the connection whatever happens. */
+  static async use<T>(target: AmqpTarget, work: (connection: Connection) => Promise<T>): Promise<T> {
+    const connection = new Connection(await open(target));
+    try {
+      connection.checkCluster(target);
+      keepBytesExact(connection.model);
+      return await work(connection);
+    } finally {
+      await connection.close();
+    }
+  }
+
+  lost(): BrokerError {
+    const cause = this.cause ? `: ${reasonOf(this.cause)}` : "";
+    return new BrokerError("unreachable", `The connection to the broker was lost${cause}.`);
+  }
+
+  /** With a mapped port, the port that a broker names can be another broker's on this side. */
+  private checkCluster({ cluster, address }: AmqpTarget): void {
+    const found: unknown = this.model.connection.serverProperties.cluster_name;
+    if (cluster === undefined || found === undefined || found === cluster) return;
+    throw new BrokerError(
+      "address",
+      `${formatAddress(address)} is cluster ${quote(found)}, but the management API is ${quote(cluster)}. ${ADDRESS_HINT}`,
+    );
+  }
+
+  private async close(): Promise<void> {
+    await Promise.race([this.model.close().catch(() => undefined), sleep(CLOSE_TIMEOUT, undefined, { ref: false })]);
+    dropSocket(this.model);
+  }
+}

@@ -1,0 +1,130 @@
+// AMQP's field tables, kept as bytes so that a value that nobody reads is never changed.
+
+import type { Table, Value } from "../../model/definitions";
+
+/** One entry of a table. `value` starts with its type's tag. */
+export interface Field {
+  name: Buffer;
+  value: Buffer;
+}
+
+/** Deeper values stay opaque, so that no message can exhaust the stack. */
+export const DEEPEST_NESTING = 32;
+
+interface NumberType {
+  tag: string;
+  size: number;
+  read(bytes: Buffer): number | bigint;
+  write(bytes: Buffer, value: string | number): void;
+}
+
+function integer(tag: string, size: number, signed: boolean): NumberType {
+  return {
+    tag,
+    size,
+    read: (bytes) => (signed ? bytes.readIntBE(0, size) : bytes.readUIntBE(0, size)),
+    write: (bytes, value) =>
+      signed ? bytes.writeIntBE(Number(value), 0, size) : bytes.writeUIntBE(Number(value), 0, size),
+  };
+}
+
+export const NUMBER_TYPES = {
+  int8: integer("b", 1, true),
+  uint8: integer("B", 1, false),
+  int16: integer("s", 2, true),
+  uint16: integer("u", 2, false),
+  int32: integer("I", 4, true),
+  uint32: integer("i", 4, false),
+  int64: { tag: "l", size: 8, read: (at) => at.readBigInt64BE(), write: (at, n) => at.writeBigInt64BE(BigInt(n)) },
+  timestamp: {
+    tag: "T",
+    size: 8,
+    read: (at) => at.readBigUInt64BE(),
+    write: (at, n) => at.writeBigUInt64BE(BigInt(n)),
+  },
+  float: { tag: "f", size: 4, read: (at) => at.readFloatBE(), write: (at, n) => at.writeFloatBE(Number(n)) },
+  double: { tag: "d", size: 8, read: (at) => at.readDoubleBE(), write: (at, n) => at.writeDoubleBE(Number(n)) },
+} satisfies Record<string, NumberType>;
+
+export type NumberTypeName = keyof typeof NUMBER_TYPES;
+
+export const NUMBER_TYPE_BY_TAG = new Map(
+  Object.entries(NUMBER_TYPES).map(([name, { tag }]) => [tag, name as NumberTypeName]),
+);
+
+const FIXED_SIZES = new Map([
+  ...Object.values(NUMBER_TYPES).map(({ tag, size }) => [tag, size] as const),
+  ["L", 8],
+  ["t", 1],
+  ["D", 5],
+  ["V", 0],
+]);
+
+export function tagOf(value: Buffer, at = 0): string {
+  return String.fromCharCode(value.readUInt8(at));
+}
+
+/** What a string, byte array, array or table holds, after its tag and its length. */
+export function contentOf(value: Buffer): Buffer {
+  return value.subarray(5);
+}
+
+export function valueEnd(bytes: Buffer, start: number): number {
+  const tag = tagOf(bytes, start);
+  const size = "SxAF".includes(tag) ? 4 + bytes.readUInt32BE(start + 1) : FIXED_SIZES.get(tag);
+  if (size === undefined || start + 1 + size > bytes.length) throw new Error("A header's value is not valid AMQP.");
+  return start + 1 + size;
+}
+
+export function splitTable(content: Buffer): Field[] {
+  const fields: Field[] = [];
+  for (let at = 0; at < content.length;) {
+    const start = at + 1 + content.readUInt8(at);
+    const end = valueEnd(content, start);
+    fields.push({ name: content.subarray(at + 1, start), value: content.subarray(start, end) });
+    at = end;
+  }
+  return fields;
+}
+
+export function splitArray(content: Buffer): Buffer[] {
+  const values: Buffer[] = [];
+  for (let at = 0; at < content.length;) values.push(content.subarray(at, (at = valueEnd(content, at))));
+  return values;
+}
+
+export function joinTable(fields: Field[]): Buffer {
+  return Buffer.concat(fields.flatMap(({ name, value }) => [shortString(name), value]));
+}
+
+export function shortString(bytes: Buffer): Buffer {
+  if (bytes.length > 255) throw new Error("A name, key or property is longer than AMQP's limit of 255 bytes.");
+  return Buffer.concat([Buffer.of(bytes.length), bytes]);
+}
+
+export function longString(bytes: Buffer): Buffer {
+  const length = Buffer.allocUnsafe(4);
+  length.writeUInt32BE(bytes.length);
+  return Buffer.concat([length, bytes]);
+}
+
+export function tagged(tag: string, bytes: Buffer = Buffer.alloc(0)): Buffer {
+  return Buffer.concat([Buffer.from(tag), "SxAF".includes(tag) ? longString(bytes) : bytes]);
+}
+
+/** For reading and matching only: it drops the types, and gives an integer beyond 2^53 as text. */
+export function plainValue(value: Buffer, depth = 0): Value {
+  const tag = tagOf(value);
+  if (tag === "S" || tag === "x") return value.toString("utf8", 5);
+  if (tag === "t") return value[1] !== 0;
+  if (tag === "D") return value.readUInt32BE(2) / 10 ** value.readUInt8(1);
+  if (tag === "V" || depth > DEEPEST_NESTING) return null;
+  if (tag === "A") return splitArray(contentOf(value)).map((item) => plainValue(item, depth + 1));
+  if (tag === "F") return plainTable(splitTable(contentOf(value)), depth + 1);
+  const number = NUMBER_TYPES[NUMBER_TYPE_BY_TAG.get(tag) ?? "int64"].read(value.subarray(1));
+  return typeof number === "bigint" && !Number.isSafeInteger(Number(number)) ? String(number) : Number(number);
+}
+
+export function plainTable(fields: Field[], depth = 0): Table {
+  return Object.fromEntries(fields.map(({ name, value }) => [name.toString(), plainValue(value, depth)]));
+}

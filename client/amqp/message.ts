@@ -1,0 +1,101 @@
+// A message as the broker sent it. Properties stay bytes, and are read only when asked for.
+
+import type { Table, Value } from "../../model/definitions";
+import type { HeldMessage } from "../../model/operations/held-message";
+import { type Field, joinTable, longString, plainTable, plainValue, shortString, splitTable } from "./field-table";
+
+/** In their order on the wire. */
+export const PROPERTY_KINDS = {
+  contentType: "text",
+  contentEncoding: "text",
+  headers: "table",
+  deliveryMode: "octet",
+  priority: "octet",
+  correlationId: "text",
+  replyTo: "text",
+  expiration: "text",
+  messageId: "text",
+  timestamp: "time",
+  type: "text",
+  userId: "text",
+  appId: "text",
+  clusterId: "text",
+} as const;
+
+export type PropertyName = keyof typeof PROPERTY_KINDS;
+/** Each property's bytes, without the length that comes before them. */
+export type Properties = Partial<Record<PropertyName, Buffer>>;
+
+const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
+  name: name as PropertyName,
+  kind,
+  flag: 0x8000 >> index,
+}));
+const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
+
+export function splitProperties(bytes: Buffer): Properties {
+  const flags = bytes.readUInt16BE();
+  const properties: Properties = {};
+  let at = 2;
+  for (const { name, kind, flag } of LAYOUT) {
+    if ((flags & flag) === 0) continue;
+    const start = at + LENGTH_BYTES[kind];
+    at = start + (kind === "octet" ? 1 : kind === "time" ? 8 : bytes.readUIntBE(at, LENGTH_BYTES[kind]));
+    properties[name] = bytes.subarray(start, at);
+  }
+  return properties;
+}
+
+export function joinProperties(properties: Properties): Buffer {
+  const parts: Buffer[] = [];
+  let flags = 0;
+  for (const { name, kind, flag } of LAYOUT) {
+    const bytes = properties[name];
+    if (bytes === undefined) continue;
+    flags |= flag;
+    parts.push(kind === "text" ? shortString(bytes) : kind === "table" ? longString(bytes) : bytes);
+  }
+  return Buffer.concat([Buffer.of(flags >> 8, flags & 0xff), ...parts]);
+}
+
+export class Message implements HeldMessage {
+  readonly key: string;
+  private named?: Map<string, Field>;
+
+  constructor(
+    readonly exchange: string,
+    /** A routing key need not be UTF-8. */
+    readonly keyBytes: Buffer,
+    readonly properties: Properties,
+    readonly body: Buffer,
+  ) {
+    this.key = keyBytes.toString();
+  }
+
+  get userId(): string | undefined {
+    return this.properties.userId?.toString();
+  }
+
+  get headers(): Table {
+    return plainTable(this.fields());
+  }
+
+  header(name: string): Value | undefined {
+    this.named ??= new Map(this.fields().map((field) => [field.name.toString(), field]));
+    const field = this.named.get(name);
+    return field && plainValue(field.value);
+  }
+
+  /** The properties as they go on the wire, with every other header's bytes as they were. */
+  propertiesWith(removed: ReadonlySet<string>, added: Field[]): Buffer {
+    const fields = this.fields();
+    const kept = fields.filter(({ name }) => !removed.has(name.toString()));
+    if (kept.length === fields.length && added.length === 0) return joinProperties(this.properties);
+    const headers = [...kept, ...added];
+    return joinProperties({ ...this.properties, headers: headers.length > 0 ? joinTable(headers) : undefined });
+  }
+
+  private fields(): Field[] {
+    return this.properties.headers === undefined ? [] : splitTable(this.properties.headers);
+  }
+}

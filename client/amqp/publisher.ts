@@ -1,0 +1,124 @@
+// Publishes messages, and says of each whether a queue now has it.
+
+import type { ConfirmChannel, Message as Decoded } from "amqplib";
+import { printable, quote } from "../../model/text";
+import { type Connection, reasonOf } from "./connection";
+import { exactMessage, largestProperties, type Outgoing, publishExact } from "./exact";
+
+const CONFIRM_TIMEOUT = 60_000;
+const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
+
+/** `sent`: confirmed and routed. `too-large`: this one cannot be sent. `stopped`: see `Publisher.stopped`. */
+export type Outcome = "sent" | "too-large" | "stopped";
+
+interface Sending extends Outgoing {
+  returned?: boolean;
+  resolve(outcome: Outcome): void;
+}
+
+export class Publisher {
+  private readonly stopper = new AbortController();
+  /** Aborted at the first sign that the destination takes no more. Its reason says why. */
+  readonly stopped = this.stopper.signal;
+  private channel?: ConfirmChannel;
+  private waiting: Sending[] = [];
+  private readonly unconfirmed = new Set<Sending>();
+  /** The broker tells its limit only by closing the channel. */
+  private largestBody = Infinity;
+  private readonly watchdog = setTimeout(() => {
+    if (this.unconfirmed.size === 0) return;
+    this.abandon(`The broker confirmed nothing for ${CONFIRM_TIMEOUT / 1000} s. Check the destination queue's nodes.`);
+  }, CONFIRM_TIMEOUT).unref();
+
+  private constructor(private readonly connection: Connection) {}
+
+  /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
+  static async open(connection: Connection): Promise<Publisher> {
+    const publisher = new Publisher(connection);
+    connection.model.on("blocked", (reason: string) =>
+      publisher.abandon(`The broker has blocked publishing: ${printable(reason)}. Clear the alarm first.`),
+    );
+    await publisher.openChannel();
+    return publisher;
+  }
+
+  send({ exchange, key, properties, body }: Outgoing): Promise<Outcome> {
+    return new Promise((resolve) => {
+      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) queueMicrotask(() => this.flush());
+    });
+  }
+
+  private async openChannel(): Promise<void> {
+    const channel = await this.connection.model.createConfirmChannel();
+    channel.on("return", (message: Decoded) => this.onReturn(message));
+    channel.on("error", (error: Error) => this.onRefusal(error));
+    // Ahead of amqplib's own listener, which fails every confirm with no reason.
+    channel.prependListener("close", () => {
+      if (this.channel === channel) this.abandon(this.connection.lost().message);
+    });
+    this.channel = channel;
+    this.flush();
+  }
+
+  private flush(): void {
+    const { channel } = this;
+    if (this.stopped.aborted) for (const message of this.waiting.splice(0)) message.resolve("stopped");
+    if (channel === undefined || this.waiting.length === 0) return;
+
+    const room = largestProperties(this.connection.model);
+    const batch: Sending[] = [];
+    for (const message of this.waiting.splice(0)) {
+      if (message.body.length > this.largestBody || message.properties.length > room) message.resolve("too-large");
+      else batch.push(message);
+    }
+    if (batch.length === 0) return;
+    if (this.unconfirmed.size === 0) this.watchdog.refresh();
+    for (const message of batch) this.unconfirmed.add(message);
+    publishExact(channel, batch, (message, error) => {
+      if (this.channel === channel) this.onConfirm(message, error === null);
+    });
+  }
+
+  private onConfirm(message: Sending, accepted: boolean): void {
+    this.unconfirmed.delete(message);
+    this.watchdog.refresh();
+    if (!accepted) {
+      this.stop(`A queue behind exchange ${quote(message.exchange)} refused a message: it is full, or unavailable.`);
+    }
+    message.resolve(accepted && !message.returned ? "sent" : "stopped");
+  }
+
+  /** A return carries no number, so every message that it could be counts as returned. */
+  private onReturn(decoded: Decoded): void {
+    const { exchange, key, keyBytes, body } = exactMessage(decoded);
+    for (const message of this.unconfirmed) {
+      message.returned ||= message.exchange === exchange && message.key.equals(keyBytes) && message.body.equals(body);
+    }
+    this.stop(`Exchange ${quote(exchange)} has no queue for the key ${quote(key)}. Check its bindings.`);
+  }
+
+  private onRefusal(error: Error): void {
+    const limit = TOO_LARGE.exec(error.message)?.[1];
+    if (limit === undefined) return this.abandon(`The broker refused to publish: ${reasonOf(error)}.`);
+
+    // One oversized message at the head must not bar the way for the rest.
+    this.largestBody = Number(limit);
+    this.channel = undefined;
+    this.waiting = [...this.unconfirmed, ...this.waiting];
+    this.unconfirmed.clear();
+    this.openChannel().catch(() => this.abandon(this.connection.lost().message));
+  }
+
+  private stop(reason: string): void {
+    this.stopper.abort(new Error(reason));
+  }
+
+  /** Stops, and gives up on the confirms that are still due. */
+  private abandon(reason: string): void {
+    this.stop(reason);
+    this.channel = undefined;
+    for (const message of this.unconfirmed) message.resolve("stopped");
+    this.unconfirmed.clear();
+    this.flush();
+  }
+}

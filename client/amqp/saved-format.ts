@@ -1,0 +1,192 @@
+// One message as one line of JSON, and back, with no byte changed. docs/operations.md describes the format.
+
+import { isUtf8 } from "node:buffer";
+import { z } from "zod";
+import { formatPath } from "../../model/problems";
+import { printable, quote } from "../../model/text";
+import {
+  contentOf,
+  DEEPEST_NESTING,
+  joinTable,
+  NUMBER_TYPE_BY_TAG,
+  NUMBER_TYPES,
+  shortString,
+  splitArray,
+  splitTable,
+  tagged,
+  tagOf,
+  valueEnd,
+} from "./field-table";
+import { Message, type Properties, PROPERTY_KINDS, type PropertyName } from "./message";
+
+export const SAVED_VERSION = 1;
+
+type Bytes = string | { base64: string };
+interface Typed {
+  type: string;
+  value?: unknown;
+}
+
+export interface SavedMessage {
+  version: number;
+  queue: string;
+  exchange: string;
+  routingKey: Bytes;
+  properties: Record<string, unknown>;
+  body: Bytes;
+}
+
+function saveBytes(bytes: Buffer): Bytes {
+  return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : { base64: bytes.toString("base64") };
+}
+
+function saveTable(content: Buffer, depth: number): (Typed & { name: Bytes })[] {
+  return splitTable(content).map(({ name, value }) => ({ name: saveBytes(name), ...saveValue(value, depth) }));
+}
+
+function saveValue(bytes: Buffer, depth: number): Typed {
+  const tag = tagOf(bytes);
+  const type = NUMBER_TYPE_BY_TAG.get(tag);
+  if (type !== undefined) {
+    const value = NUMBER_TYPES[type].read(bytes.subarray(1));
+    if (typeof value === "bigint") return { type, value: String(value) };
+    if (Number.isFinite(value) && !Object.is(value, -0)) return { type, value };
+  }
+  if (tag === "S" || tag === "x") return { type: tag === "S" ? "string" : "bytes", value: saveBytes(contentOf(bytes)) };
+  if (tag === "t" && bytes.readUInt8(1) <= 1) return { type: "boolean", value: bytes[1] === 1 };
+  if (tag === "D") return { type: "decimal", value: { scale: bytes[1], digits: bytes.readUInt32BE(2) } };
+  if (tag === "V") return { type: "void" };
+  if (depth < DEEPEST_NESTING) {
+    if (tag === "F") return { type: "table", value: saveTable(contentOf(bytes), depth + 1) };
+    if (tag === "A") {
+      return { type: "array", value: splitArray(contentOf(bytes)).map((item) => saveValue(item, depth + 1)) };
+    }
+  }
+  return { type: "raw", value: { base64: bytes.toString("base64") } };
+}
+
+const SAVE_PROPERTY = {
+  text: saveBytes,
+  table: (bytes: Buffer) => saveTable(bytes, 0),
+  octet: (bytes: Buffer) => bytes[0],
+  time: (bytes: Buffer) => String(bytes.readBigUInt64BE()),
+};
+
+export function toSaved(queue: string, { exchange, keyBytes, properties, body }: Message): SavedMessage {
+  const saved = Object.entries(properties).map(
+    ([name, bytes]) => [name, SAVE_PROPERTY[PROPERTY_KINDS[name as PropertyName]](bytes)] as const,
+  );
+  return {
+    version: SAVED_VERSION,
+    queue,
+    exchange,
+    routingKey: saveBytes(keyBytes),
+    properties: Object.fromEntries(saved),
+    body: saveBytes(body),
+  };
+}
+
+/** Escaped so that the file is safe to print. */
+export function toLine(queue: string, message: Message): string {
+  return `${printable(JSON.stringify(toSaved(queue, message)))}\n`;
+}
+
+/** Reports what `convert` throws at the value's own path. */
+function converted<In>(schema: z.ZodType<In>, convert: (value: In) => Buffer): z.ZodType<Buffer> {
+  return schema.transform((value, context) => {
+    try {
+      return convert(value);
+    } catch (error) {
+      context.addIssue((error as Error).message);
+      return z.NEVER;
+    }
+  });
+}
+
+const bytes = converted(
+  z.union([z.string(), z.strictObject({ base64: z.string() })], 'Write text, or { "base64": text }.'),
+  (value) => {
+    if (typeof value === "string") return Buffer.from(value);
+    const decoded = Buffer.from(value.base64, "base64");
+    if (decoded.toString("base64") !== value.base64) throw new Error("This is not valid base64.");
+    return decoded;
+  },
+);
+const shortBytes = converted(bytes, (value) => shortString(value).subarray(1));
+
+function number(type: keyof typeof NUMBER_TYPES): z.ZodType<Buffer> {
+  const { size, write } = NUMBER_TYPES[type] as (typeof NUMBER_TYPES)["int8"];
+  const wide = z.string("Write a 64-bit integer as text, so that no tool rounds it.").regex(/^-?\d{1,20}$/);
+  const schema = type === "float" || type === "double" ? z.number() : size === 8 ? wide : z.int();
+  return converted<string | number>(schema, (value) => {
+    const encoded = Buffer.alloc(size);
+    write(encoded, value);
+    return encoded;
+  });
+}
+
+const withTag = (tag: string, content: z.ZodType<Buffer>) => converted(content, (value) => tagged(tag, value));
+
+/** Built from the inside out, so that nesting past the limit is refused and never followed. */
+function tableSchema(): z.ZodType<Buffer> {
+  const decimal = z.strictObject({ scale: number("uint8"), digits: number("uint32") });
+  const scalars: Record<string, z.ZodType<Buffer>> = {
+    ...Object.fromEntries([...NUMBER_TYPE_BY_TAG].map(([tag, type]) => [type, withTag(tag, number(type))])),
+    string: withTag("S", bytes),
+    bytes: withTag("x", bytes),
+    boolean: converted(z.boolean(), (value) => tagged("t", Buffer.of(Number(value)))),
+    decimal: converted(decimal, ({ scale, digits }) => tagged("D", Buffer.concat([scale, digits]))),
+    void: converted(z.null().optional(), () => tagged("V")),
+    raw: converted(bytes, (value) => {
+      if (valueEnd(value, 0) !== value.length) throw new Error("This is not one AMQP value.");
+      return value;
+    }),
+  };
+  function oneOf<Shape extends z.ZodRawShape>(types: typeof scalars, shape: Shape) {
+    const [first, ...rest] = Object.entries(types).map(([type, value]) =>
+      z.strictObject({ ...shape, type: z.literal(type), value }),
+    );
+    return z.discriminatedUnion("type", [first!, ...rest]);
+  }
+  const table = (types: typeof scalars) => converted(z.array(oneOf(types, { name: shortBytes })), joinTable);
+
+  let types = scalars;
+  for (let depth = 0; depth < DEEPEST_NESTING; depth++) {
+    const array = converted(z.array(oneOf(types, {})), (items) => Buffer.concat(items.map(({ value }) => value)));
+    types = { ...scalars, table: withTag("F", table(types)), array: withTag("A", array) };
+  }
+  return table(types);
+}
+
+function lineSchema() {
+  const kinds = { text: shortBytes, table: tableSchema(), octet: number("uint8"), time: number("timestamp") };
+  const properties = Object.entries(PROPERTY_KINDS).map(([name, kind]) => [name, kinds[kind].optional()] as const);
+  return z.object({
+    queue: z.string(),
+    exchange: shortBytes,
+    routingKey: shortBytes,
+    properties: z.strictObject(Object.fromEntries(properties)) as z.ZodType<Properties>,
+    body: bytes,
+  });
+}
+
+let schema: ReturnType<typeof lineSchema> | undefined;
+
+export function fromLine(line: string): { queue: string; message: Message } {
+  let json: { version?: unknown } | null;
+  try {
+    json = JSON.parse(line) as typeof json;
+  } catch {
+    throw new Error("This is not JSON. Each line must hold one whole message.");
+  }
+  if (json?.version !== SAVED_VERSION) {
+    throw new Error(`Its version is ${quote(json?.version)}, and this program reads version ${SAVED_VERSION}.`);
+  }
+  const { data, error } = (schema ??= lineSchema()).safeParse(json);
+  if (error) {
+    const [issue] = error.issues;
+    throw new Error(`${formatPath(issue?.path as (string | number)[])}: ${printable(issue?.message ?? "")}`);
+  }
+  const { queue, exchange, routingKey, properties, body } = data;
+  return { queue, message: new Message(exchange.toString(), routingKey, properties, body) };
+}

@@ -1,0 +1,75 @@
+// Moves messages to their destinations. A message leaves its queue only after another queue has confirmed it.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { Tally } from "../model/operations/causes";
+import type { Destination, Destinations } from "../model/operations/destinations";
+import { tagged } from "./amqp/field-table";
+import type { Message } from "./amqp/message";
+import type { Publisher } from "./amqp/publisher";
+
+/** Spaces turns evenly, in the order that they were asked for, and never bursts to make up for a pause. */
+function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
+  // Timers are coarse, so a turn may make up this many milliseconds.
+  const slack = 20;
+  let due = -Infinity;
+  let turn = Promise.resolve();
+  return () =>
+    (turn = turn.then(async () => {
+      const now = performance.now();
+      due = due === -Infinity ? now : Math.max(due + 1000 / perSecond, now - slack);
+      if (due > now) await sleep(due - now, undefined, { signal }).catch(() => undefined);
+    }));
+}
+
+export class Mover {
+  readonly sent = new Tally<{ exchange: string; queues: string[] }>();
+  readonly stayed = new Tally<{ reason: string }>();
+  private readonly nextTurn?: () => Promise<void>;
+
+  /** With no publisher it only counts what would happen. */
+  constructor(
+    private readonly destinations: Destinations,
+    private readonly publisher: Publisher | undefined,
+    private readonly signal: AbortSignal,
+    rate: number,
+  ) {
+    if (rate < Infinity) this.nextTurn = pacer(rate, signal);
+  }
+
+  /** False if the message stays. Otherwise it is on its way, and the promise says whether it arrived. */
+  move(message: Message): false | Promise<boolean> {
+    const destination = this.destinations.of(message);
+    if ("stays" in destination) return this.stay(destination.stays);
+    if (this.publisher !== undefined) return this.publish(this.publisher, message, destination);
+    this.arrived(destination);
+    return Promise.resolve(false);
+  }
+
+  private async publish(publisher: Publisher, message: Message, destination: Destination): Promise<boolean> {
+    if (this.nextTurn !== undefined) await this.nextTurn();
+    if (this.signal.aborted) return false;
+    const { exchange, key, blindKey, removed } = destination;
+    const blind =
+      blindKey === undefined
+        ? []
+        : [{ name: Buffer.from("BCC"), value: tagged("A", tagged("S", Buffer.from(blindKey))) }];
+    const outcome = await publisher.send({
+      exchange,
+      key: key === undefined ? message.keyBytes : Buffer.from(key),
+      properties: message.propertiesWith(removed, blind),
+      body: message.body,
+    });
+    if (outcome === "too-large") return this.stay("it is larger than the broker now accepts. Raise max_message_size");
+    return outcome === "sent" && this.arrived(destination);
+  }
+
+  private arrived({ exchange, queues }: Destination): true {
+    this.sent.add([exchange, ...queues].join("\n"), () => ({ exchange, queues }));
+    return true;
+  }
+
+  private stay(reason: string): false {
+    this.stayed.add(reason, () => ({ reason }));
+    return false;
+  }
+}

@@ -1,0 +1,118 @@
+// Files of saved messages, written and read a line at a time.
+
+import { createReadStream } from "node:fs";
+import { type FileHandle, open, stat } from "node:fs/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { printable, quote } from "../model/text";
+import type { Message } from "./amqp/message";
+import { fromLine, toLine } from "./amqp/saved-format";
+import { type Visit, type Walked, type WalkOptions, WINDOW, WINDOW_BYTES } from "./amqp/walk";
+import { FileError } from "./files";
+
+/** Room for a 128 MiB body in base64. */
+export const LONGEST_LINE_MIB = 192;
+
+export class SavedFile {
+  private lines: string[] = [];
+  private written = Promise.resolve();
+
+  private constructor(
+    private readonly path: string,
+    private readonly handle: FileHandle,
+  ) {}
+
+  /** Runs `work` with a new file that only its owner can read, or with none if there is no path. */
+  static async use<T>(path: string | undefined, work: (file?: SavedFile) => Promise<T>): Promise<T> {
+    if (path === undefined) return work();
+    const handle = await open(path, "wx", 0o600).catch((error: NodeJS.ErrnoException) => {
+      const cause = error.code === "EEXIST" ? "it exists, and may be the only copy of its messages" : error.message;
+      throw new FileError(`Cannot save to ${quote(path)}: ${printable(cause)}. Name another file.`);
+    });
+    try {
+      return await work(new SavedFile(path, handle));
+    } finally {
+      await handle.close();
+    }
+  }
+
+  /** Resolves once the message is on the disk. Messages that arrive together share one sync. */
+  append(queue: string, message: Message): Promise<void> {
+    if (this.lines.push(toLine(queue, message)) === 1) this.written = this.written.then(() => this.write());
+    return this.written;
+  }
+
+  private async write(): Promise<void> {
+    await nextTurn();
+    const lines = this.lines.splice(0);
+    if (Math.max(...lines.map((line) => line.length)) > LONGEST_LINE_MIB * 2 ** 20) {
+      throw new FileError(`A message is too large to save: the limit is ${LONGEST_LINE_MIB} MiB a line.`);
+    }
+    try {
+      await this.handle.appendFile(Buffer.concat(lines.map((line) => Buffer.from(line))));
+      await this.handle.datasync();
+    } catch (error) {
+      throw new FileError(`Cannot save to ${quote(this.path)}: ${printable((error as Error).message)}.`);
+    }
+  }
+}
+
+async function* linesOf(path: string): AsyncGenerator<string> {
+  if (!(await stat(path)).isFile()) throw new Error("It is not a regular file.");
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  let partial = "";
+  for await (const chunk of createReadStream(path)) {
+    const [first, ...rest] = decoder.decode(chunk as Buffer, { stream: true }).split("\n");
+    partial += first;
+    if (partial.length > LONGEST_LINE_MIB * 2 ** 20) throw new Error(`The limit is ${LONGEST_LINE_MIB} MiB a line.`);
+    for (const next of rest) {
+      yield partial;
+      partial = next;
+    }
+  }
+  yield partial + decoder.decode();
+}
+
+/** Refuses a message that was saved from another queue, since the queue decides where a message belongs. */
+async function* readSaved(path: string, queue: string): AsyncGenerator<Message> {
+  let number = 1;
+  try {
+    for await (const line of linesOf(path)) {
+      if (line.trim() !== "") {
+        const saved = fromLine(line);
+        if (saved.queue !== queue) throw new Error(`It was saved from ${quote(saved.queue)}, not ${quote(queue)}.`);
+        yield saved.message;
+      }
+      number++;
+    }
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA")
+      throw new FileError(`${quote(path)} is not UTF-8. Save it as UTF-8.`);
+    throw new FileError(`Cannot read ${quote(path)}${code ? "" : `, line ${number}`}: ${printable(message)}`);
+  }
+}
+
+/** As `walkQueue`, except that the file stays as it is. All of it is checked before the first visit. */
+export async function walkSaved(path: string, queue: string, visit: Visit, options: WalkOptions): Promise<Walked> {
+  const { limit = Infinity, signal } = options;
+  const result = { depth: 0, visited: 0, chosen: 0, removed: 0 };
+  for (const messages = readSaved(path, queue); !(await messages.next()).done;) result.depth++;
+
+  const verdicts: Promise<boolean>[] = [];
+  let bytes = 0;
+  async function settle(): Promise<void> {
+    result.removed += (await Promise.all(verdicts.splice(0))).filter(Boolean).length;
+    bytes = 0;
+  }
+  for await (const message of readSaved(path, queue)) {
+    if (signal?.aborted || result.chosen >= limit) break;
+    result.visited++;
+    const verdict = visit(message);
+    if (verdict === false) continue;
+    verdicts.push(verdict);
+    bytes += message.body.length;
+    if (result.chosen++ === 0 || verdicts.length >= WINDOW || bytes > WINDOW_BYTES) await settle();
+  }
+  await settle();
+  return result;
+}

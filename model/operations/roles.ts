@@ -1,0 +1,33 @@
+// What each queue is for, from its marker or from the exchange of ours that feeds it.
+
+import type { Definitions } from "../definitions";
+import { type Marker, markerOf, type Role } from "../marker";
+
+const FED_ROLE: Partial<Record<Role, Role>> = { unroutable: "unroutable", park: "parked", control: "unprocessed" };
+
+function marked(objects: Definitions["exchanges" | "queues"]): Map<string, Marker> {
+  return new Map(
+    objects.flatMap((object) => {
+      const found = markerOf(object);
+      return found === undefined ? [] : [[object.name, found] as const];
+    }),
+  );
+}
+
+/** In order of name. A holding queue that was there before us has no marker, and is known by its binding. */
+export function queueRoles(definitions: Definitions): Map<string, Marker> {
+  const roles = marked(definitions.queues);
+  const exchanges = marked(definitions.exchanges);
+  for (const { source, destination, destinationType } of definitions.bindings) {
+    const feeder = exchanges.get(source);
+    const role = feeder && FED_ROLE[feeder.role];
+    if (feeder && role && destinationType === "queue" && !roles.has(destination)) {
+      roles.set(destination, { role, serves: feeder.serves });
+    }
+  }
+  return new Map([...roles].sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+export function isWaitRole(role: Role | undefined): boolean {
+  return role === "wait" || role === "delay";
+}

@@ -1,0 +1,130 @@
+// Helpers for the tests of status, peek, replay, discard and prune.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { Connection } from "../../client/amqp/connection";
+import { joinProperties } from "../../client/amqp/message";
+import { Publisher } from "../../client/amqp/publisher";
+import { walkQueue } from "../../client/amqp/walk";
+import { CHECKOUT } from "../../dev/system";
+import { planTopology } from "../../model/plan";
+import { scratchFolder, Vhost, waitFor } from "./broker";
+import { start, startScript } from "./process";
+
+export const SHOP = {
+  exchanges: { orders: { type: "topic" } },
+  queues: {
+    billing: { bindings: [{ exchange: "orders", key: "order.paid" }] },
+    audit: { bindings: [{ exchange: "orders", key: "order.paid" }] },
+  },
+};
+
+export async function deployOn(broker, declaration = SHOP) {
+  return (await Vhost.create({ broker })).load(planTopology("shop", declaration).definitions);
+}
+
+export function stackFile(config, folder = scratchFolder()) {
+  const file = join(folder, "Pulumi.dev.yaml");
+  writeFileSync(file, stringify({ config }, { aliasDuplicateObjects: false }));
+  return file;
+}
+
+/** Starts a command against a vhost. */
+export function begin(vhost: Vhost, args: string[], env = {}) {
+  return startScript("cli/main.ts", [...args, "--vhost", vhost.name], { env: { ...vhost.broker.env, ...env } });
+}
+
+export function command(vhost: Vhost, args: string[], env = {}) {
+  return begin(vhost, args, env).done;
+}
+
+/** Runs a command with --json, checks its exit status, and returns its report. */
+export async function report(vhost: Vhost, args: string[], status = 0, env = {}) {
+  const result = await command(vhost, [...args, "--json"], env);
+  assert.equal(result.status, status, result.output);
+  return JSON.parse(result.stdout);
+}
+
+/** Runs a command on a pseudo-terminal. `answer` is called when it asks, and gives what to type. */
+export function onTerminal(vhost: Vhost, args: string[], answer = async () => "") {
+  const relay = `import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))`;
+  const program = [process.execPath, "--require", require.resolve("tsx/cjs"), join(CHECKOUT, "cli/main.ts")];
+  const keys = join(scratchFolder(), "keys");
+  const script = 'mkfifo "$0" && exec python3 -c "$@" <>"$0"';
+  const { child, seen, done } = start("sh", ["-c", script, keys, relay, ...program, ...args, "--vhost", vhost.name], {
+    env: vhost.broker.env,
+  });
+  void (async () => {
+    while (!seen.stdout.includes("[y/N]")) await once(child.stdout, "data");
+    writeFileSync(keys, `${await answer()}\n`);
+  })();
+  return done;
+}
+
+export function withConnection(vhost: Vhost, work) {
+  const address = { tls: false, hostname: "127.0.0.1", port: vhost.broker.ports.amqp };
+  return Connection.use({ address, access: vhost.broker.management.access, vhost: vhost.name }, work);
+}
+
+/** Publishes properties and a key that amqplib cannot encode. */
+export function publishBytes(vhost: Vhost, exchange: string, key: Buffer, properties, body: Buffer) {
+  return withConnection(vhost, async (connection) => {
+    const publisher = await Publisher.open(connection);
+    assert.equal(await publisher.send({ exchange, key, properties: joinProperties(properties), body }), "sent");
+  });
+}
+
+export async function exactContents(vhost: Vhost, queue: string) {
+  const messages = [];
+  await withConnection(vhost, (connection) => walkQueue(connection, queue, (message) => !messages.push(message)));
+  return messages;
+}
+
+export const numbers = (count: number) => Array.from({ length: count }, (_, number) => number);
+
+/** Publishes messages whose bodies are 0, 1, 2 and so on. */
+export async function fill(
+  vhost: Vhost,
+  exchange: string,
+  count: number,
+  keyOf: (number: number) => string = () => "order.paid",
+) {
+  const channel = await vhost.channel();
+  for (const number of numbers(count)) {
+    channel.publish(exchange, keyOf(number), Buffer.from(String(number)), { persistent: true });
+    if (number % 2000 === 0) await channel.waitForConfirms();
+  }
+  await channel.waitForConfirms();
+  await channel.close();
+}
+
+/** Empties a queue with plain amqplib, and returns the numbers in the order that they came. */
+export async function drain(vhost: Vhost, queue: string) {
+  const depth = await vhost.depth(queue);
+  const found: number[] = [];
+  if (depth === 0) return found;
+  const channel = await vhost.channel();
+  await new Promise((resolve) =>
+    channel.consume(queue, ({ content }) => found.push(Number(content)) === depth && resolve(undefined), {
+      noAck: true,
+    }),
+  );
+  await channel.close();
+  return found;
+}
+
+/** Rejects the next deliveries of a queue, as a failing consumer would, and returns them. */
+export async function rejectNext(vhost: Vhost, queue: string, count: number) {
+  const channel = await vhost.channel();
+  const rejected = [];
+  while (rejected.length < count) {
+    const message = await waitFor(`a message in ${queue}`, () => channel.get(queue));
+    channel.reject(message, false);
+    rejected.push(message);
+  }
+  await channel.close();
+  return rejected;
+}
