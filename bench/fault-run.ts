@@ -1,0 +1,157 @@
+// Puts each retry design under traffic, side by side on the same brokers, breaks the brokers, and counts.
+
+import type { LocalBroker } from "../dev/local-broker";
+import type { TopologyDeclaration } from "../model/arguments";
+import type { Definitions } from "../model/definitions";
+import { planTopology } from "../model/plan";
+import { declare, type Nodes, withBrokers } from "./brokers";
+import { type Counts, type Handler, reject, republish, Traffic } from "./traffic";
+
+/** Long enough that the wait queues are never empty, and short enough to run out while a broker restarts. */
+const DELAY = 3000;
+const MOST_RUNS = 4;
+/** For each design. */
+const MOST_PER_SECOND = 500;
+const ROUND = 250;
+const ENDS = ["work.parked", "jobs.unprocessed", "shop.unroutable"];
+
+interface Design {
+  name: string;
+  declaration: TopologyDeclaration;
+  fail: Handler;
+}
+
+const bindings = [{ exchange: "jobs" }];
+
+/** Each gives a message three deliveries. */
+const DESIGNS: Design[] = [
+  {
+    name: "retry",
+    declaration: {
+      exchanges: { jobs: { type: "fanout" } },
+      queues: { work: { bindings, retry: { delays: [`${DELAY}ms`, `${DELAY}ms`] } } },
+    },
+    fail: reject,
+  },
+  {
+    name: "chain",
+    declaration: {
+      exchanges: { jobs: { type: "fanout", redelivery: { limit: 3, delays: [`${DELAY}ms`] } } },
+      queues: { work: { bindings } },
+    },
+    fail: republish({ delayedExchange: "jobs.delayed", countHeader: "redeliver-count" }, DELAY),
+  },
+];
+
+export interface Fault {
+  name: string;
+  nodes: number;
+  /** How many times it strikes, evenly spread over the messages. */
+  times: number;
+  strike(nodes: Nodes): Promise<void>;
+}
+
+export const TWO_KILLS: Fault = {
+  name: "two kill -9",
+  nodes: 1,
+  times: 2,
+  async strike([broker]) {
+    await broker.stop("SIGKILL");
+    await broker.start();
+  },
+};
+
+export const NODE_LOSS: Fault = {
+  name: "one node of three lost",
+  nodes: 3,
+  times: 1,
+  strike: ([first]) => first.stop("SIGKILL"),
+};
+
+export interface Outcome extends Counts {
+  design: string;
+  /** Run with RabbitMQ's default dead-lettering in place of ours, to show that the count can find a loss. */
+  control: boolean;
+}
+
+export function controlLost(outcomes: Outcome[]): boolean {
+  return outcomes.some(({ control, lost }) => control && lost > 0);
+}
+
+/**
+ * Whether a fault costs the control anything is a race, and a run in which it does not proves nothing. Such a run is
+ * repeated, and the outcomes of every run are returned.
+ */
+export async function countAcross(fault: Fault, messages: number): Promise<Outcome[]> {
+  const outcomes: Outcome[] = [];
+  for (let runs = 0; runs < MOST_RUNS && !controlLost(outcomes); runs++)
+    outcomes.push(...(await countOnce(fault, messages)));
+  return outcomes;
+}
+
+function countOnce(fault: Fault, messages: number): Promise<Outcome[]> {
+  const runs = DESIGNS.flatMap((design) => [false, true].map((control) => ({ design, control })));
+  return withBrokers(fault.nodes, {}, async (nodes) => {
+    const started: { design: string; control: boolean; traffic: Traffic; ends: string[] }[] = [];
+    try {
+      for (const { design, control } of runs) {
+        const vhost = control ? `${design.name}-control` : design.name;
+        const { definitions } = planTopology("shop", { ...design.declaration, vhost });
+        await declare(nodes[0], control ? withDefaultDeadLettering(definitions) : definitions);
+        const route = { brokers: nodes, vhost, exchange: "jobs", queue: "work" };
+        const traffic = new Traffic({ ...route, fail: design.fail, messages: 0, perSecond: MOST_PER_SECOND });
+        const ends = definitions.queues.map(({ name }) => name).filter((name) => ENDS.includes(name));
+        started.push({ design: design.name, control, traffic, ends });
+        await traffic.until(`the first node to lead the queues of ${vhost}`, () => leadsAll(nodes[0], vhost, fault));
+      }
+
+      const all = started.map(({ traffic }) => traffic);
+      await publishThrough(fault, nodes, all, messages);
+      return await Promise.all(
+        started.map(async ({ design, control, traffic, ends }) => ({
+          design,
+          control,
+          ...(await traffic.drain(ends)),
+        })),
+      );
+    } finally {
+      await Promise.all(started.map(({ traffic }) => traffic.close()));
+    }
+  });
+}
+
+function withDefaultDeadLettering(definitions: Definitions): Definitions {
+  const copy = structuredClone(definitions);
+  for (const queue of copy.queues) delete queue.arguments["x-dead-letter-strategy"];
+  return copy;
+}
+
+/** Losing a node that leads nothing would prove little. */
+async function leadsAll({ management, node }: LocalBroker, vhost: string, { nodes }: Fault): Promise<boolean> {
+  const queues = await management.get<{ leader?: string; online?: string[] }[]>(["queues", vhost]);
+  return queues.every(({ leader, online }) => leader === node && online?.length === nodes);
+}
+
+async function publishThrough(fault: Fault, nodes: Nodes, all: Traffic[], messages: number): Promise<void> {
+  let allowed = 0;
+  // In rounds, so that no design finishes early and sits out a fault.
+  const round = () => {
+    allowed = Math.min(messages, allowed + ROUND);
+    return Promise.all(
+      all.map((traffic) => {
+        traffic.messages = allowed;
+        return traffic.until(`${allowed} confirms`, () => traffic.confirmed >= allowed);
+      }),
+    );
+  };
+
+  for (let strikes = 1; strikes <= fault.times; strikes++) {
+    while (allowed < (messages * strikes) / (fault.times + 1)) await round();
+    // The next round is under way, so the fault meets unconfirmed publishes too.
+    await Promise.all([
+      round(),
+      Promise.all(all.map((traffic) => traffic.flow(ROUND / 5))).then(() => fault.strike(nodes)),
+    ]);
+  }
+  while (allowed < messages) await round();
+}
