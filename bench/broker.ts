@@ -1,0 +1,154 @@
+// What the patterns cost on a broker: publishes, retries per second, and the lateness of a retry.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ChannelModel, connect } from "amqplib";
+import type { LocalBroker } from "../dev/local-broker";
+import { say, waitFor } from "../dev/system";
+import { declare, withBrokers } from "./brokers";
+import {
+  BARE,
+  CHAIN,
+  type Contender,
+  DELAY,
+  KEY,
+  LOSSY_TTL_QUEUE,
+  PLUGIN,
+  RETRIES,
+  RETRY,
+  TTL_QUEUE,
+} from "./contenders";
+import { formatNumber, interleave, median, percentile, printTable, ratios, summary, verdict } from "./measure";
+import type { Handler } from "./traffic";
+
+const BODY_BYTES = 256;
+/** Both the most unconfirmed publishes and the consumer's prefetch. */
+const WINDOW = 500;
+const PUBLISHES = { messages: 20_000, repeats: 16, target: 0.97 };
+const RETRY_RATE = { messages: 4000, repeats: 5, target: 1 };
+const LATENESS = { messages: 40, interval: 70, repeats: 5, target: 50 };
+
+const OURS = "WorkQueue with retry";
+const THE_PLUGIN = "Republish to the plugin";
+
+type Workload<T> = (connection: ChannelModel, fail: Handler) => Promise<T>;
+
+export async function run(): Promise<void> {
+  const delayedPlugin = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
+  const plugin = delayedPlugin ? { [THE_PLUGIN]: PLUGIN } : undefined;
+  if (!plugin) say("The plugin is left out: RABBITMQ_TOPOLOGY_DELAYED_PLUGIN does not name its .ez file.");
+
+  await withBrokers(1, { delayedPlugin }, async ([broker]) => {
+    const { rabbitmq_version } = await broker.management.get<{ rabbitmq_version: string }>(["overview"]);
+    console.log(`RabbitMQ ${rabbitmq_version}, one node. Each figure is a median, with its range.\n`);
+
+    const bare = { "Bare exchange and quorum queue": BARE };
+    const publishes = await compare(broker, PUBLISHES.repeats, publishRate, { [OURS]: RETRY, ...bare });
+    printRates("Confirmed publishes", publishes, PUBLISHES.target, Object.keys(bare));
+
+    const rivals = { "Republish to a quorum TTL queue": TTL_QUEUE, ...plugin };
+    const retries = await compare(broker, RETRY_RATE.repeats, retryRate, {
+      [OURS]: RETRY,
+      ...rivals,
+      "Republish to a quorum TTL queue, default dead-lettering": LOSSY_TTL_QUEUE,
+      "Republish to a RedeliveryChain": CHAIN,
+    });
+    printRates("Retries", retries, RETRY_RATE.target, Object.keys(rivals));
+
+    printLateness(await compare(broker, LATENESS.repeats, lateness, { [OURS]: RETRY, ...plugin }));
+  });
+}
+
+/** Each sample has a new vhost, so that none inherits another's Raft log. */
+function compare<T>(broker: LocalBroker, repeats: number, workload: Workload<T>, field: Record<string, Contender>) {
+  const sample = async ({ definitions, fail }: Contender) => {
+    const vhost = "bench";
+    await declare(broker, { ...definitions, vhost });
+    const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
+    const result = await workload(connection, fail);
+    await connection.close();
+    await broker.management.send("DELETE", ["vhosts", vhost]);
+    return result;
+  };
+  const entries = Object.entries(field).map(([name, contender]) => [name, () => sample(contender)] as const);
+  return interleave(repeats, Object.fromEntries(entries));
+}
+
+/** Publishes numbered messages, `window` at a time, each `pause` after a confirm. */
+async function publish(connection: ChannelModel, count: number, window = WINDOW, pause = 0): Promise<void> {
+  const channel = await connection.createConfirmChannel();
+  let sent = 0;
+  const lane = async () => {
+    while (sent < count) {
+      const body = Buffer.alloc(BODY_BYTES);
+      body.writeUInt32BE(sent++);
+      await new Promise<void>((resolve, reject) =>
+        channel.publish("jobs", KEY, body, { persistent: true }, (error: Error | null) =>
+          error ? reject(error) : resolve(),
+        ),
+      );
+      if (pause > 0) await sleep(pause);
+    }
+  };
+  await Promise.all(Array.from({ length: window }, lane));
+}
+
+/** Fails each message `RETRIES` times, then acknowledges it. Returns the times of each one's deliveries. */
+async function failThenAccept(connection: ChannelModel, fail: Handler, count: number): Promise<number[][]> {
+  const channel = await connection.createConfirmChannel();
+  const deliveries = Array.from({ length: count }, (): number[] => []);
+  let accepted = 0;
+  await channel.prefetch(WINDOW);
+  await channel.consume("work", (message) => {
+    if (message === null) return;
+    const times = deliveries[message.content.readUInt32BE()] ?? [];
+    if (times.push(performance.now()) <= RETRIES) return fail(channel, message);
+    channel.ack(message);
+    if (times.length === RETRIES + 1) accepted++;
+  });
+  await waitFor("every message's last delivery", () => accepted === count, 120_000);
+  return deliveries;
+}
+
+const publishRate: Workload<number> = async (connection) => {
+  const start = performance.now();
+  await publish(connection, PUBLISHES.messages);
+  const seconds = (performance.now() - start) / 1000;
+  const { messageCount } = await (await connection.createChannel()).checkQueue("work");
+  if (messageCount !== PUBLISHES.messages) throw new Error(`Only ${messageCount} messages reached the queue.`);
+  return messageCount / seconds;
+};
+
+const retryRate: Workload<number> = async (connection, fail) => {
+  await publish(connection, RETRY_RATE.messages);
+  const times = (await failThenAccept(connection, fail, RETRY_RATE.messages)).flat();
+  const seconds = (percentile(times, 1) - percentile(times, 0)) / 1000;
+  return (RETRY_RATE.messages * RETRIES) / seconds;
+};
+
+const lateness: Workload<number[]> = async (connection, fail) => {
+  const [deliveries] = await Promise.all([
+    failThenAccept(connection, fail, LATENESS.messages),
+    publish(connection, LATENESS.messages, 1, LATENESS.interval),
+  ]);
+  return deliveries.flatMap((times) => times.slice(1).map((time, index) => time - (times[index] ?? NaN) - DELAY));
+};
+
+function printRates(work: string, samples: Record<string, number[]>, target: number, heldTo: string[]): void {
+  const rows = Object.entries(samples).map(([name, rates]) => {
+    if (name === OURS) return [name, summary(rates)];
+    const ratio = ratios(samples[OURS] ?? [], rates);
+    const judged = heldTo.includes(name) ? verdict(`at least ${target}×`, median(ratio) >= target) : "";
+    return [name, summary(rates), summary(ratio, 2), judged];
+  });
+  printTable([work, "Per second", `${OURS} ÷ this`, "Target"], rows);
+}
+
+function printLateness(samples: Record<string, number[][]>): void {
+  const rows = Object.entries(samples).map(([name, repeats]) => {
+    const all = repeats.flat();
+    const p99 = percentile(all, 0.99);
+    const judged = name === OURS ? verdict(`p99 under ${LATENESS.target} ms`, p99 < LATENESS.target) : "";
+    return [name, formatNumber(all.length), summary(all, 1), formatNumber(p99, 1), judged];
+  });
+  printTable(["Lateness", "Retries", "Milliseconds", "p99", "Target"], rows);
+}
