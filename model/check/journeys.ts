@@ -1,8 +1,8 @@
 // Sends trial messages into each queue that dead-letters, and follows them once they fail there.
 
-import { expiryIn, followDeaths, type Stay } from "../routing/deaths";
+import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../routing/deaths";
 import { type Death, envelopeOf, type Hop, Trail } from "../routing/router";
-import type { Place } from "../routing/vhost";
+import type { Place, VhostIndex } from "../routing/vhost";
 import type { Example } from "./finding";
 import { MOST_HOPS, type Sample, sampleFor, straightTo } from "./samples";
 import type { Survey } from "./survey";
@@ -46,7 +46,17 @@ function travel({ router }: Survey, origin: Place, sample: Sample, death: Death)
   const hop: Hop = { kind: "queue", name: origin.name, via: "publish", end: "queued" };
   const start = { queue: origin, hop, index: 0, envelope: envelopeOf(sample.message), byAlternate: false };
   const fortune = (queue: Place) => (queue === origin ? death : expiryIn(queue));
-  return { ...sample, origin, death, stays: followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], fortune) };
+  const stays = followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], fortune);
+  return { message: sample.message, isGuess: sample.isGuess, origin, death, stays };
+}
+
+/** If every hop does, one sample speaks for all. Our plumbing never looks at the key. */
+function takesAnyKey(index: VhostIndex, hop: Hop): boolean {
+  if (hop.binding === undefined) return hop.via === "dead-letter" || index.find(hop)?.marker !== undefined;
+  const { routingType, marker } = index.exchanges.get(hop.binding.source) ?? {};
+  return (
+    marker !== undefined || routingType === "fanout" || (routingType === "topic" && hop.binding.routingKey === "#")
+  );
 }
 
 export function takeJourneys(survey: Survey): Journey[] {
@@ -76,8 +86,8 @@ export function takeJourneys(survey: Survey): Journey[] {
           arrivals.set(reached, { message, isGuess: sample.isGuess && !hasOwnKey });
         }
       }
-      // Our plumbing never looks at the key, so one sample speaks for all.
-      if (hasOwnKey || stays.every(({ path }) => path.every((hop) => index.find(hop)?.marker !== undefined))) return;
+      if (hasOwnKey || stays.some(isDeadEnd) || stays.every(({ path }) => path.every((hop) => takesAnyKey(index, hop))))
+        return;
     }
   }
 

@@ -49,6 +49,7 @@ const FOLDS_INTO: Partial<Record<Role, Role>> = {
   longest: "delayed",
   delay: "delayed",
 };
+const LOOSE_COLUMNS = 4;
 const MOST_LABELS = 4;
 const LONGEST_LABEL = 60;
 
@@ -202,6 +203,16 @@ function fallbackLabel({ kind, marker }: Place, key: unknown): string[] {
   if (kind === "exchange") return [marker ? "otherwise" : "unroutable"];
   if (marker?.role === "wait" || marker?.role === "delay") return ["expired"];
   return typeof key === "string" ? ["dead letters", `as ${key}`] : ["dead letters"];
+}
+
+/** Pairs of unconnected boxes to put side by side, which would otherwise make one long column. */
+export function neighbours({ boxes, arrows }: Graph): [Box, Box][] {
+  const connected = new Set(arrows.flatMap(({ from, to }) => [from, to]));
+  const loose = boxes.filter((box) => !connected.has(box));
+  return loose.flatMap((box, position): [Box, Box][] => {
+    const before = loose[position - 1];
+    return before && position % LOOSE_COLUMNS > 0 ? [[before, box]] : [];
+  });
 }
 
 /** The boxes of one name, all that leads to them, and all that they lead to. */

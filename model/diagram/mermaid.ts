@@ -1,5 +1,5 @@
 import { groupBy } from "../routing/lists";
-import type { Graph } from "./graph";
+import { type Graph, neighbours } from "./graph";
 import { ARROW_COLOURS, BOX_STYLES, TEXT } from "./theme";
 
 /** Anything that Mermaid, its Markdown or HTML could act on: all but letters, digits, and the separators between them. */
@@ -7,15 +7,17 @@ const ACTIVE = /(?<=www)\.|(?<=direction) |(?<![\p{L}\p{N}])[_-]|_(?![\p{L}\p{N}
 
 function label(lines: string[]): string {
   const escaped = lines.map((line) => line.replace(ACTIVE, (character) => `#${character.codePointAt(0)};`));
-  return `"${escaped.join("<br>")}"`;
+  // Even escaped, two dollar signs start a formula, so an invisible word joiner goes between them.
+  return `"${escaped.join("<br>").replace(/#36;(?=#36;)/g, "$&#8288;")}"`;
 }
 
 export function toMermaid(graphs: Graph[]): string {
   const lines = ["flowchart LR"];
   const isSingle = graphs.length === 1;
+  const prefixAt = (position: number) => (isSingle ? "" : `v${position}`);
   const boxes: { id: string; look: keyof typeof BOX_STYLES }[] = [];
   for (const [position, graph] of graphs.entries()) {
-    const prefix = isSingle ? "" : `v${position}`;
+    const prefix = prefixAt(position);
     const body = graph.boxes.map(({ id, kind, look, lines: text }) => {
       boxes.push({ id: prefix + id, look });
       return kind === "exchange" ? `${prefix}${id}([${label(text)}])` : `${prefix}${id}[${label(text)}]`;
@@ -34,6 +36,12 @@ export function toMermaid(graphs: Graph[]): string {
     lines.push(...block);
   }
 
+  // After the arrows, which are styled by position.
+  for (const [position, graph] of graphs.entries()) {
+    const prefix = prefixAt(position);
+    lines.push(...neighbours(graph).map(([a, b]) => `${prefix}${a.id} ~~~ ${prefix}${b.id}`));
+    if (!isSingle) lines.push(`style ${prefix} fill:none,stroke:#94a3b8`);
+  }
   for (const [look, members] of groupBy(boxes, (box) => box.look)) {
     const { fill, stroke, width, dashed } = BOX_STYLES[look];
     // Mermaid has a class named error of its own.

@@ -1,8 +1,9 @@
 import { instance } from "@viz-js/viz";
-import type { Arrow, Box, Graph } from "./graph";
+import { type Arrow, type Box, type Graph, neighbours } from "./graph";
 import { ARROW_COLOURS, BOX_STYLES, FAINT_TEXT, TEXT } from "./theme";
 
-const FONT = 'fontname="Helvetica,Arial,sans-serif"';
+// Graphviz knows the widths of this font, so boxes fit their text.
+const FONT = 'fontname="Helvetica"';
 
 /** For an HTML label, in which Graphviz still expands escapes such as `\N`. */
 function escaped(text: string): string {
@@ -30,20 +31,23 @@ function drawArrow({ from, to, path, lines }: Arrow, prefix: string): string {
 }
 
 function toDot(graphs: Graph[]): string {
-  const drawn = graphs.map(({ vhost, boxes, arrows }, position) => {
+  const drawn = graphs.map((graph, position) => {
+    const { vhost, boxes, arrows } = graph;
     const prefix = `v${position}`;
-    const body = [...boxes.map((box) => drawBox(box, prefix)), ...arrows.map((arrow) => drawArrow(arrow, prefix))].join(
-      "\n",
-    );
+    const body = [
+      ...boxes.map((box) => drawBox(box, prefix)),
+      ...arrows.map((arrow) => drawArrow(arrow, prefix)),
+      ...neighbours(graph).map(([a, b]) => `${prefix}${a.id} -> ${prefix}${b.id} [style=invis]`),
+    ].join("\n");
     if (graphs.length === 1) return body;
     return `subgraph cluster_${prefix} {\nlabel=<vhost ${escaped(vhost)}> labeljust=l color="#cbd5e1" style=rounded margin=14\n${body}\n}`;
   });
-  // The two limits bound the time that layout takes on a tangled graph.
+  // Graphviz stacks clusters from the bottom. The two limits bound the time that layout takes on a tangled graph.
   return `digraph topology {
 graph [rankdir=LR nodesep=0.35 ranksep=0.3 pad=0.2 bgcolor=white nslimit=20 nslimit1=20 ${FONT} fontsize=13 fontcolor="${FAINT_TEXT}"]
 node [shape=box margin="0.16,0.06" ${FONT} fontsize=13 fontcolor="${TEXT}"]
 edge [arrowsize=0.7 penwidth=1.2 ${FONT} fontsize=10]
-${drawn.join("\n")}
+${drawn.reverse().join("\n")}
 }`;
 }
 

@@ -21,9 +21,13 @@ export function expiryIn(queue: Place): Death | undefined {
   return queue.type !== "stream" && queue.settings.get("message-ttl").value !== undefined ? "expired" : undefined;
 }
 
+function stayOf({ queue, hop, index, envelope, byAlternate }: Delivery, previous?: Stay): Stay {
+  return { queue, hop, index, envelope, byAlternate, previous, next: [], path: [] };
+}
+
 /** Returns every stay, each after the one that it came from. */
 export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[], fortune: Fortune): Stay[] {
-  const stays: Stay[] = deliveries.map((delivery) => ({ ...delivery, next: [], path: [] }));
+  const stays = deliveries.map((delivery) => stayOf(delivery));
   for (const stay of stays) {
     const { queue, hop } = stay;
     if (queue.isReference) {
@@ -48,7 +52,7 @@ function deadLetter(router: Router, trail: Trail, stay: Stay, death: Death): voi
   const setting = queue.fallback;
   const key = queue.settings.get("dead-letter-routing-key");
   hop.death = death;
-  delete hop.end;
+  hop.end = undefined;
   const doubt = setting.doubt ?? key.doubt;
   if (doubt !== undefined) return void (hop.doubt = `its dead-lettering is uncertain: ${doubt}`);
   if (typeof setting.value !== "string") return void (hop.end = "dropped");
@@ -63,7 +67,7 @@ function deadLetter(router: Router, trail: Trail, stay: Stay, death: Death): voi
   first.key = letter.keys[0];
   for (const delivery of router.pass(trail, first, letter)) {
     if (isCycle(stay, delivery.queue)) delivery.hop.end = "cycle";
-    else stay.next.push({ ...delivery, previous: stay, next: [], path: [] });
+    else stay.next.push(stayOf(delivery, stay));
   }
   stay.path = trail.hops.slice(start);
   if (isDeadEnd(stay) && queue.isAtLeastOnce) hop.held = true;

@@ -70,7 +70,8 @@ export function headerRule({ arguments: table }: Binding): HeaderRule {
 }
 
 function headers(bindings: readonly Binding[]): Matcher {
-  const token = (name: string, value: Value) => `${name.length} ${name}${JSON.stringify(value)}`;
+  const token = (name: string, value: Value) =>
+    `${name.length} ${name}${typeof value === "string" ? `"${value}` : JSON.stringify(value)}`;
   const rules = bindings.map((binding) => {
     const { needs, conditions } = headerRule(binding);
     return { binding, needs, tokens: conditions.map(([name, value]) => token(name, value)) };
@@ -88,12 +89,18 @@ function headers(bindings: readonly Binding[]): Matcher {
     else if (rule.tokens.length === 0) always.push(rule.binding);
     else append(byToken, rule.tokens.reduce(rarer), rule);
   }
+  const names = new Set(bindings.flatMap((binding) => Object.keys(binding.arguments)));
   return (_keys, table) => {
-    const present = new Set(Object.entries(table).flatMap(([name, value]) => [token(name, value), token(name, null)]));
-    const matched = [...present]
-      .flatMap((condition) => byToken.get(condition) ?? [])
-      .filter(({ needs, tokens }) => needs === "any" || tokens.every((condition) => present.has(condition)));
-    return [always, matched.map(({ binding }) => binding)];
+    const present: string[] = [];
+    for (const name of Object.keys(table))
+      if (names.has(name)) present.push(token(name, table[name] ?? null), token(name, null));
+    const matched = new Set<Binding>();
+    for (const condition of present) {
+      for (const { binding, needs, tokens } of byToken.get(condition) ?? []) {
+        if (needs === "any" || tokens.every((wanted) => present.includes(wanted))) matched.add(binding);
+      }
+    }
+    return [always, [...matched]];
   };
 }
 

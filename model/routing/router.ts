@@ -138,86 +138,111 @@ export class Router {
   }
 
   /** One routing pass from the exchange of `first`, then those that delayed exchanges start later. */
-  pass(trail: Trail, first: Hop, envelope: Envelope, afterAlternate = false): Delivery[] {
-    const deliveries: Delivery[] = [];
-    const visited = new Set<Place>();
-    const exchanges: [Place, Hop, number][] = [];
-    const alternates: Hop[] = [];
-    const delayed: [Hop, boolean][] = [];
-    const delay = delayOf(envelope.headers);
-    let byAlternate = afterAlternate;
-
-    const arrive = (hop: Hop) => {
-      const index = trail.hops.push(hop) - 1;
-      const place = this.index.find(hop);
-      if (place === undefined) hop.end = "missing";
-      else if (visited.has(place)) hop.end = "visited";
-      else if (place.kind === "exchange") exchanges.push([place, hop, index]);
-      else {
-        hop.end = "queued";
-        deliveries.push({ queue: place, hop, index, envelope, byAlternate });
-      }
-      if (place !== undefined) visited.add(place);
-    };
-
-    const leave = (exchange: Place, hop: Hop, from: number) => {
-      if (exchange.name === "") {
-        // The default exchange routes only what starts there.
-        if (hop !== first) return void (hop.end = "unmatched");
-        for (const name of new Set(envelope.keys)) {
-          if (exchange.isReference && !this.index.queues.has(name)) hop.doubt = "the queue may be someone else's";
-          else arrive({ kind: "queue", name, from, via: "name" });
-        }
-        return;
-      }
-      const matcher = this.matcherOf(exchange);
-      if (exchange.isReference) hop.doubt = "it is declared elsewhere, and may have other bindings";
-      else if (matcher === undefined) hop.doubt = "a plugin decides how it routes";
-      if (matcher === undefined) return;
-
-      const before = trail.hops.length;
-      if (exchange.isDelayed && delay !== undefined) {
-        // The plugin reports no route while it holds a message, so the alternate exchange gets a copy.
-        delayed.push([{ kind: "exchange", name: exchange.name, from, via: "delay" }, byAlternate]);
-      } else {
-        for (const group of matcher(envelope.keys, envelope.headers)) {
-          for (const binding of group) {
-            if (!trail.hasRoomAfter(hop)) return;
-            arrive({ kind: binding.destinationType, name: binding.destination, from, via: "binding", binding });
-          }
-        }
-      }
-      if (trail.hops.length > before || exchange.isReference) return;
-
-      const setting = exchange.fallback;
-      if (setting.doubt !== undefined) hop.doubt = `its alternate exchange is uncertain: ${setting.doubt}`;
-      else if (typeof setting.value === "string") {
-        if (trail.hasRoomAfter(hop))
-          alternates.push({ kind: "exchange", name: setting.value, from, via: "alternate", setting });
-      } else if (!exchange.isDelayed || delay === undefined) hop.end = "unmatched";
-    };
-
-    // Alternate exchanges go last, so that whatever bindings alone reach is known as such. The queues are the same.
-    arrive(first);
-    for (let nextExchange = 0, nextAlternate = 0; ;) {
-      const waiting = exchanges[nextExchange];
-      if (waiting !== undefined) {
-        nextExchange++;
-        leave(...waiting);
-        continue;
-      }
-      const alternate = alternates[nextAlternate++];
-      if (alternate === undefined) break;
-      byAlternate = true;
-      arrive(alternate);
-    }
-
-    if (delay === undefined) return deliveries;
-    const due = { ...envelope, headers: { ...envelope.headers, "x-delay": -delay } };
-    return deliveries.concat(delayed.flatMap(([hop, wasAlternate]) => this.pass(trail, hop, due, wasAlternate)));
+  pass(trail: Trail, first: Hop, envelope: Envelope, byAlternate = false): Delivery[] {
+    return new Pass(this, trail, first, envelope, byAlternate).run();
   }
 
-  private matcherOf(exchange: Place): Matcher | undefined {
+  /** Undefined for a type that we cannot evaluate. */
+  matcherOf(exchange: Place): Matcher | undefined {
     return cached(this.matchers, exchange, () => MATCHERS.get(exchange.routingType ?? "")?.(exchange.outgoing));
+  }
+}
+
+/** The broker visits each exchange and queue once in a pass. */
+class Pass {
+  private readonly deliveries: Delivery[] = [];
+  private readonly visited = new Set<Place>();
+  private readonly waiting: { exchange: Place; hop: Hop; index: number }[] = [];
+  private readonly alternates: Hop[] = [];
+  private readonly delayed: { hop: Hop; byAlternate: boolean }[] = [];
+  private readonly delay: number | undefined;
+
+  constructor(
+    private readonly router: Router,
+    private readonly trail: Trail,
+    private readonly first: Hop,
+    private readonly envelope: Envelope,
+    private byAlternate: boolean,
+  ) {
+    this.delay = delayOf(envelope.headers);
+  }
+
+  run(): Delivery[] {
+    this.spread(this.first);
+    // Alternate exchanges go last, so that whatever bindings alone reach is known as such. The queues are the same.
+    this.byAlternate = true;
+    for (const alternate of this.alternates) this.spread(alternate);
+
+    if (this.delay === undefined) return this.deliveries;
+    const due = { ...this.envelope, headers: { ...this.envelope.headers, "x-delay": -this.delay } };
+    const later = this.delayed.flatMap(({ hop, byAlternate }) => this.router.pass(this.trail, hop, due, byAlternate));
+    return this.deliveries.concat(later);
+  }
+
+  /** Follows bindings as far as they lead. */
+  private spread(start: Hop): void {
+    this.arrive(start);
+    for (const { exchange, hop, index } of this.waiting) {
+      if (exchange.name === "") this.leaveDefault(exchange, hop, index);
+      else this.leave(exchange, hop, index);
+    }
+    this.waiting.length = 0;
+  }
+
+  private arrive(hop: Hop): void {
+    const index = this.trail.hops.push(hop) - 1;
+    const place = this.router.index.find(hop);
+    if (place === undefined || this.visited.has(place)) {
+      hop.end = place === undefined ? "missing" : "visited";
+      return;
+    }
+    this.visited.add(place);
+    if (place.kind === "exchange") {
+      this.waiting.push({ exchange: place, hop, index });
+    } else {
+      hop.end = "queued";
+      this.deliveries.push({ queue: place, hop, index, envelope: this.envelope, byAlternate: this.byAlternate });
+    }
+  }
+
+  /** The default exchange routes by queue name, and only what starts there. */
+  private leaveDefault({ isReference }: Place, hop: Hop, from: number): void {
+    if (hop !== this.first) hop.end = "unmatched";
+    for (const name of hop === this.first ? new Set(this.envelope.keys) : []) {
+      if (isReference && !this.router.index.queues.has(name)) hop.doubt = "the queue may be someone else's";
+      else this.arrive({ kind: "queue", name, from, via: "name" });
+    }
+  }
+
+  private leave(exchange: Place, hop: Hop, from: number): void {
+    const matcher = this.router.matcherOf(exchange);
+    if (exchange.isReference) hop.doubt = "it is declared elsewhere, and may have other bindings";
+    else if (matcher === undefined) hop.doubt = "a plugin decides how it routes";
+    if (matcher === undefined) return;
+
+    const before = this.trail.hops.length;
+    const isHeld = exchange.isDelayed && this.delay !== undefined;
+    if (isHeld)
+      this.delayed.push({
+        hop: { kind: "exchange", name: exchange.name, from, via: "delay" },
+        byAlternate: this.byAlternate,
+      });
+    // The plugin reports no route while it holds a message, so the alternate exchange gets a copy.
+    for (const group of isHeld ? [] : matcher(this.envelope.keys, this.envelope.headers)) {
+      for (const binding of group) {
+        if (!this.trail.hasRoomAfter(hop)) return;
+        this.arrive({ kind: binding.destinationType, name: binding.destination, from, via: "binding", binding });
+      }
+    }
+    if (this.trail.hops.length > before || exchange.isReference) return;
+
+    const setting = exchange.fallback;
+    if (setting.doubt !== undefined) {
+      hop.doubt = `its alternate exchange is uncertain: ${setting.doubt}`;
+    } else if (typeof setting.value !== "string") {
+      if (!isHeld) hop.end = "unmatched";
+    } else if (this.trail.hasRoomAfter(hop)) {
+      this.alternates.push({ kind: "exchange", name: setting.value, from, via: "alternate", setting });
+    }
   }
 }
