@@ -2,7 +2,8 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import type { Part, Unit } from "../model/planner";
+import type { Part } from "../model/planner";
+import { groupBy } from "../model/routing/lists";
 import { guardName, logicalName, partName } from "./logical-names";
 import { preflight } from "./preflight";
 import { type Prepared, typeToken } from "./prepare";
@@ -124,15 +125,9 @@ function declareGuards(
 ): pulumi.Resource[] {
   // An application must stay free to go, so it shelters behind another unit's guard.
   const shelter = [...children.keys()].find(({ unit }) => unit.protect)?.unit;
-  const units = new Map<Unit, pulumi.CustomResource[]>();
-  for (const [part, child] of children) {
-    const unit = part.unit.kind === "application" ? (shelter ?? part.unit) : part.unit;
-    const members = units.get(unit) ?? [];
-    members.push(child);
-    units.set(unit, members);
-  }
-  return [...units].map(([unit, dependsOn]) => {
-    const opts = { parent, dependsOn, protect: unit.protect };
+  const units = groupBy(children, ([{ unit }]) => (unit.kind === "application" ? (shelter ?? unit) : unit));
+  return [...units].map(([unit, members]) => {
+    const opts = { parent, dependsOn: members.map(([, child]) => child), protect: unit.protect };
     return new pulumi.ComponentResource(typeToken("Guard"), guardName(name, unit), {}, opts);
   });
 }

@@ -9,3 +9,10 @@ export { WorkQueue, type WorkQueueArgs } from "./work-queue";
 
 export * from "../model/arguments";
 export type * from "../model/outputs";
+
+// For testing a declaration with no broker: trace(planTopology(name, args).definitions, message).
+export { check, type Finding, formatFinding } from "../model/check";
+export type { Definitions } from "../model/definitions";
+export { parseDefinitions } from "../model/parse";
+export { type Plan, planTopology } from "../model/plan";
+export { trace } from "../model/routing/trace";

@@ -4,6 +4,7 @@ import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import { FileError } from "../client/files";
 import { DEFAULT_VHOST } from "../model/definitions";
+import { Comparison, type Verdict } from "../model/live";
 import type { Plan } from "../model/plan";
 import { DeclarationError } from "../model/problems";
 import { counted, quote } from "../model/text";
@@ -22,7 +23,10 @@ export interface Prepared<Outputs> {
   vhost: pulumi.Input<string>;
   /** Undefined for the default provider. */
   provider: pulumi.ProviderResource | undefined;
-  dependsOn: pulumi.ResourceOptions["dependsOn"];
+  /** It waits for other resources, which may create what it refers to. */
+  hasDependencies: boolean;
+  /** The warnings about the declaration itself. */
+  verdicts: Verdict[];
   scope: VhostScope;
   /** By user. */
   passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
@@ -43,6 +47,14 @@ export function reportingProblems<T>(subject: string, step: () => T): T {
   }
 }
 
+export function stopOnErrors(heading: string, verdicts: Verdict[]): void {
+  const errors = verdicts.filter(({ level }) => level === "error").map(({ text }) => text);
+  if (errors.length === 0) return;
+  throw new pulumi.RunError(
+    [`${heading}:`, ...errors, "To go ahead all the same, list the rule and the name under accept."].join("\n\n"),
+  );
+}
+
 export function prepare<Outputs>(
   name: string,
   args: VhostArgs | undefined,
@@ -51,11 +63,15 @@ export function prepare<Outputs>(
 ): Prepared<Outputs> {
   return reportingProblems(quote(name), () => {
     const plan = planner({ ...args, vhost: plainOr(args?.vhost, DEFAULT_VHOST) });
+    const verdicts = new Comparison([plan]).verdicts(plan);
+    stopOnErrors(`${quote(name)} could lose messages`, verdicts);
+
     const vhost = args?.vhost ?? DEFAULT_VHOST;
     const provider = providerIn(opts);
     const scope = scopeOf(provider, vhost);
     scope.claim(name, plan);
-    return { name, plan, vhost, provider, dependsOn: opts?.dependsOn, scope };
+    const hasDependencies = typeof vhost !== "string" || opts?.dependsOn !== undefined || opts?.parent !== undefined;
+    return { name, plan, vhost, provider, hasDependencies, verdicts, scope };
   });
 }
 

@@ -15,8 +15,8 @@ export function quote(value: unknown): string {
   return printable(JSON.stringify(value) ?? String(value));
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+export function counted(count: number, noun: string, plural = `${noun}s`): string {
+  return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 }
 
 /** The candidate that `word` is most likely a slip for, if any is close. */

@@ -38,8 +38,16 @@ export function planOwnPolicy(planner: Planner, ours: Policy, args: OwnPolicyArg
   );
 }
 
+/** The exchanges that a policy sends messages to. */
+export function policyTargets({ definition }: PolicyArgs): string[] {
+  return [definition["alternate-exchange"], definition["dead-letter-exchange"]].filter(
+    (name) => typeof name === "string",
+  );
+}
+
 export function planUserPolicy(planner: Planner, name: string, args: PolicyArgs, after: Part[]): void {
   const { pattern, applyTo = "all", priority = 0 } = args;
   const policy = { name, pattern, applyTo, priority, definition: asSent(planner, args.definition) };
+  for (const target of policyTargets(args)) planner.refer("exchange", target);
   planner.forUnit("policy", name, args.protect).policy(policy, { care: "protected", after });
 }

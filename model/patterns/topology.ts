@@ -1,11 +1,12 @@
 import type { ExchangeArgs } from "../arguments";
 import type { ExchangeOutputs, TopologyOutputs } from "../outputs";
-import type { Part, Planner } from "../planner";
+import type { Planner } from "../planner";
+import { groupBy } from "../routing/lists";
 import type { TopologyConfig } from "../schema";
 import { quote } from "../text";
 import { planApplications } from "./application";
 import { planBindings } from "./bindings";
-import { planUserPolicy } from "./policy";
+import { planUserPolicy, policyTargets } from "./policy";
 import { catchesUnroutable, coveredByPrefix, planOwnAlternate, planPrimary } from "./primary";
 import { planRedelivery } from "./redelivery";
 import { type Alternate, planUnroutable } from "./unroutable";
@@ -23,28 +24,18 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
     ([queue, queueArgs]) => [queue, planWorkQueue(planner.at("queues", queue), listed, queue, queueArgs)] as const,
   );
 
-  const policies = byName(args.policies);
-  const bindings = policies.length > 0 ? bindingsBySource(planner.parts()) : undefined;
-  for (const [policy, policyArgs] of policies) {
+  const bindings = groupBy(
+    args.policies ? planner.parts() : [],
+    (part) => part.kind === "binding" && part.object.source,
+  );
+  for (const [policy, policyArgs] of byName(args.policies)) {
     // A policy that points at an exchange is useful only once that exchange is bound.
-    const targets = ["alternate-exchange", "dead-letter-exchange"].map((key) => policyArgs.definition[key] as unknown);
-    const after = targets.flatMap((target) => bindings?.get(target) ?? []);
+    const after = policyTargets(policyArgs).flatMap((target) => bindings.get(target) ?? []);
     planUserPolicy(planner.at("policies", policy), policy, policyArgs, after);
   }
   const outputs = { exchanges, queues: Object.fromEntries(queues) };
   if (args.applications !== undefined) planApplications(planner, args, byName(args.applications), outputs);
   return outputs;
-}
-
-function bindingsBySource(parts: Part[]): Map<unknown, Part[]> {
-  const groups = new Map<unknown, Part[]>();
-  for (const part of parts) {
-    if (part.kind !== "binding") continue;
-    const group = groups.get(part.object.source) ?? [];
-    group.push(part);
-    groups.set(part.object.source, group);
-  }
-  return groups;
 }
 
 function planExchanges(

@@ -1,0 +1,134 @@
+// What a declaration needs the broker to have, and what it needs the broker not to have.
+
+import { BUILT_IN_EXCHANGES } from "../definitions";
+import { markerOf, USER_TAG } from "../marker";
+import type { Plan } from "../plan";
+import type { VhostIndex } from "../routing/vhost";
+import { nearest, quote } from "../text";
+import type { LiveFinding, Situation } from "./facts";
+
+const error = (rule: string, kind: string, name: string, message: string, fix: string): LiveFinding => ({
+  rule,
+  level: "error",
+  kind,
+  name,
+  message,
+  fix,
+  policies: [],
+});
+const absence = (...terms: Parameters<typeof error>): LiveFinding => ({ ...error(...terms), isAbsence: true });
+
+/** Nothing of ours is there yet, so whatever is there is someone else's. */
+function isFirstRun({ parts }: Plan, before: VhostIndex): boolean {
+  const policies = new Set(before.definitions.policies.map(({ name }) => name));
+  const traces = parts.flatMap(({ kind, object }) => {
+    if (kind === "policy") return policies.has(object.name);
+    return (kind === "queue" || kind === "exchange") && markerOf(object)
+      ? before.find({ kind, name: object.name }) !== undefined
+      : [];
+  });
+  return traces.length > 0 && !traces.includes(true);
+}
+
+export function* vhostAndPlugins({ plan, plans, facts, before }: Situation): Iterable<LiveFinding> {
+  if (facts === undefined || before === undefined) return;
+  const { vhost } = facts.definitions;
+  if (!facts.hasVhost && !plans.some(({ createVhost }) => createVhost)) {
+    yield absence(
+      "vhost-missing",
+      "vhost",
+      vhost,
+      "The broker has no such vhost.",
+      "Correct the name, or set createVhost: true on a Topology.",
+    );
+  }
+  if (plan.createVhost && facts.vhostHasSettings && isFirstRun(plan, before)) {
+    const message = "It exists, and creating it again would erase its description, tags and default queue type.";
+    yield error("name-taken", "vhost", vhost, message, "Remove createVhost.");
+  }
+  for (const { name, type } of plan.definitions.exchanges) {
+    if (facts.exchangeTypes.includes(type)) continue;
+    const fix = "Enable the plugin that provides it. A redelivery chain needs none without plugin: true.";
+    yield absence("plugin-missing", "exchange", name, `The broker has no exchange type ${quote(type)}.`, fix);
+  }
+}
+
+export function* existingMissing({ plan, facts, after, before }: Situation): Iterable<LiveFinding> {
+  if (facts === undefined || before === undefined) return;
+  for (const { kind, name } of plan.definitions.references) {
+    if (!after.find({ kind, name })?.isReference || (kind === "exchange" && BUILT_IN_EXCHANGES.has(name))) continue;
+    const meant = nearest(name, [...(kind === "queue" ? before.queues : before.exchanges).keys()]);
+    const fix = `${meant ? `Did you mean ${quote(meant)}? ` : ""}Correct the name, declare it, or add dependsOn on whatever creates it.`;
+    yield absence("existing-missing", kind, name, "The declaration counts on it, and it is not in this vhost.", fix);
+  }
+}
+
+export function* namesTaken({ plan, before }: Situation): Iterable<LiveFinding> {
+  if (before === undefined) return;
+  const firstRun = isFirstRun(plan, before);
+  const policies = new Set(plan.definitions.policies.map(({ name }) => name));
+
+  for (const { kind, object } of plan.parts) {
+    if (kind !== "queue" && kind !== "exchange") continue;
+    const live = before.find({ kind, name: object.name });
+    if (live === undefined) continue;
+    const ours = markerOf(object);
+    const taken = error(
+      "name-taken",
+      kind,
+      object.name,
+      `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. Pulumi would take it over, and could later delete it.`,
+      "Set existing: true to refer to it, or choose another name.",
+    );
+    if (ours !== undefined) {
+      if (live.marker?.role !== ours.role || live.marker.serves !== ours.serves) yield taken;
+    } else if (firstRun) yield taken;
+    // An exchange that applications publish to has no marker, so only the lack of our policy gives it away.
+    else if (policies.has(`${object.name}.unroutable`) && live.fallbackName === undefined)
+      yield { ...taken, level: "warning" };
+  }
+}
+
+export function* users({ plan, plans, facts }: Situation): Iterable<LiveFinding> {
+  if (facts?.users === undefined) return;
+  const live = new Map(facts.users.map((user) => [user.name, user]));
+  const declared = new Set(
+    plans.flatMap(({ parts }) => parts.flatMap(({ kind, object }) => (kind === "user" ? object.name : []))),
+  );
+
+  for (const { kind, object } of plan.parts) {
+    if (kind !== "permissions") continue;
+    const { name } = object;
+    const user = live.get(name);
+    if (name === facts.deployer) {
+      yield error(
+        "name-taken",
+        "user",
+        name,
+        "This user deploys, and would lose the rights to do so.",
+        "Give the application a user of its own.",
+      );
+    } else if (declared.has(name) && user !== undefined && !user.tags.includes(USER_TAG)) {
+      const message =
+        "The broker has a user of this name that no topology created. Its password and tags would be overwritten.";
+      yield error(
+        "name-taken",
+        "user",
+        name,
+        message,
+        "Set existing: true to change only its permissions, or choose another name.",
+      );
+    } else if (!declared.has(name) && user === undefined) {
+      yield {
+        ...absence(
+          "existing-missing",
+          "user",
+          name,
+          "The broker has no such user.",
+          "Correct the name, or declare it.",
+        ),
+        level: "warning",
+      };
+    }
+  }
+}

@@ -1,0 +1,129 @@
+// Only one policy applies to an object, so ours can be outranked, or can push another aside.
+
+import type { Policy } from "../definitions";
+import { isHoldingRole } from "../marker";
+import { exactName } from "../routing/pattern";
+import type { Place } from "../routing/vhost";
+import { quote } from "../text";
+import type { LiveFinding, Situation } from "./facts";
+
+const SIZE_AND_MIRRORING = /^(ha-|queue-|max-length|max-in-memory-|overflow$|target-group-size$)/;
+export const KEYS_THAT_MATTER = {
+  exchange: /^(alternate-exchange$|federation-)/,
+  queue:
+    /^(dead-letter-|federation-|ha-mode$|max-length|max-age$|message-ttl$|expires$|overflow$|delivery-limit$|consumer-timeout$)/,
+};
+/** For these, another value is no replacement: it takes messages away from whoever had them. */
+const ROUTES = ["alternate-exchange", "dead-letter-exchange"];
+
+/** What services such as Amazon MQ install: it matches everything, ranks lowest, and only bounds or mirrors queues. */
+export function isManagedCatchAll({ pattern, priority, definition }: Policy): boolean {
+  return (
+    /^\^?(\.\*\$?)?$/.test(pattern) &&
+    priority <= 1 &&
+    Object.keys(definition).every((key) => SIZE_AND_MIRRORING.test(key))
+  );
+}
+
+const ranked = ({ name, priority }: Policy) => `${quote(name)} (priority ${priority})`;
+const certainly = (place: Place) => place.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
+
+/** The keys of `policy` that would stop applying to `place` if `winner` applied instead. */
+function lostKeys(place: Place, policy: Policy, winner: Policy, isLost: (key: string) => boolean): string[] {
+  return Object.keys(policy.definition).filter(
+    (key) =>
+      KEYS_THAT_MATTER[place.kind].test(key) &&
+      winner.definition[key] !== policy.definition[key] &&
+      !(place.kind === "queue" && Object.hasOwn(place.arguments, `x-${key}`)) &&
+      !(place.kind === "exchange" && Object.hasOwn(place.arguments, key)) &&
+      (place.type === "classic" || key !== "ha-mode") &&
+      isLost(key),
+  );
+}
+
+export function* policyConflicts({ plan, plans, after, before }: Situation): Iterable<LiveFinding> {
+  const ours = new Set(plan.definitions.policies);
+  if (ours.size === 0) return;
+  const listed = new Set(
+    plans.flatMap(({ parts }) => parts.filter(({ unit }) => unit.kind === "policy").map(({ object }) => object)),
+  );
+  const declared = new Set(plans.flatMap(({ definitions }) => definitions.policies));
+  const { exchanges, queues, references } = plan.definitions;
+  const named = new Set([...exchanges, ...queues, ...references].map(({ name }) => name));
+
+  for (const place of [...after.exchanges.values(), ...after.queues.values()]) {
+    const matches = certainly(place);
+    const policy = matches.find((candidate) => ours.has(candidate));
+    const other = matches.find((candidate) => candidate !== policy);
+    if (policy === undefined || other === undefined || place.name === "") continue;
+    // Between two listed policies, or two that patterns made, the ranking is what the declaration asked for.
+    if (declared.has(other) && listed.has(other) === listed.has(policy)) continue;
+    const about = { kind: place.kind, name: place.name, policies: [policy.name, other.name], level: "error" as const };
+
+    if (other.priority >= policy.priority) {
+      const keys = lostKeys(place, policy, other, () => true);
+      const isTie = other.priority === policy.priority;
+      if (keys.length === 0 || !named.has(place.name)) continue;
+      yield {
+        ...about,
+        rule: isTie ? "policy-tie" : "policy-shadowed",
+        message: `Policy ${ranked(other)} ${isTie ? "ties with" : "outranks"} ${ranked(policy)}, and only one applies, so ${keys.join(", ")} ${isTie ? "may" : "would"} not be in force.`,
+        fix: `Narrow the pattern of ${quote(other.name)}, or raise the priority of ${quote(policy.name)} and copy the other's keys into its definition.`,
+      };
+    } else if (declared.has(other) || before?.find(place)?.settings.policy?.name !== policy.name) {
+      // A holding queue is better off without other policies' keys, and so is any exchange without a dead route.
+      if (isHoldingRole(place.marker?.role) && place.kind === "queue") continue;
+      const isRoute = (key: string) => ROUTES.includes(key) && after.exchanges.has(other.definition[key] as string);
+      const keys = lostKeys(place, other, policy, (key) => isRoute(key) || !Object.hasOwn(policy.definition, key));
+      if (keys.length === 0) continue;
+      yield {
+        ...about,
+        rule: "policy-displaced",
+        message: `Policy ${ranked(policy)} would push aside ${ranked(other)}, since only one applies, and with it ${keys.join(", ")}.`,
+        fix: keys.includes("alternate-exchange")
+          ? `To keep that route, set unroutable to { exchange: ${quote(other.definition["alternate-exchange"])}, existing: true }.`
+          : `Copy those keys into the definition of ${quote(policy.name)}.`,
+      };
+    }
+  }
+}
+
+export function* policyTaken({ plan, facts }: Situation): Iterable<LiveFinding> {
+  const live = new Map(facts?.definitions.policies.map((policy) => [policy.name, policy]));
+  for (const { kind, object, unit } of plan.parts) {
+    // A listed policy is ours by definition, and a prefix may change.
+    if (kind !== "policy" || unit.kind === "policy" || exactName(object.pattern) === undefined) continue;
+    const pattern = live.get(object.name)?.pattern;
+    if (pattern === undefined || pattern === object.pattern) continue;
+    yield {
+      rule: "name-taken",
+      level: "error",
+      kind,
+      name: object.name,
+      policies: [],
+      message: `The broker has another policy of this name, with the pattern ${quote(pattern)}, which would be overwritten.`,
+      fix: "Give ours another policy.name.",
+    };
+  }
+}
+
+export function* ownAlternate({ plan, after }: Situation): Iterable<LiveFinding> {
+  for (const reference of plan.definitions.references) {
+    const place = after.find(reference);
+    const argument = place?.arguments["alternate-exchange"];
+    if (place === undefined || argument === undefined) continue;
+    const policy = certainly(place).find(
+      (match) => exactName(match.pattern) !== undefined && plan.definitions.policies.includes(match),
+    );
+    const wanted = policy?.definition["alternate-exchange"];
+    if (wanted === undefined || wanted === argument) continue;
+    yield {
+      ...reference,
+      rule: "alternate-already-set",
+      level: "error",
+      policies: [],
+      message: `It has the alternate exchange ${quote(argument)} in its arguments, which no policy overrides, so ${quote(wanted)} would catch nothing.`,
+      fix: `Set its unroutable to { enabled: false }, and list ${quote(argument)} with existing: true so that it gets the policy instead.`,
+    };
+  }
+}
