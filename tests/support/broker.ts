@@ -45,7 +45,7 @@ export function sharedBroker() {
 
 /** Skips the running test, with the reason in its title. */
 export function skip(context, reason: string) {
-  context.test.title += ` (skipped: ${reason})`;
+  (context.currentTest ?? context.test).title += ` (skipped: ${reason})`;
   context.skip();
 }
 

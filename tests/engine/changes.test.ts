@@ -1,0 +1,162 @@
+import assert from "node:assert/strict";
+import { republish, Traffic } from "../../bench/traffic";
+import { Vhost, waitFor } from "../support/broker";
+import { Stack } from "../support/stack";
+
+function assertExact({ lost, unexpected, duplicated }) {
+  assert.deepEqual({ lost, unexpected, duplicated }, { lost: 0, unexpected: 0, duplicated: 0 });
+}
+
+describe("changes under traffic, with protection on", () => {
+  let vhost: Vhost, stack: Stack, traffic: Traffic;
+
+  beforeEach(async () => {
+    [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
+  });
+  afterEach(async () => {
+    await traffic?.close();
+    await vhost.remove();
+  });
+
+  const declare = (queue, exchange = {}) =>
+    stack.topologies({
+      shop: {
+        vhost: vhost.name,
+        exchanges: { orders: { type: "topic", ...exchange } },
+        queues: { billing: { bindings: [{ exchange: "orders", key: "order.paid" }], ...queue } },
+      },
+    });
+  const startTraffic = (options = {}) =>
+    new Traffic({
+      brokers: [vhost.broker],
+      vhost: vhost.name,
+      exchange: "orders",
+      key: "order.paid",
+      queue: "billing",
+      perSecond: 50,
+      ...options,
+    });
+
+  /** The queues that these exchanges lead to. */
+  async function destinations(...sources: string[]) {
+    const bindings = await vhost.api("GET", "bindings");
+    return sources.flatMap((name) =>
+      bindings
+        .filter(({ source }) => source === name)
+        .map(({ destination }) => destination)
+        .sort(),
+    );
+  }
+
+  it("adds, changes and removes retry and its delays", async () => {
+    await declare({}).up();
+    traffic = startTraffic();
+    for (const [delays, expected] of [
+      [
+        ["200ms", "300ms"],
+        ["billing.wait.1.200ms", "billing.parked", "billing.wait.2.300ms"],
+      ],
+      [
+        ["250ms", "300ms"],
+        ["billing.wait.1.250ms", "billing.parked", "billing.wait.2.300ms"],
+      ],
+      [
+        ["250ms", "300ms", "400ms"],
+        ["billing.wait.1.250ms", "billing.parked", "billing.wait.2.300ms", "billing.wait.3.400ms"],
+      ],
+      [
+        ["200ms", "400ms"],
+        ["billing.wait.1.200ms", "billing.parked", "billing.wait.2.400ms"],
+      ],
+      [undefined, []],
+    ]) {
+      await traffic.flow(25);
+      await declare({ retry: delays && { delays } }).up();
+      assert.deepEqual(await destinations("billing.first", "billing.retry"), expected);
+    }
+    await traffic.flow(25);
+    assertExact(await traffic.drain(["billing.parked"]));
+  });
+
+  it("changes a binding key, a TTL and a length limit", async () => {
+    const limits = async () =>
+      (await vhost.api("GET", "policies")).find(({ name }) => name === "billing.limits")?.definition;
+    const retry = { delays: ["200ms"] };
+    const bindings = [{ exchange: "orders", key: "order.*" }];
+    await declare({ retry, ttl: "1h" }).up();
+    traffic = startTraffic();
+    await traffic.flow(25);
+
+    await declare({ retry, bindings, ttl: "2h", maxLength: 5000 }).up();
+    assert.deepEqual(await limits(), { "message-ttl": 7_200_000, "max-length": 5000 });
+    const keys = (await vhost.api("GET", "exchanges", ["orders", "bindings", "source"])).map(
+      ({ routing_key }) => routing_key,
+    );
+    assert.deepEqual(keys, ["order.*"]);
+    await traffic.flow(25);
+
+    await declare({ retry, bindings }).up();
+    assert.equal(await limits(), undefined);
+    await traffic.flow(25);
+    // The unroutable queue is not drained: a gap between the two keys would count as lost.
+    assertExact(await traffic.drain(["billing.parked"], ["shop.unroutable"]));
+  });
+
+  it("puts a new TTL in force, and keeps the queue's message and binding", async () => {
+    await declare({ ttl: "1h" }).up();
+    await vhost.publish("orders", "order.paid", "before");
+    await declare({ ttl: "100ms" }).up();
+    assert.equal((await vhost.take("billing")).content.toString(), "before");
+    await vhost.publish("orders", "order.paid", "after");
+    assert.equal((await vhost.take("billing.parked")).content.toString(), "after");
+  });
+
+  it("changes a chain's delays and limit", async () => {
+    await declare({}, { redelivery: { limit: 4, delays: ["200ms"] } }).up();
+    traffic = startTraffic({
+      fail: republish({ delayedExchange: "orders.delayed", countHeader: "redeliver-count" }, 200),
+    });
+    for (const [redelivery, longest] of [
+      [{ limit: 4, delays: ["100ms", "200ms", "300ms"] }, "300ms"],
+      [{ limit: 2, delays: ["400ms"] }, "400ms"],
+      [{ limit: 3, delays: ["200ms"] }, "200ms"],
+    ]) {
+      await traffic.flow(25);
+      await declare({}, { redelivery }).up();
+      assert.deepEqual(await destinations("orders.delayed.longest"), [`orders.delayed.${longest}`]);
+    }
+    await traffic.flow(25);
+    assertExact(await traffic.drain(["orders.unprocessed"]));
+  });
+
+  it("finishes an up that was killed halfway", async () => {
+    await declare({ retry: { delays: ["200ms", "300ms"] } }).up();
+    traffic = startTraffic();
+    await traffic.flow(25);
+
+    const delays = ["210ms", "220ms", "230ms", "240ms", "250ms"];
+    const run = declare({ retry: { delays } }).start(["up", "--skip-preview", "--yes", "--parallel", "1"], {
+      detached: true,
+    });
+    await waitFor(
+      "a binding to be removed",
+      () => /Binding .* deleted/.test(run.seen.output) || run.child.exitCode !== null,
+    );
+    process.kill(-run.child.pid, "SIGKILL");
+    await run.done;
+    const expected = [
+      "billing.wait.1.210ms",
+      "billing.parked",
+      ...delays.slice(1).map((delay, index) => `billing.wait.${index + 2}.${delay}`),
+    ];
+    assert.notDeepEqual(await destinations("billing.first", "billing.retry"), expected);
+    await traffic.flow(25);
+
+    // Releases the lock that the killed run held.
+    await stack.succeed("cancel", "--yes");
+    await stack.up();
+    assert.deepEqual(await destinations("billing.first", "billing.retry"), expected);
+    await traffic.flow(25);
+    assertExact(await traffic.drain(["billing.parked"]));
+  });
+});
