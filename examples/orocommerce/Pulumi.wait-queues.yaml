@@ -1,0 +1,24 @@
+# The same chain with wait queues, for a broker that has no delayed-message plugin.
+config:
+  rabbitmq-topology:broker: { protect: false }
+  rabbitmq-topology:topologies:
+    oro:
+      protect: false
+      exchanges:
+        oro.default:
+          type: fanout
+          redelivery:
+            delays: [10s]
+            limit: 5
+            countHeader: oro-redeliver-count
+            # For messages that are already past the limit and its window:
+            # extraCounts: [154]
+            names: { control: oro.redelivery.control }
+            unprocessed: { name: oro.unprocessed, type: classic, maxPriority: 4 }
+      queues:
+        oro.default:
+          type: classic
+          maxPriority: 4
+          # Oro rejects each message that it has republished, so parking would collect a copy of every retry.
+          parking: { enabled: false }
+          bindings: [{ exchange: oro.default }]
