@@ -1,0 +1,154 @@
+// The declaration that gives an existing vhost the safety net, and changes nothing else.
+
+import type { ExchangeArgs, OwnPolicyArgs, QueueArgs, UnroutableArgs } from "../arguments";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../definitions";
+import { Comparison, type Verdict } from "../live";
+import { KEYS_THAT_MATTER } from "../live/policy-rules";
+import { nameFault } from "../names";
+import { OWN_PRIORITY } from "../patterns/policy";
+import { planTopology } from "../plan";
+import type { Settings } from "../routing/policies";
+import { type Place, VhostIndex } from "../routing/vhost";
+import type { TopologyConfig } from "../schema";
+import { printable, quote } from "../text";
+
+export interface Adoption {
+  name: string;
+  declaration: TopologyConfig;
+  /** What the first `up` creates. */
+  managed: Definitions;
+  /** The exchanges that get no policy, each with the reason. */
+  uncovered: { name: string; reason: string }[];
+  /** The errors that no declaration can mend, which it accepts so that it can be deployed. */
+  unmended: Verdict[];
+}
+
+/** The keys by which a policy would take messages out of the unroutable queue, or stop it taking more. */
+const HARMFUL_TO_HOLDING = ["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"];
+
+const isUsableKey = (name: string) => name !== "__proto__" && printable(name) === name;
+
+/** `wanted`, or the same with the lowest number that makes it free. */
+export function freeName(wanted: string, taken: Set<string>): string {
+  let name = wanted;
+  for (let number = 2; taken.has(name); number++) name = `${wanted}-${number}`;
+  taken.add(name);
+  return name;
+}
+
+export function topologyNameFor(vhost: string): string {
+  return vhost === DEFAULT_VHOST ? "default" : vhost.replace(/[^\p{L}\p{N}-]+/gu, "-").slice(0, 50);
+}
+
+export function adopt(name: string, live: Definitions): Adoption {
+  const index = new VhostIndex(live);
+  const policyNames = new Set(live.policies.map((policy) => policy.name));
+  const exchanges: Record<string, ExchangeArgs> = {};
+  const uncovered: Adoption["uncovered"] = [];
+
+  for (const exchange of [...index.exchanges.values()].sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const isIdleBuiltIn =
+      BUILT_IN_EXCHANGES.has(exchange.name) && exchange.outgoing.length + exchange.incoming.length === 0;
+    if (exchange.marker !== undefined || (isIdleBuiltIn && exchange.name !== "")) continue;
+    const reason = whyUncovered(index, exchange);
+    if (reason === undefined) exchanges[exchange.name] = coveringArgs(exchange, policyNames);
+    else uncovered.push({ name: exchange.name, reason });
+  }
+
+  const queues = live.queues
+    .filter(
+      (queue) =>
+        queue.durable &&
+        !queue.autoDelete &&
+        isUsableKey(queue.name) &&
+        index.queues.get(queue.name)?.marker === undefined,
+    )
+    .map((queue): [string, QueueArgs] => [queue.name, { existing: true }])
+    .sort(([a], [b]) => (a < b ? -1 : 1));
+  const declaration: TopologyConfig = {
+    vhost: live.vhost,
+    ...(Object.keys(exchanges).length > 0 && { unroutable: safetyNet(name, index, policyNames), exchanges }),
+    ...(queues.length > 0 && { queues: Object.fromEntries(queues) }),
+  };
+
+  const plan = planTopology(name, declaration);
+  const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes: ["fanout"], deployer: "" };
+  const unmended = new Comparison([plan], facts).verdicts(plan).filter(({ level }) => level === "error");
+  if (unmended.length > 0) {
+    const reason = "The broker was like this at import. Mend it, and remove this entry.";
+    declaration.accept = unmended.flatMap(({ rule, names }) => names.map((object) => ({ rule, name: object, reason })));
+  }
+  return { name, declaration, managed: plan.definitions, uncovered, unmended };
+}
+
+function whyUncovered(index: VhostIndex, exchange: Place): string | undefined {
+  const { name, fallback, fallbackName } = exchange;
+  if (name === "") return "the default exchange can have no alternate exchange";
+  if (!isUsableKey(name)) return "its name cannot be declared";
+  if (exchange.isDelayed) return "an alternate exchange would get a copy of every delayed message";
+  if (name.startsWith("amq.rabbitmq.") || exchange.type === "x-federation-upstream") return "it is the broker's own";
+  if (fallback.doubt !== undefined) return `its alternate exchange is uncertain: ${fallback.doubt}`;
+  if (fallbackName !== undefined && index.exchanges.has(fallbackName))
+    return `it already has the alternate exchange ${quote(fallbackName)}`;
+  if (fallback.from === "argument") {
+    return `its argument names the alternate exchange ${quote(fallbackName)}, which is missing, and no policy overrides an argument. Declare that exchange`;
+  }
+  const fork = upstreamFork(index, exchange);
+  return (
+    fork &&
+    `${quote(fork.name)} sends some messages both here and elsewhere, so an alternate exchange would copy messages that were delivered`
+  );
+}
+
+/** An exchange that can send one message both toward `start` and somewhere else. */
+function upstreamFork(index: VhostIndex, start: Place): Place | undefined {
+  const reached = new Set([start]);
+  for (const place of reached) {
+    for (const binding of place.incoming) {
+      const source = index.exchanges.get(binding.source);
+      if (source === undefined) continue;
+      const others = source.outgoing.filter((other) => index.destinationOf(other) !== place);
+      if (others.some((other) => source.type !== "direct" || other.routingKey === binding.routingKey)) return source;
+      reached.add(source);
+    }
+  }
+  return undefined;
+}
+
+function outranking({ aimed }: Settings): OwnPolicyArgs {
+  const top = aimed[0]?.policy.priority ?? 0;
+  return top >= OWN_PRIORITY ? { priority: top + 1 } : {};
+}
+
+function coveringArgs({ name, settings }: Place, policyNames: Set<string>): ExchangeArgs {
+  const policy = outranking(settings);
+  // Only one policy applies, so ours must carry on what the present one does for this exchange.
+  const carried = Object.entries(settings.matches[0]?.policy.definition ?? {}).filter(
+    ([key]) => KEYS_THAT_MATTER.exchange.test(key) && key !== "alternate-exchange",
+  );
+  if (carried.length > 0) policy.definition = Object.fromEntries(carried);
+
+  const usual = `${name}.unroutable`;
+  const chosen = freeName(nameFault(usual) === undefined ? usual : `${topologyNameFor(name)}.unroutable`, policyNames);
+  if (chosen !== usual) policy.name = chosen;
+  return { existing: true, ...(Object.keys(policy).length > 0 && { unroutable: { policy } }) };
+}
+
+function safetyNet(topology: string, index: VhostIndex, policyNames: Set<string>): UnroutableArgs {
+  const name = freeName(
+    `${topology.replace(/^amq$/, "amq-")}.unroutable`,
+    new Set([...index.exchanges.keys(), ...index.queues.keys()]),
+  );
+  const settings = index.policies.settings({ kind: "queue", name, type: "quorum" });
+  const isHarmed = settings.matches.some(({ policy }) =>
+    HARMFUL_TO_HOLDING.some((key) => Object.hasOwn(policy.definition, key)),
+  );
+  if (!isHarmed) return { name };
+  // A policy of its own keeps the others away. It needs a key, and this one changes nothing.
+  const policy = {
+    name: freeName(`${name}.limits`, policyNames),
+    ...outranking(settings),
+    definition: { overflow: "reject-publish" },
+  };
+  return { name, queues: [{ policy }] };
+}

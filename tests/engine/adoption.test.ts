@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { assertAdopts } from "../support/adoption";
+import { privateBroker, Vhost, waitFor } from "../support/broker";
+import { Stack } from "../support/stack";
+
+describe("adopting a broker in use", () => {
+  it("import adds the safety net, changes nothing else, and says what it left", async () => {
+    const broker = await privateBroker({ plugins: ["rabbitmq_federation"] });
+    const vhost = await Vhost.create({ broker, name: "a/b" });
+    const exchange = (name, type = "direct", table = {}) => ({ name, type, arguments: table });
+    const policy = (name, pattern, priority, definition) => ({ name, pattern, priority, definition, applyTo: "all" });
+    await vhost.load({
+      exchanges: [
+        ...["on", "who@where/é", "federated", "downstream", "catch-all", "dead-route"].map((name) => exchange(name)),
+        exchange("fork", "fanout"),
+        exchange("has-own", "direct", { "alternate-exchange": "catch-all" }),
+        exchange("dangling", "direct", { "alternate-exchange": "gone" }),
+      ],
+      queues: [
+        { name: "work" },
+        { name: "1_000", arguments: { "x-queue-type": "quorum" } },
+        { name: "a-b.unroutable" },
+      ],
+      bindings: [
+        ...["on", "who@where/é", "federated", "downstream", "catch-all", "amq.topic"].map((source) => ({
+          source,
+          destination: "work",
+          routingKey: "k",
+        })),
+        { source: "fork", destination: "1_000" },
+        { source: "fork", destination: "downstream", destinationType: "exchange" },
+      ],
+      policies: [
+        policy("ttl", ".*", 0, { "message-ttl": 86_400_000 }),
+        policy("federate", "^federated$", 30, { "federation-upstream-set": "all" }),
+        policy("on.unroutable", "^dead-route$", 5, { "alternate-exchange": "gone" }),
+      ],
+    });
+    await vhost.close();
+
+    const { file, caught } = await assertAdopts(broker);
+    assert.deepEqual(caught, ["amq.topic", "catch-all", "dead-route", "federated", "has-own", "on", "who@where/é"]);
+    assert.match(file, /Mandatory returns will stop.*"amq.topic", "catch-all"/);
+    assert.match(file, /"dangling": its argument names the alternate exchange "gone"/);
+    assert.match(file, /"downstream": "fork" sends some messages both here and elsewhere/);
+    assert.match(file, /Parking and retry, by moving to new queues: .*"work"/);
+    assert.doesNotMatch(file, /accept:/);
+    assert.equal(
+      (await vhost.api("GET", "policies", ["federated.unroutable"])).definition["federation-upstream-set"],
+      "all",
+    );
+    const applied = await waitFor(
+      "its policy",
+      async () => (await vhost.api("GET", "queues", ["a-b.unroutable-2"])).effective_policy_definition,
+    );
+    assert.deepEqual(applied, { overflow: "reject-publish" });
+    await broker.remove();
+  });
+
+  it("moves to a new queue with retry under traffic, as the docs describe, and loses nothing", async () => {
+    const [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
+    await vhost.load({
+      exchanges: [{ name: "orders", type: "topic" }],
+      queues: [{ name: "billing" }],
+      bindings: [{ source: "orders", destination: "billing", routingKey: "order.paid" }],
+    });
+    const deploy = (queues) =>
+      stack.topologies({ shop: { vhost: vhost.name, exchanges: { orders: { existing: true } }, queues } });
+    const retry = { delays: ["100ms"] };
+    assert.match(
+      await deploy({ billing: { existing: true, retry } }).fail("preview"),
+      /existing queue's arguments cannot be changed/,
+    );
+
+    const handled = new Set();
+    const channel = await vhost.channel();
+    const work = (message) => message && (handled.add(message.content.toString()), channel.ack(message));
+    await channel.consume("billing", work);
+    let [confirmed, moving] = [0, true];
+    async function publish() {
+      for (; moving; confirmed++) await vhost.publish("orders", "order.paid", String(confirmed));
+    }
+    async function move() {
+      await deploy({ "billing-2": { retry } }).up();
+      await channel.consume("billing-2", work);
+      await deploy({ "billing-2": { retry, bindings: [{ exchange: "orders", key: "order.paid" }] } }).up();
+      await vhost.api("DELETE", "bindings", ["e", "orders", "q", "billing", "order.paid"]);
+      await vhost.waitForDepth("billing", 0);
+      await vhost.broker.management.send("DELETE", ["queues", vhost.name, "billing"], { "if-empty": true });
+      const atTheEnd = confirmed;
+      await waitFor("more traffic", () => confirmed > atTheEnd + 20);
+    }
+    await Promise.all([publish(), move().finally(() => (moving = false))]);
+    await waitFor("every message to be handled", () => handled.size === confirmed);
+    assert.equal(await vhost.depth("shop.unroutable"), 0);
+    await vhost.remove();
+  });
+});
