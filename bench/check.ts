@@ -51,11 +51,12 @@ function exportOf(queues: number): string {
 
 function report(what: string, work: () => unknown): void {
   const times = range(RUNS, () => {
-    const start = performance.now();
+    const [start, usage] = [performance.now(), process.cpuUsage()];
     work();
-    return Math.round(performance.now() - start);
+    const { user, system } = process.cpuUsage(usage);
+    return `${Math.round(performance.now() - start)} ms (CPU ${Math.round((user + system) / 1000)})`;
   });
-  console.log(`${what}: ${times.join(", ")} ms`);
+  console.log(`${what}: ${times.join(", ")}`);
 }
 
 export function run(): Promise<void> {

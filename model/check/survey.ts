@@ -63,6 +63,13 @@ export class Survey {
     return this.holding.has(queue);
   }
 
+  /** A policy should have given it a fallback. The rules for policies say why it did not, and once is enough. */
+  wasMeantToFallBack({ kind, settings }: Place): boolean {
+    const key = kind === "queue" ? "dead-letter-exchange" : "alternate-exchange";
+    const candidates = [...settings.aimed.slice(0, 1), ...settings.matches];
+    return candidates.some(({ policy, certain }) => certain && Object.hasOwn(policy.definition, key));
+  }
+
   /** Whether a setting reaches a queue from a policy that was written for others. */
   isImposed(queue: Place, { from, policy }: Setting): boolean {
     if (policy === undefined) return false;

@@ -100,7 +100,7 @@ export const unroutableDropped: Rule = {
     for (const exchange of survey.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.isDelayed || exchange.marker !== undefined) continue;
       // Nobody publishes to a fallback, and the messages that it does get are followed by other rules.
-      if (survey.fallbacks.has(exchange)) continue;
+      if (survey.fallbacks.has(exchange) || survey.wasMeantToFallBack(exchange)) continue;
       const example = strayExample(survey, exchange);
       if (example === undefined) continue;
       const isUnbound = exchange.outgoing.length === 0;

@@ -127,12 +127,12 @@ export const policyUnanchored: Rule = {
       const { policy } = place.settings;
       if (policy === undefined || !KEYS[place.kind].some((key) => Object.hasOwn(policy.definition, key))) continue;
       const { pattern } = policy;
-      // A pattern that ends in `$`, or starts with a separator, is meant to match the end or a part of a name.
-      if (pattern.endsWith("$") || /^(\\\.|[-_:])/.test(pattern)) continue;
-      const meant = pattern.replace(/^\^/, "").replaceAll("\\.", ".");
+      // One anchor, or a separator at the start, shows that matching a part of a name is meant.
+      if (/^(?:$|\^|\\\.|[-_:])|\$$/.test(pattern)) continue;
+      const meant = pattern.replaceAll("\\.", ".");
       const isLonger = meant !== place.name && survey.index.find({ kind: place.kind, name: meant }) !== undefined;
       const isInside = () => cached(atStart, policy, () => compilePattern(`^(?:${pattern})`))(place.name) === false;
-      if (meant === "" || (pattern.startsWith("^") ? !isLonger || place.marker : !isLonger && !isInside())) continue;
+      if (!isLonger && !isInside()) continue;
       yield {
         level: "warning",
         object: place,

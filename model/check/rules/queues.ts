@@ -109,6 +109,7 @@ export const rejectedDropped: Rule = {
   *find(survey) {
     for (const queue of survey.queues) {
       if (!hasNoWayOut(queue) || survey.isHolding(queue) || queue.properties.autoDelete) continue;
+      if (survey.wasMeantToFallBack(queue)) continue;
       yield {
         level: "warning",
         object: queue,
