@@ -50,8 +50,7 @@ type Move = (broker: LocalBroker, vhost: string) => Promise<number | undefined>;
 
 /** The whole command as a user runs it, so its start-up counts against it. */
 const replay: Move = async (broker, vhost) => {
-  const reportPeak = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
-  const node = ["--require", require.resolve("tsx/cjs"), "--import", reportPeak];
+  const node = ["--require", require.resolve("tsx/cjs"), "--require", join(__dirname, "report-peak.ts")];
   const command = [join(CHECKOUT, "cli", "main.ts"), "replay", PARKED, "--vhost", vhost];
   const env = { PATH: process.env.PATH, ...broker.env };
   const { stderr } = await promisify(execFile)(process.execPath, [...node, ...command], { env });
@@ -83,7 +82,7 @@ async function measure(broker: LocalBroker, count: number, move: Move): Promise<
   const vhost = `replay-${randomBytes(4).toString("hex")}`;
   await declare(broker, planTopology("shop", { vhost, queues: { [WORK]: {} } }).definitions);
   const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
-  const channel = await connection.createConfirmChannel();
+  const channel = await connection.on("error", () => undefined).createConfirmChannel();
   const depth = async (queue: string) => (await channel.checkQueue(queue)).messageCount;
   await park(channel, count);
 

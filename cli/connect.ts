@@ -80,6 +80,10 @@ function chooseAccess(options: ConnectOptions, stack: Partial<BrokerAccess>): Br
       "No broker is named. Set RABBITMQ_ENDPOINT, RABBITMQ_USERNAME and RABBITMQ_PASSWORD, or give --stack.",
     );
   }
+  // An unescaped `/` in a password ends the host early, and leaves the password where it would be printed.
+  if ([endpoint, env.endpoint].some((given) => given?.includes("@"))) {
+    throw new Error("Leave the user and password out of the endpoint. Set RABBITMQ_USERNAME and RABBITMQ_PASSWORD.");
+  }
   if (options.endpoint === undefined && env.endpoint !== undefined && originOf(env.endpoint) !== originOf(endpoint)) {
     throw new Error(
       `The stack's broker is ${quote(originOf(endpoint))}, but RABBITMQ_ENDPOINT is ${quote(originOf(env.endpoint))}. ` +

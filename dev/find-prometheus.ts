@@ -1,11 +1,11 @@
 // Finds a folder with prometheus and promtool, for the tests of the alert rules.
 
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { CACHE, onPath, run, say } from "./system";
 
-const CONDA = join(CACHE, "prometheus-2.34.0");
 const DEBIAN = join(CACHE, "prometheus-debian");
+const UNPACK = 'apt-get download -qq "$1"; dpkg-deb --extract "$1"_*.deb root';
 
 function hasBoth(directory: string | undefined): boolean {
   return directory !== undefined && ["prometheus", "promtool"].every((name) => existsSync(join(directory, name)));
@@ -17,8 +17,10 @@ async function unpackDebian(): Promise<void> {
   const cwd = mkdtempSync(`${DEBIAN}.`);
   try {
     if (process.getuid?.() === 0) await run("apt-get", ["update", "-qq"]);
-    await run("apt-get", ["download", "-qq", "prometheus", "promtool"], { cwd });
-    for (const file of readdirSync(cwd)) await run("dpkg-deb", ["--extract", file, "root"], { cwd });
+    // promtool has a package of its own from Debian 13.
+    for (const name of ["prometheus", "promtool"]) {
+      if (!existsSync(join(cwd, "root", "usr", "bin", name))) await run("sh", ["-ec", UNPACK, "sh", name], { cwd });
+    }
     renameSync(join(cwd, "root"), DEBIAN);
   } finally {
     rmSync(cwd, { recursive: true, force: true });
@@ -26,15 +28,10 @@ async function unpackDebian(): Promise<void> {
 }
 
 export async function findPrometheus(): Promise<string> {
-  const found = [join(CONDA, "bin"), join(DEBIAN, "usr", "bin"), onPath("prometheus")].find(hasBoth);
+  const found = [join(DEBIAN, "usr", "bin"), onPath("prometheus")].find(hasBoth);
   if (found) return found;
 
-  if (process.platform === "linux" && process.arch === "x64" && onPath("micromamba")) {
-    say(`Installing Prometheus from conda-forge into ${CONDA}.`);
-    const where = ["--prefix", CONDA, "--channel", "conda-forge"];
-    await run("micromamba", ["create", "--quiet", "--yes", ...where, "prometheus=2.34.0"]);
-    return join(CONDA, "bin");
-  }
+  // conda-forge's package has no promtool.
   if (onPath("apt-get")) {
     say(`Unpacking Debian's Prometheus into ${DEBIAN}.`);
     await unpackDebian();

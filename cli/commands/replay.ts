@@ -26,7 +26,6 @@ const SECONDS_AHEAD = 2;
 interface Options extends HeldQueueOptions, Redirection {
   limit?: number;
   rate?: number;
-  from?: string;
   dryRun?: boolean;
 }
 

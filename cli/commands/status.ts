@@ -99,12 +99,13 @@ async function status(options: Options): Promise<void> {
   const vhosts: VhostStatus[] = [];
   const problems: Concern[] = [];
   for (const vhost of names) {
-    const definitions = await readDefinitions(management, vhost);
+    const stack = declared.get(vhost);
+    const live = await readDefinitions(management, vhost);
+    const definitions = { ...live, references: stack?.definitions.references ?? [] };
     const found = vhostStatus(definitions, await settledCounts(management, definitions, options.wait ?? DEFAULT_WAIT));
     const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
-    const stack = declared.get(vhost);
     vhosts.push(found);
-    problems.push(...queueConcerns(found, streams), ...(stack ? drift(stack, new VhostIndex(definitions)) : []));
+    problems.push(...queueConcerns(found, streams), ...(stack ? drift(stack, new VhostIndex(live)) : []));
   }
   const nodes = await readNodes(management);
   problems.unshift(...nodeConcerns(nodes));

@@ -14,8 +14,8 @@ export const DEEPEST_NESTING = 32;
 interface NumberType {
   tag: string;
   size: number;
-  read(bytes: Buffer): number | bigint;
-  write(bytes: Buffer, value: string | number): void;
+  read: (bytes: Buffer) => number | bigint;
+  write: (bytes: Buffer, value: string | number) => void;
 }
 
 function integer(tag: string, size: number, signed: boolean): NumberType {

@@ -17,7 +17,7 @@ import {
   tagOf,
   valueEnd,
 } from "./field-table";
-import { Message, type Properties, PROPERTY_KINDS, type PropertyName } from "./message";
+import { Message, PROPERTY_KINDS, type PropertyName } from "./message";
 
 export const SAVED_VERSION = 1;
 
@@ -115,7 +115,7 @@ const bytes = converted(
 const shortBytes = converted(bytes, (value) => shortString(value).subarray(1));
 
 function number(type: keyof typeof NUMBER_TYPES): z.ZodType<Buffer> {
-  const { size, write } = NUMBER_TYPES[type] as (typeof NUMBER_TYPES)["int8"];
+  const { size, write } = NUMBER_TYPES[type];
   const wide = z.string("Write a 64-bit integer as text, so that no tool rounds it.").regex(/^-?\d{1,20}$/);
   const schema = type === "float" || type === "double" ? z.number() : size === 8 ? wide : z.int();
   return converted<string | number>(schema, (value) => {
@@ -165,7 +165,7 @@ function lineSchema() {
     queue: z.string(),
     exchange: shortBytes,
     routingKey: shortBytes,
-    properties: z.strictObject(Object.fromEntries(properties)) as z.ZodType<Properties>,
+    properties: z.strictObject(Object.fromEntries(properties)),
     body: bytes,
   });
 }

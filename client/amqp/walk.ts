@@ -17,7 +17,7 @@ export const WINDOW_BYTES = 64 * 2 ** 20;
 /** The broker searches a channel's held messages on every acknowledgement, so no channel should hold many. */
 const HELD_PER_CHANNEL = WINDOW / 2;
 /** After this many quiet milliseconds, ask whether another consumer has emptied the queue. */
-const IDLE = 500;
+const IDLE = 1000;
 /** A channel holds back settlements once 32 are on their way to a quorum queue, and forgets them if it closes. */
 const SAFE_BURST = 16;
 
@@ -71,7 +71,9 @@ class Walk {
   private readonly unsettled: Delivery[] = [];
   private bytes = 0;
   private burst = 0;
+  private delivered = 0;
   private settling = false;
+  private paused = false;
   private wake = (): void => undefined;
 
   constructor(
@@ -168,24 +170,34 @@ class Walk {
       else this.receive(message, round);
     });
 
-    let idle = false;
-    let visited = -1;
+    let quiet = false;
+    let seen = -1;
     const timer = setInterval(() => {
-      idle = visited === this.result.visited && this.unsettled.length === 0;
-      visited = this.result.visited;
+      quiet = seen === this.delivered;
+      seen = this.delivered;
       this.wake();
     }, IDLE / 2);
-    await this.until(() => idle || this.finished() || round.held * 2 > prefetch || this.window() * 2 < prefetch);
-    clearInterval(timer);
+    const isSpent = () => round.held * 2 > prefetch || this.window() * 2 < prefetch;
+    await this.until(() => this.finished() || isSpent() || (quiet && this.unsettled.length === 0));
 
+    // A delivery that is on its way when its consumer is cancelled goes back out of turn. So first stop making room.
+    this.paused = true;
+    quiet = false;
+    await this.until(
+      () => round.held + this.unsettled.length >= prefetch || this.delivered >= this.result.depth || quiet,
+    );
+    clearInterval(timer);
     await channel.cancel(consumerTag);
     this.burst = 0;
+    this.paused = false;
+    this.settle();
     await this.until(() => this.unsettled.length === 0);
   }
 
   private receive(decoded: Decoded, round: Round): void {
     const delivery: Delivery = { tag: decoded.fields.deliveryTag, round };
     this.unsettled.push(delivery);
+    this.delivered++;
     const decide = (remove: boolean) => {
       delivery.remove = remove;
       if (!this.settling) setImmediate(() => this.settle());
@@ -209,12 +221,13 @@ class Walk {
     } catch (error) {
       refuse(error as Error);
     }
-    if (this.finished()) this.wake();
+    if (this.paused || this.finished()) this.wake();
   }
 
   /** Settles in order of delivery, so that a run of removals takes one acknowledgement. */
   private settle(): void {
     this.settling = false;
+    if (this.paused) return this.wake();
     const undecided = this.unsettled.findIndex(({ remove }) => remove === undefined);
     const decided = this.unsettled.splice(0, undecided < 0 ? Infinity : undecided);
     for (const [index, { tag, round, remove }] of decided.entries()) {

@@ -22,6 +22,8 @@ export interface Redirection {
   toQueue?: string;
   toKey?: string;
   allowDropHead?: boolean;
+  /** The file that the messages come from, in which case their own queue is a destination like any other. */
+  from?: string;
 }
 
 export interface Sender {
@@ -140,7 +142,7 @@ export class Destinations {
     const named = describeObject({ kind: "exchange", name: exchange });
     if (hops[0]?.end === "missing") return { stays: `${named} does not exist. Deploy it, or give --to-exchange` };
     if (hops[0]?.end === "internal") return { stays: `${named} is internal. Give --to-exchange` };
-    if (bound.includes(this.origins.queue)) {
+    if (bound.includes(this.origins.queue) && this.redirection.from === undefined) {
       return { stays: `${named} leads straight back here. Give --to-exchange or --to-queue` };
     }
     const catches = (name: string) =>

@@ -30,7 +30,8 @@ function policyTable({ pattern, applyTo, priority, definition }: Policy): Table 
 function* objectDrift(declared: Place, live: Place | undefined): Generator<string> {
   const named = describeObject(declared);
   if (live === undefined) {
-    return yield `The ${named} is missing. ${declared.isReference ? "The stack counts on it, and does not create it." : RESTORE}`;
+    yield `The ${named} is missing. ${declared.isReference ? "The stack counts on it, and does not create it." : RESTORE}`;
+    return;
   }
   const changed = declared.isReference ? [] : differences(tableOf(declared), tableOf(live));
   if (changed.length > 0) yield `The ${named} differs: ${changed.join("; ")}.`;

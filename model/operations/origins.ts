@@ -32,6 +32,7 @@ export class Origins {
   of(message: HeldMessage): Origin {
     const { own } = this;
     const via = this.index.exchanges.get(message.exchange)?.marker;
+    if (own?.role === "work") return { kind: "parked", queue: own.serves };
     if (via?.role === "retry") return { kind: "parked", queue: via.serves };
     const primary = via?.role === "control" || via?.role === "delayed" ? via.serves : undefined;
     if (own?.role === "unroutable") return { kind: "unroutable", exchange: primary ?? message.exchange };

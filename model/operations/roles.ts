@@ -14,7 +14,7 @@ function marked(objects: Definitions["exchanges" | "queues"]): Map<string, Marke
   );
 }
 
-/** In order of name. A holding queue that was there before us has no marker, and is known by its binding. */
+/** In order of name. A queue that was there before us has no marker: it is known by its binding, or by a stack that refers to it. */
 export function queueRoles(definitions: Definitions): Map<string, Marker> {
   const roles = marked(definitions.queues);
   const exchanges = marked(definitions.exchanges);
@@ -24,6 +24,9 @@ export function queueRoles(definitions: Definitions): Map<string, Marker> {
     if (feeder && role && destinationType === "queue" && !roles.has(destination)) {
       roles.set(destination, { role, serves: feeder.serves });
     }
+  }
+  for (const { kind, name } of definitions.references) {
+    if (kind === "queue" && !roles.has(name)) roles.set(name, { role: "work", serves: name });
   }
   return new Map([...roles].sort(([a], [b]) => (a < b ? -1 : 1)));
 }

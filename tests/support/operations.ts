@@ -48,13 +48,18 @@ export async function report(vhost: Vhost, args: string[], status = 0, env = {})
   return JSON.parse(result.stdout);
 }
 
+/** The command's words, for a program that runs it in turn. */
+export function cliArguments(vhost: Vhost, args: string[]) {
+  const program = [process.execPath, "--require", require.resolve("tsx/cjs"), join(CHECKOUT, "cli/main.ts")];
+  return [...program, ...args, "--vhost", vhost.name];
+}
+
 /** Runs a command on a pseudo-terminal. `answer` is called when it asks, and gives what to type. */
 export function onTerminal(vhost: Vhost, args: string[], answer = async () => "") {
   const relay = `import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))`;
-  const program = [process.execPath, "--require", require.resolve("tsx/cjs"), join(CHECKOUT, "cli/main.ts")];
   const keys = join(scratchFolder(), "keys");
   const script = 'mkfifo "$0" && exec python3 -c "$@" <>"$0"';
-  const { child, seen, done } = start("sh", ["-c", script, keys, relay, ...program, ...args, "--vhost", vhost.name], {
+  const { child, seen, done } = start("sh", ["-c", script, keys, relay, ...cliArguments(vhost, args)], {
     env: vhost.broker.env,
   });
   void (async () => {

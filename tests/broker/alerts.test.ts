@@ -1,0 +1,72 @@
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import { planTopology } from "../../model/plan";
+import { privateBroker, Vhost, waitFor } from "../support/broker";
+import { consume } from "../support/consumer";
+import { fill, rejectNext, stackFile } from "../support/operations";
+import { cli } from "../support/process";
+import { startPrometheus } from "../support/prometheus";
+
+describe("alerts", () => {
+  it("fires each rule in a real Prometheus, for the right queue and no other", async () => {
+    // A broker of its own, because the counters of dropped messages cover every vhost.
+    const broker = await privateBroker();
+    const odd = `it's {{ $value }} "a\\b" é`;
+    const shop = {
+      vhost: "shop",
+      exchanges: { orders: { type: "topic" } },
+      queues: { [odd]: {}, served: {}, idle: {} },
+    };
+    const vhost = await (await Vhost.create({ broker, name: "shop" })).load(planTopology("shop", shop).definitions);
+    await vhost.load({ queues: [{ name: "theirs" }] });
+    await consume(vhost, "served", () => undefined);
+
+    const file = stackFile({
+      "rabbitmq-topology:topologies": { shop, absent: { vhost: "absent", queues: { q: {} } } },
+    });
+    const thresholds = ["--depth", "served.parked=5", "--growth", "shop.unroutable=2", "--consumers", "idle=0"];
+    const { stdout, stderr } = await cli(["alerts", file, "--for", "1s", ...thresholds]);
+    assert.equal(stderr, "");
+    const prometheus = await startPrometheus(broker, stdout);
+
+    async function expectFiring(expected: string[]) {
+      let seen;
+      await waitFor("the alerts", async () => {
+        const names = (await prometheus.firing()).map(
+          ({ labels }) => `${labels.alertname} ${labels.queue ?? labels.reason ?? labels.vhost}`,
+        );
+        return isDeepStrictEqual((seen = names.sort()), expected.toSorted());
+      }).catch(() => undefined);
+      assert.deepEqual(seen, expected.toSorted());
+    }
+
+    const atRest = ["RabbitMQMetricsMissing absent", `RabbitMQNoConsumer ${odd}`];
+    await expectFiring(atRest);
+    await waitFor(
+      "every queue to report",
+      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 8,
+    );
+
+    await fill(vhost, "served.park", 5);
+    await fill(vhost, `${odd}.park`, 1);
+    await fill(vhost, "orders", 3);
+    await vhost.publish("amq.direct", "nobody");
+    await vhost.publish("", "theirs");
+    await rejectNext(vhost, "theirs", 1);
+    await expectFiring([
+      ...atRest,
+      `RabbitMQMessagesHeld ${odd}.parked`,
+      "RabbitMQMessagesHeld shop.unroutable",
+      "RabbitMQHoldingQueueGrowing shop.unroutable",
+      "RabbitMQMessagesDropped unroutable",
+      "RabbitMQMessagesDropped rejected",
+    ]);
+    const held = (await prometheus.firing()).find(({ labels }) => labels.queue === `${odd}.parked`);
+    assert.equal(
+      held.annotations.command,
+      `rabbitmq-topology peek --vhost shop 'it'\\''s {{ $value }} "a\\b" é.parked'`,
+    );
+    await prometheus.stop();
+    await broker.remove();
+  });
+});

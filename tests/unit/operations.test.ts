@@ -1,0 +1,283 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { findBroker } from "../../cli/connect";
+import { deriveAddress, formatAddress } from "../../client/amqp/address";
+import { Management } from "../../client/management";
+import { readCounts } from "../../client/statistics";
+import { alertRules } from "../../model/operations/alert-rules";
+import { Causes } from "../../model/operations/causes";
+import { shellWord } from "../../model/operations/command-line";
+import { Destinations } from "../../model/operations/destinations";
+import { drift } from "../../model/operations/drift";
+import { Origins } from "../../model/operations/origins";
+import { retiredObjects } from "../../model/operations/retired";
+import { queueConcerns, vhostStatus } from "../../model/operations/status";
+import { planTopology } from "../../model/plan";
+import { Router } from "../../model/routing/router";
+import { VhostIndex } from "../../model/routing/vhost";
+import { SHOP, stackFile } from "../support/operations";
+
+const plan = (declaration = SHOP) => planTopology("shop", declaration).definitions;
+const held = (exchange: string, key: string, headers = {}) => ({
+  exchange,
+  key,
+  headers,
+  header: (name) => headers[name],
+});
+const binding = (source: string, destination: string) => ({
+  source,
+  destination,
+  destinationType: "queue",
+  routingKey: "",
+  arguments: {},
+});
+const EMPTY = { ready: 0, unacknowledged: 0, deadLetters: 0, consumers: 0 };
+
+function within(declaration, queue: string) {
+  const router = new Router(plan(declaration));
+  return [router, new Origins(router.index, queue)] as const;
+}
+
+describe("causes", () => {
+  function causeOf(declaration, message) {
+    const causes = new Causes(...within(declaration, "shop.unroutable"));
+    causes.add(message);
+    return causes.groups.largestFirst()[0].cause;
+  }
+  const bound = (...keys: string[]) => ({ ...SHOP, queues: { billing: { bindings: [{ exchange: "orders", keys }] } } });
+
+  it("compares a key with a pattern's words, and not with its wildcards", () => {
+    const declaration = bound("*.order.paid.#", "invoice.sent");
+    assert.equal(
+      causeOf(declaration, held("orders", "scandinavia.order.payed.card.visa")),
+      "no binding; nearest is *.order.paid.#",
+    );
+  });
+
+  it("says when the binding has been added since", () => {
+    assert.equal(causeOf(bound("a"), held("orders", "a")), 'had no binding, and would now reach "billing"');
+  });
+
+  it("names the exchange further on that could not route it", () => {
+    const exchanges = { front: { type: "fanout" }, orders: { type: "topic", bindings: [{ exchange: "front" }] } };
+    assert.equal(
+      causeOf({ ...SHOP, exchanges }, held("front", "order.payed")),
+      'no binding on "orders"; nearest is order.paid',
+    );
+  });
+});
+
+describe("destinations", () => {
+  const destinationOf = (declaration, queue: string, message) =>
+    new Destinations(...within(declaration, queue)).of(message);
+
+  it("takes no orders from a publisher's x-death", () => {
+    const forged = { "x-death": [{ queue: "audit", reason: "rejected" }] };
+    assert.deepEqual(destinationOf(SHOP, "shop.unroutable", held("orders", "order.paid", forged)).exchange, "orders");
+    assert.deepEqual(destinationOf(SHOP, "billing.parked", held("billing.retry", "k", forged)).queues, ["billing"]);
+    assert.deepEqual(
+      destinationOf(SHOP, "billing.parked", held("billing.park", "k", { "x-death": [null, 5] })).queues,
+      ["billing"],
+    );
+  });
+
+  it("sends a retry that lost its route to the primary, and not through the chain", () => {
+    const chain = { ...SHOP, exchanges: { orders: { type: "topic", redelivery: {} } } };
+    const { exchange, removed } = destinationOf(
+      chain,
+      "shop.unroutable",
+      held("orders.redelivery.control", "order.paid"),
+    );
+    assert.deepEqual([exchange, removed.has("redeliver-count")], ["orders", true]);
+  });
+
+  it("knows a holding queue that has no marker by its binding", () => {
+    const definitions = plan({ queues: { billing: { parking: { queue: { name: "old", existing: true } } } } });
+    assert.deepEqual(new Origins(new VhostIndex(definitions), "old").roles.get("old"), {
+      role: "parked",
+      serves: "billing",
+    });
+  });
+
+  it("returns a work queue's saved message to that queue alone, and never loops a live one", () => {
+    const message = held("orders", "order.paid");
+    assert.deepEqual(new Destinations(...within(SHOP, "billing"), { from: "saved.jsonl" }).of(message).queues, [
+      "billing",
+    ]);
+    assert.match(destinationOf(SHOP, "billing", message).stays, /leads straight back here/);
+  });
+
+  it("keeps a message whose exchange is gone", () => {
+    assert.match(destinationOf(SHOP, "shop.unroutable", held("gone", "k")).stays, /exchange "gone" does not exist/);
+  });
+});
+
+describe("status", () => {
+  it("reads every page, and takes a missing or stale figure as unknown", async () => {
+    const figures = { type: "quorum", messages_ready: 0, messages_unacknowledged: 0, messages_dlx: 0, consumers: 0 };
+    const pages = [
+      [
+        { name: "billing", ...figures, state: "minority" },
+        { name: "billing.parked", type: "quorum" },
+      ],
+      [
+        { name: "audit", ...figures },
+        { name: "audit.parked", ...figures },
+      ],
+      [{ name: "shop.unroutable", ...figures, messages_unacknowledged: 4 }],
+    ];
+    const server = createServer((request, response) => {
+      const page = Number(new URLSearchParams(request.url.split("?")[1]).get("page"));
+      response.end(JSON.stringify({ items: pages[page - 1], page_count: pages.length }));
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    const management = new Management({
+      endpoint: `http://127.0.0.1:${server.address().port}`,
+      username: "",
+      password: "",
+    });
+    const counts = await readCounts(management, "/").finally(() => server.close());
+
+    const concerns = [...queueConcerns(vhostStatus(plan(), counts), new Set())];
+    assert.deepEqual(
+      concerns.map(({ kind, name }) => `${kind} ${name}`),
+      ["held shop.unroutable", "unknown billing.parked", "unknown billing"],
+    );
+  });
+
+  it("finds changed arguments, changed and outranked policies and extra bindings, and ignores other people's objects", () => {
+    const live = plan();
+    const found = () => [...drift(new VhostIndex(plan()), new VhostIndex(live))].map(({ message }) => message);
+    live.queues.push({ name: "theirs", type: "classic", arguments: {} });
+    live.bindings.push(binding("orders", "theirs"));
+    assert.deepEqual(found(), []);
+
+    live.queues.find(({ name }) => name === "billing").arguments["x-delivery-limit"] = 3;
+    live.policies[0].priority = 1;
+    live.policies.push({ name: "all", pattern: ".*", applyTo: "exchanges", priority: 20, definition: {} });
+    live.bindings.push(binding("billing.replay", "theirs"));
+    assert.deepEqual(found(), [
+      'Policy "all" outranks "orders.unroutable" on the exchange "orders". Narrow its pattern, or lower its priority.',
+      'The queue "billing" differs: x-delivery-limit is 3, not 50.',
+      'The policy "orders.unroutable" differs: priority is 1, not 10. Restore it with pulumi up --refresh.',
+      'The binding from "billing.replay" to "theirs" with key "" is not in the stack. Declare it, or remove it.',
+    ]);
+  });
+});
+
+describe("retired objects", () => {
+  const declaration = { queues: { q: { retry: { delays: ["1s"] } } } };
+  const counts = new Map([["q.wait.1.1s", EMPTY]]);
+  const deletable = (live, known = counts, declared = undefined) =>
+    retiredObjects(new VhostIndex(live), known, declared).flatMap(({ name, keep }) => (keep ? [] : name));
+
+  function retired() {
+    const live = plan(declaration);
+    return { ...live, bindings: live.bindings.filter(({ source }) => source !== "q.first" && source !== "q.retry") };
+  }
+
+  it("are those that nothing leads to", () => {
+    assert.deepEqual(deletable(plan(declaration)), []);
+    assert.deepEqual(deletable(retired()), ["q.wait.1.1s", "q.return.1"]);
+  });
+
+  it("stay while the stack declares them, or their figures are unknown", () => {
+    assert.deepEqual(deletable(retired(), counts, new VhostIndex(plan(declaration))), []);
+    assert.deepEqual(deletable(retired(), new Map()), []);
+    assert.deepEqual(deletable(retired(), new Map([["q.wait.1.1s", { ...EMPTY, deadLetters: null }]])), []);
+  });
+
+  it("stay while someone else's queue dead-letters to them", () => {
+    const using = (table) => ({
+      ...retired(),
+      queues: [...retired().queues, { name: "theirs", type: "classic", arguments: table }],
+    });
+    assert.deepEqual(deletable(using({ "x-dead-letter-exchange": "q.return.1" })), ["q.wait.1.1s"]);
+    assert.deepEqual(
+      deletable(using({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q.wait.1.1s" })),
+      [],
+    );
+  });
+});
+
+describe("alert rules", () => {
+  it("refuses a threshold for a queue that is not there", () => {
+    const settings = {
+      depth: [{ queue: "biling.parked", value: 1 }],
+      growth: [],
+      consumers: [],
+      pending: 0,
+      window: 1000,
+    };
+    assert.throws(
+      () => alertRules([plan()], settings),
+      /no holding queue "biling.parked". Did you mean "billing.parked"\?/,
+    );
+  });
+
+  it("gives a shell each name as one word", () => {
+    const names = ["plain.name", "a b", "it's", "$HOME", "`echo`", "*", "~", "a;b", ""];
+    const echoed = execFileSync("sh", ["-c", `printf '%s\\n' ${names.map(shellWord).join(" ")}`], { encoding: "utf8" });
+    assert.deepEqual(echoed.split("\n").slice(0, -1), names);
+  });
+});
+
+describe("finding the broker", () => {
+  const listeners = [
+    { node: "other", protocol: "amqp", port: 1 },
+    { node: "here", protocol: "amqp", port: 2 },
+  ];
+  const derived = (endpoint: string, offered) =>
+    formatAddress(deriveAddress(endpoint, { node: "here", listeners: offered }));
+
+  it("takes the AMQP port from the node that answered, and never falls back from TLS", () => {
+    assert.equal(derived("http://[::1]:15672", listeners), "amqp://[::1]:2");
+    assert.equal(derived("https://broker.example", listeners), "amqps://broker.example:5671");
+    assert.equal(
+      derived("http://broker.example", [{ node: "here", protocol: "amqp/ssl", port: 3 }]),
+      "amqps://broker.example:3",
+    );
+  });
+
+  function accessFor(config, env, options = {}) {
+    const original = process.env;
+    process.env = env;
+    try {
+      const stack = stackFile({ ...config, "rabbitmq-topology:topologies": {} });
+      const { endpoint, username, password } = findBroker({ stack, ...options }).management.access;
+      return [endpoint, username, password];
+    } finally {
+      process.env = original;
+    }
+  }
+  const remote = {
+    "rabbitmq:endpoint": "https://broker.example",
+    "rabbitmq:username": "deployer",
+    "rabbitmq:password": { secure: "v1:x" },
+  };
+  const local = { "rabbitmq-topology:broker": {} };
+
+  it("takes a stack's secret password from the environment", () => {
+    assert.throws(() => accessFor(remote, {}), /Set RABBITMQ_PASSWORD to the password of "deployer"/);
+    assert.deepEqual(accessFor(remote, { RABBITMQ_PASSWORD: "p" }), ["https://broker.example", "deployer", "p"]);
+    assert.deepEqual(accessFor(remote, { RABBITMQ_USERNAME: "me", RABBITMQ_PASSWORD: "p" }).slice(1), ["me", "p"]);
+  });
+
+  it("never repeats a password that is in the endpoint", () => {
+    const refused = ({ message }) => /^Leave the user and password out/.test(message) && !message.includes("secret");
+    assert.throws(() => accessFor({}, { RABBITMQ_ENDPOINT: "https://me:12/secret@broker.example" }), refused);
+  });
+
+  it("refuses to choose between a stack's broker and another in the environment", () => {
+    const elsewhere = { RABBITMQ_ENDPOINT: "https://broker.example" };
+    assert.deepEqual(accessFor(local, { RABBITMQ_ENDPOINT: "http://localhost:15672" }), [
+      "http://127.0.0.1:15672",
+      "guest",
+      "guest",
+    ]);
+    assert.throws(() => accessFor(local, elsewhere), /but RABBITMQ_ENDPOINT is "https:\/\/broker.example"\. Unset/);
+    assert.equal(accessFor(local, elsewhere, { endpoint: "http://127.0.0.1:1" })[0], "http://127.0.0.1:1");
+  });
+});
