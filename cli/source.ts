@@ -133,10 +133,14 @@ function parseFile(file: string): unknown {
 /** The parser's own message quotes the text, which may hold a password. */
 function placeOf(error: unknown, text: string): string {
   const { message } = error as Error;
+  const lineAt = (position: number) => `, at line ${text.slice(0, position).split("\n").length}`;
   const [, cause, position] = /^([^"]*?)(?: in JSON)? at position (\d+)/.exec(message) ?? [];
-  if (cause !== undefined) return `, at line ${text.slice(0, Number(position)).split("\n").length}: ${cause}`;
+  if (cause !== undefined) return `${lineAt(Number(position))}: ${cause}`;
   if (message.startsWith("Unexpected end")) return ": it ends too soon";
-  return ": look for a comment, a comma before a bracket, or text without double quotes";
+  // The quotation is centred on the fault.
+  const around = /, \.\.\."(.*)"(?:\.\.\.)? is not valid JSON$/s.exec(message)?.[1];
+  const line = around === undefined ? "" : lineAt(text.indexOf(around) + 10);
+  return `${line}: look for a comment, a comma before a bracket, or text without double quotes`;
 }
 
 async function readBroker(source: string, vhost: string | undefined): Promise<SourceVhost[]> {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { BUILT_IN_EXCHANGES } from "../../model/definitions";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST } from "../../model/definitions";
 import { exportDefinitions } from "../../model/export";
 import { describeObject } from "../../model/routing/vhost";
 import { quote } from "../../model/text";
@@ -18,6 +18,11 @@ function run(file: string, options: SourceOptions): void {
   const vhosts = readStackSource(file, options).map(({ definitions }) => definitions);
   printJson(exportDefinitions(vhosts));
   for (const { vhost, references } of vhosts) {
+    if (vhost !== DEFAULT_VHOST) {
+      console.error(
+        `If vhost ${quote(vhost)} exists, remove it from "vhosts", or the import resets its description, tags and default queue type.`,
+      );
+    }
     const needed = references.filter(({ kind, name }) => kind === "queue" || !BUILT_IN_EXCHANGES.has(name));
     if (needed.length === 0) continue;
     console.error(

@@ -85,6 +85,7 @@ export class Survey {
         const { queues, certain, hops } = this.router.route(message, MOST_HOPS);
         const isStray = hops[0]?.end === "unmatched" || hops[1]?.via === "alternate";
         if (isStray && certain && queues.length === 0) return { message, hops };
+        if (hops.length >= MOST_HOPS) break;
         if (hops.every((hop) => hop.kind === "queue" || this.index.find(hop)?.routingType !== "topic")) break;
       }
       return undefined;

@@ -5,6 +5,10 @@ import { ARROW_COLOURS, BOX_STYLES, FAINT_TEXT, TEXT } from "./theme";
 // Graphviz knows the widths of this font, so boxes fit their text.
 const FONT = 'fontname="Helvetica"';
 
+/** Beyond this a tangled graph would take minutes to lay out at its best. */
+const MOST_ARROWS_POLISHED = 100;
+const QUICK_LAYOUT = "nslimit=0.01 nslimit1=1 mclimit=0.01 remincross=false splines=line";
+
 /** For an HTML label, in which Graphviz still expands escapes such as `\N`. */
 function escaped(text: string): string {
   return text.replaceAll("\\", "\\\\").replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
@@ -42,9 +46,10 @@ function toDot(graphs: Graph[]): string {
     if (graphs.length === 1) return body;
     return `subgraph cluster_${prefix} {\nlabel=<vhost ${escaped(vhost)}> labeljust=l color="#cbd5e1" style=rounded margin=14\n${body}\n}`;
   });
-  // Graphviz stacks clusters from the bottom. The two limits bound the time that layout takes on a tangled graph.
+  const isLarge = graphs.reduce((sum, { arrows }) => sum + arrows.length, 0) > MOST_ARROWS_POLISHED;
+  // Graphviz stacks clusters from the bottom.
   return `digraph topology {
-graph [rankdir=LR nodesep=0.35 ranksep=0.3 pad=0.2 bgcolor=white nslimit=20 nslimit1=20 ${FONT} fontsize=13 fontcolor="${FAINT_TEXT}"]
+graph [rankdir=LR nodesep=0.35 ranksep=0.3 pad=0.2 bgcolor=white ${isLarge ? QUICK_LAYOUT : ""} ${FONT} fontsize=13 fontcolor="${FAINT_TEXT}"]
 node [shape=box margin="0.16,0.06" ${FONT} fontsize=13 fontcolor="${TEXT}"]
 edge [arrowsize=0.7 penwidth=1.2 ${FONT} fontsize=10]
 ${drawn.reverse().join("\n")}

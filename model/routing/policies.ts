@@ -125,6 +125,11 @@ export function tied(matches: PolicyMatch[]): Policy[] {
   return top.length > 1 ? top : [];
 }
 
+export function nameTied(policies: Policy[]): string {
+  const names = policies.slice(0, 2).map(({ name }) => quote(name));
+  return policies.length > 2 ? `${names.join(", ")} and ${policies.length - 2} more` : names.join(" and ");
+}
+
 /** One object's arguments, policy and operator policy, combined as the broker combines them. */
 export class Settings {
   /** As `PolicyIndex.aimedAt` and `matching` give them. */
@@ -163,9 +168,10 @@ export class Settings {
     const policyWins = key === "overflow" && type === "quorum";
 
     let result: Setting | undefined;
-    for (const policy of this.policies) {
-      for (const operator of this.operatorPolicies) {
-        const merged = prevailing(key, keyOf(operator, key, "operator policy"), keyOf(policy, key, "policy"));
+    const operators = valuesOf(this.operatorPolicies, key, "operator policy");
+    for (const policy of valuesOf(this.policies, key, "policy")) {
+      for (const operator of operators) {
+        const merged = prevailing(key, operator, policy);
         const setting = policyWins ? prevailing(key, merged, argument) : prevailing(key, argument, merged);
         if (result !== undefined && result.value !== setting.value) return { doubt: this.doubt() };
         result ??= setting;
@@ -177,15 +183,20 @@ export class Settings {
   private doubt(): string {
     const unsure = [...this.matches, ...this.operatorMatches].find(({ certain }) => !certain);
     const ties = [this.matches, this.operatorMatches].map(tied).find((policies) => policies.length > 0);
-    if (ties !== undefined)
-      return `policies ${ties.map(({ name }) => quote(name)).join(" and ")} have the same priority`;
+    if (ties !== undefined) return `policies ${nameTied(ties)} have the same priority`;
     return `only the broker knows whether policy ${quote(unsure?.policy.name)} applies`;
   }
 }
 
-function keyOf(policy: Policy | undefined, key: string, from: Setting["from"]): Setting {
-  const value = policy?.definition[key];
-  return value === undefined ? UNSET : { value, from, policy };
+/** Each value that the key has among these policies, once. */
+function valuesOf(policies: (Policy | undefined)[], key: string, from: Setting["from"]): Setting[] {
+  const settings: Setting[] = [];
+  for (const policy of policies) {
+    const value = policy?.definition[key];
+    if (settings.some((setting) => setting.value === value)) continue;
+    settings.push(value === undefined ? UNSET : { value, from, policy });
+  }
+  return settings;
 }
 
 /** The lower of two limits, where a negative one is no limit. For any other key, the first that is set. */

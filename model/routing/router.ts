@@ -183,7 +183,7 @@ class Pass {
   private spread(start: Hop): void {
     this.arrive(start);
     for (const { exchange, hop, index } of this.waiting) {
-      if (exchange.name === "") this.leaveDefault(exchange, hop, index);
+      if (exchange.name === "" && hop === this.first) this.leaveDefault(exchange, hop, index);
       else this.leave(exchange, hop, index);
     }
     this.waiting.length = 0;
@@ -205,10 +205,9 @@ class Pass {
     }
   }
 
-  /** The default exchange routes by queue name, and only what starts there. */
+  /** The default exchange routes by queue name only what starts there. As an alternate it is an unbound exchange. */
   private leaveDefault({ isReference }: Place, hop: Hop, from: number): void {
-    if (hop !== this.first) hop.end = "unmatched";
-    for (const name of hop === this.first ? new Set(this.envelope.keys) : []) {
+    for (const name of new Set(this.envelope.keys)) {
       if (isReference && !this.router.index.queues.has(name)) hop.doubt = "the queue may be someone else's";
       else this.arrive({ kind: "queue", name, from, via: "name" });
     }

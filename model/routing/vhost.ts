@@ -72,8 +72,7 @@ export class Place {
 
   /** An exchange's alternate exchange, or a queue's dead-letter exchange. */
   get fallback(): Setting {
-    if (this.kind === "queue") return this.settings.get("dead-letter-exchange");
-    return this.name === "" ? {} : this.settings.get("alternate-exchange");
+    return this.settings.get(this.kind === "queue" ? "dead-letter-exchange" : "alternate-exchange");
   }
 
   get fallbackName(): string | undefined {

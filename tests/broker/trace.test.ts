@@ -91,16 +91,17 @@ describe("trace, against the broker", () => {
 
   it("picks the policy that the broker picks", async () => {
     const patterns = [
+      "(?i)^ORO\\.default$",
+      "[[:digit:]]{2}",
       "collector",
       "primary_*",
       "^(?!amq\\.).{3}$",
       "^é+$",
       "^.$",
-      "(?i)^ORO\\.default$",
-      "[[:digit:]]{2}",
       "^a\\+b$",
+      "^....$",
     ];
-    const names = ["garbage-collector", "non-primary-db", "abc", "éé", "é", "z", "oro.default", "q42", "a+b", "none"];
+    const names = ["garbage-collector", "non-primary-db", "abc", "éé", "é", "z", "oro.default", "q42", "a+b", "other"];
     const definitions = topology(
       ...patterns.map((pattern, index) => policy(`p${index}`, pattern, { "max-length": 1 }, index)),
       policy("quorum-only", "^[kl]-", { "delivery-limit": 5 }, 50),
@@ -110,11 +111,15 @@ describe("trace, against the broker", () => {
     );
     await vhost.load(definitions);
     const policies = new Policies(definitions);
+    // The management API shows a queue's policy only once it has statistics.
+    const listed = JSON.parse(
+      await vhost.broker.control("list_queues", "-p", vhost.name, "--formatter", "json", "name", "policy"),
+    );
     for (const declared of definitions.queues) {
-      const live = await vhost.api("GET", "queues", [declared.name]);
+      const live = listed.find(({ name }) => name === declared.name);
       assert.equal(
         policies.settings({ kind: "queue", ...declared }).policy?.name,
-        live.policy ?? undefined,
+        live.policy || undefined,
         declared.name,
       );
     }

@@ -81,7 +81,7 @@ describe("readSource", () => {
 
   for (const [content, message] of [
     ["", /is empty/],
-    ['{"users": [{"password": s3cret}]}', /is not valid JSON: look for/],
+    ['{"queues": [],\n"users": [{"password":\ns3cret}]}', /is not valid JSON, at line 3: look for/],
     ['{"password": "s3cret",\n}', /is not valid JSON, at line 2/],
     ["password: s3cret", /neither a stack file/],
     [{ queues: { password: "s3cret" }, users: [] }, /queues: This must be a list/],

@@ -122,14 +122,14 @@ export const defaultExchange: Rule = {
   id: "default-exchange",
   *find({ index }) {
     const exchange = index.exchanges.get("");
-    const setting = exchange?.settings.get("alternate-exchange");
+    const setting = exchange?.fallback;
     if (exchange === undefined || setting?.policy === undefined) return;
     const message = strayMessages(exchange).find(({ key }) => !index.queues.has(key));
     yield {
       level: "warning",
       object: exchange,
       ...causedBy(setting),
-      message: `Policy ${quote(setting.policy.name)} matches the default exchange, which never uses an alternate exchange, so a message for a mistyped queue name is dropped.`,
+      message: `Policy ${quote(setting.policy.name)} matches the default exchange, which uses no alternate exchange for what is published to it, so a message for a mistyped queue name is dropped.`,
       fix: "Publish to named exchanges, or with the mandatory flag.",
       example: message && { ...message, fate: "lost" },
     };

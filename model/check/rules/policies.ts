@@ -4,7 +4,7 @@ import type { Policy } from "../../definitions";
 import { cached } from "../../routing/lists";
 import { MATCHERS } from "../../routing/matchers";
 import { compilePattern, type NameTest } from "../../routing/pattern";
-import { contenders, tied } from "../../routing/policies";
+import { contenders, nameTied, tied } from "../../routing/policies";
 import type { Place } from "../../routing/vhost";
 import { quote } from "../../text";
 import type { Example } from "../finding";
@@ -77,13 +77,14 @@ export const policyTie: Rule = {
     for (const place of places(survey)) {
       for (const matches of [place.settings.matches, place.settings.operatorMatches]) {
         const policies = tied(matches);
+        if (policies.length === 0) continue;
         const differs = (key: string) =>
           policies.some(({ definition }) => definition[key] !== policies[0]?.definition[key]);
         const key = KEYS[place.kind].find((candidate) => differs(candidate) && place.settings.get(candidate).doubt);
         const isFallback = key === KEYS[place.kind][0];
         if (key === undefined || (isFallback && place.marker && needsNoFallback(survey, place))) continue;
         const isOperator = matches === place.settings.operatorMatches;
-        const names = policies.map(({ name }) => quote(name)).join(" and ");
+        const names = nameTied(policies);
         yield {
           level: isFallback ? "error" : "warning",
           object: place,
@@ -222,8 +223,8 @@ export const cannotTell: Rule = {
         };
       }
       for (const matches of [place.settings.matches, place.settings.operatorMatches]) {
-        const unsure = matches.find(({ policy, certain }) => !certain && contenders(matches).includes(policy))?.policy;
-        const key = unsure && doubtfulKey(place);
+        const unsure = matches.find(({ certain }) => !certain)?.policy;
+        const key = unsure && contenders(matches).includes(unsure) ? doubtfulKey(place) : undefined;
         if (unsure === undefined || key === undefined) continue;
         yield {
           level: "note",
