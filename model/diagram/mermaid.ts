@@ -7,8 +7,8 @@ const ACTIVE = /(?<=www)\.|(?<=direction) |(?<![\p{L}\p{N}])[_-]|_(?![\p{L}\p{N}
 
 function label(lines: string[]): string {
   const escaped = lines.map((line) => line.replace(ACTIVE, (character) => `#${character.codePointAt(0)};`));
-  // Even escaped, two dollar signs start a formula, so an invisible word joiner goes between them.
-  return `"${escaped.join("<br>").replace(/#36;(?=#36;)/g, "$&#8288;")}"`;
+  // Even escaped, `$$` starts a formula and `:fa-` an icon, so an invisible word joiner breaks them up.
+  return `"${escaped.join("<br>").replace(/#36;(?=#36;)|#58;(?=fa-)/g, "$&#8288;")}"`;
 }
 
 export function toMermaid(graphs: Graph[]): string {

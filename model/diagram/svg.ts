@@ -5,9 +5,9 @@ import { ARROW_COLOURS, BOX_STYLES, FAINT_TEXT, TEXT } from "./theme";
 // Graphviz knows the widths of this font, so boxes fit their text.
 const FONT = 'fontname="Helvetica"';
 
-/** Beyond this a tangled graph would take minutes to lay out at its best. */
+/** Beyond this a tangled graph can take minutes, most of them spent on curved arrows. */
 const MOST_ARROWS_POLISHED = 100;
-const QUICK_LAYOUT = "nslimit=0.01 nslimit1=1 mclimit=0.01 remincross=false splines=line";
+const QUICK_LAYOUT = "nslimit=0.2 nslimit1=1 mclimit=0.1 splines=line";
 
 /** For an HTML label, in which Graphviz still expands escapes such as `\N`. */
 function escaped(text: string): string {
