@@ -15,4 +15,4 @@ export { check, type Finding, formatFinding } from "../model/check";
 export type { Definitions } from "../model/definitions";
 export { parseDefinitions } from "../model/parse";
 export { type Plan, planTopology } from "../model/plan";
-export { trace } from "../model/routing/trace";
+export { type Message, Router, type Trace, trace } from "../model/routing/trace";

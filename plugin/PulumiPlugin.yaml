@@ -1,0 +1,2 @@
+# In a folder of its own, because beside Pulumi.yaml it breaks `pulumi install` and `pulumi package`.
+runtime: nodejs

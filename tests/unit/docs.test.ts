@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import { existsSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import Ajv from "ajv";
+import { parse } from "yaml";
+import { readStackFile } from "../../client/stack-file";
+import { generatedFiles } from "../../dev/generate";
+import { inferSchema, shortName } from "../../dev/generate/inferred-schema";
+import { CHECKOUT } from "../../dev/system";
+import { Comparison } from "../../model/live";
+import { PAGES, pageText, samples } from "../support/samples";
+
+describe("the schema for other languages", () => {
+  it("has the six components, with every argument typed and described, and no stray output", async () => {
+    const { resources, types } = await inferSchema();
+    assert.deepEqual(
+      Object.fromEntries(
+        Object.entries(resources).map(([token, { properties }]) => [token, Object.keys(properties).join(" ")]),
+      ),
+      {
+        "rabbitmq-topology:index:Broker": "endpoint amqpAddress metricsUrl username password containerName",
+        "rabbitmq-topology:index:PrimaryExchange": "vhost name alternateExchange unroutableQueues",
+        "rabbitmq-topology:index:RedeliveryChain": "vhost delayedExchange countHeader limit unprocessedQueue",
+        "rabbitmq-topology:index:Topology": "vhost exchanges queues",
+        "rabbitmq-topology:index:UnroutableExchange": "vhost name queues",
+        "rabbitmq-topology:index:WorkQueue": "vhost name parkedQueue replayExchange arguments",
+      },
+    );
+    for (const [token, { description, properties, inputProperties }] of Object.entries({ ...resources, ...types })) {
+      assert.ok(description, token);
+      for (const [key, property] of [properties, inputProperties].flatMap((each) => Object.entries(each ?? {}))) {
+        const where = `${shortName(token)}.${key}`;
+        assert.match(property.description ?? "", /^(?!.*\[object).+\.$/s, where);
+        // Only the values of RabbitMQ's own tables may be of any type.
+        assert.equal(
+          JSON.stringify(property).includes("#/Any") && !["arguments", "definition", "headers"].includes(key),
+          false,
+          where,
+        );
+        assert.ok(property.type ?? property.$ref.startsWith("#/types/"), where);
+      }
+    }
+  });
+});
+
+describe("the docs", () => {
+  it("have up-to-date generated files (npm run generate)", async () => {
+    for (const [path, content] of Object.entries(await generatedFiles())) assert.ok(pageText(path) === content, path);
+  });
+
+  it("link only to files that exist", () => {
+    for (const page of PAGES) {
+      for (const [, target] of pageText(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g))
+        assert.ok(existsSync(join(CHECKOUT, dirname(page), target)), `${page}: ${target}`);
+    }
+  });
+
+  const stackFiles = [
+    "Pulumi.dev.yaml",
+    "Pulumi.production.yaml",
+    ...readdirSync(join(CHECKOUT, "examples"), { recursive: true })
+      .filter((path) => /Pulumi\..+\.yaml$/.test(path))
+      .map((path) => `examples/${path}`),
+  ];
+  const stacks = [
+    ...stackFiles.map((path) => [path, pageText(path)]),
+    ...PAGES.flatMap((page) =>
+      samples(page, "yaml")
+        .filter((code) => /^config:/m.test(code))
+        .map((code) => [page, code]),
+    ),
+  ];
+  const fitsSchema = new Ajv({ strict: false, validateFormats: false }).compile(
+    JSON.parse(pageText("stack.schema.json")),
+  );
+
+  it("hold only stack files that can be deployed, and that fit the editor's schema", () => {
+    assert.ok(stacks.length > stackFiles.length);
+    for (const [where, text] of stacks) {
+      assert.ok(fitsSchema(parse(text)), `${where}: ${JSON.stringify(fitsSchema.errors)}`);
+      for (const { plan } of readStackFile(join(CHECKOUT, "Pulumi.sample.yaml"), parse(text)).topologies) {
+        assert.deepEqual(
+          new Comparison([plan]).verdicts(plan).filter(({ level }) => level === "error"),
+          [],
+          where,
+        );
+      }
+    }
+  });
+
+  it("have an editor's schema that refuses an unknown key and a bad duration", () => {
+    for (const queue of [{ colour: "red" }, { ttl: "5 parsecs" }]) {
+      assert.equal(
+        fitsSchema({ config: { "rabbitmq-topology:topologies": { shop: { queues: { q: queue } } } } }),
+        false,
+      );
+    }
+  });
+});
