@@ -2,7 +2,7 @@
 
 import { closeSync, openSync, readSync } from "node:fs";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { parseDocument } from "yaml";
+import { type ErrorCode, parseDocument } from "yaml";
 import { printable, quote } from "../model/text";
 
 export const LARGEST_FILE_MIB = 64;
@@ -39,12 +39,19 @@ export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
   return text;
 }
 
+const YAML_CAUSES: Partial<Record<ErrorCode, string>> = {
+  DUPLICATE_KEY: "this key appears twice",
+  TAB_AS_INDENT: "indent with spaces, not tabs",
+  MULTIPLE_DOCS: "the file holds a second document",
+};
+
 /** Errors give the position and never the line itself, which may hold a password. */
 export function parseYaml(file: string, text: string): unknown {
-  const document = parseDocument(text, { merge: true });
+  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { merge: true });
   const [error] = document.errors;
   if (error !== undefined) {
-    const cause = error.code.toLowerCase().replaceAll("_", " ");
+    const cause =
+      YAML_CAUSES[error.code] ?? "check the indentation, colons and quotes, and look for a non-breaking space";
     throw new FileError(`${quote(file)} is not valid YAML, at line ${error.linePos?.[0].line ?? 1}: ${cause}.`);
   }
   try {

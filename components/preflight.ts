@@ -10,7 +10,7 @@ import { quote } from "../model/text";
 import { known } from "./inputs";
 import { type Prepared, stopOnErrors } from "./prepare";
 import { providerAccess } from "./provider-access";
-import type { VhostScope } from "./scope";
+import { currentRun, type VhostScope } from "./scope";
 
 /** The components of one vhost share a reading. */
 const readings = new WeakMap<VhostScope, { plans: number; comparison: Promise<Comparison> }>();
@@ -24,6 +24,8 @@ export async function preflight(component: pulumi.ComponentResource, prepared: P
 
   // The component is registered after whatever it depends on, which may be the broker itself.
   await known(component.urn);
+  const { refusal } = currentRun();
+  if (refusal !== undefined) throw refusal;
   const [access, vhost] = await Promise.all([providerAccess(prepared.provider), known(prepared.vhost)]);
   if (access === undefined || vhost === undefined) {
     return pulumi.log.info(

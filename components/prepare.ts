@@ -9,7 +9,7 @@ import type { Plan } from "../model/plan";
 import { DeclarationError } from "../model/problems";
 import { counted, quote } from "../model/text";
 import { plainOr } from "./inputs";
-import { scopeOf, type VhostScope } from "./scope";
+import { currentRun, scopeOf, type VhostScope } from "./scope";
 
 /** Where a component's objects go. */
 export interface VhostArgs {
@@ -41,9 +41,13 @@ export function reportingProblems<T>(subject: string, step: () => T): T {
   try {
     return step();
   } catch (error) {
-    if (error instanceof FileError) throw new pulumi.RunError(error.message);
-    if (!(error instanceof DeclarationError)) throw error;
-    throw new pulumi.RunError(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
+    let refusal = error as Error;
+    if (error instanceof FileError) refusal = new pulumi.RunError(error.message);
+    if (error instanceof DeclarationError) {
+      refusal = new pulumi.RunError(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
+    }
+    currentRun().refusal = refusal;
+    throw refusal;
   }
 }
 

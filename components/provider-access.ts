@@ -20,13 +20,13 @@ export async function providerAccess(
   provider: pulumi.ProviderResource | undefined,
 ): Promise<Partial<BrokerAccess> | undefined> {
   const source = provider === undefined ? rabbitmq.config : (provider as Partial<rabbitmq.Provider>);
-  const settings = await known(Object.fromEntries(SETTINGS.map((key) => [key, source[key]])));
-  if (settings === undefined) return undefined;
+  // One by one, because in a preview a setting that was left out reads as unknown.
+  const settings = await Promise.all(SETTINGS.map(async (key) => [key, await known(source[key])] as const));
+  const given: Partial<BrokerAccess> = Object.fromEntries(settings.filter(([, value]) => value));
 
-  const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value));
   const environment = accessFromEnvironment();
   if (provider === undefined)
     return { ...environment, ...given, insecure: rabbitmq.config.insecure ?? environment.insecure };
-  // An explicit provider never takes these from the environment, which may describe another broker.
-  return { ...environment, endpoint: undefined, username: undefined, password: undefined, ...given };
+  // An explicit provider requires these three, so the environment's, which may be another broker's, are never used.
+  return given.endpoint && given.username && given.password ? { ...environment, ...given } : undefined;
 }

@@ -5,6 +5,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Plan } from "../model/plan";
 import { describePart, identityOf, type Part } from "../model/planner";
 import { DeclarationError, type Problem } from "../model/problems";
+import { cached } from "../model/routing/lists";
 import { alreadyDeclared } from "../model/stack";
 import { quote } from "../model/text";
 
@@ -60,15 +61,23 @@ interface BrokerScope {
   vhosts: Map<pulumi.Input<string>, VhostScope>;
 }
 
+interface Run {
+  brokers: Map<pulumi.ProviderResource | undefined, BrokerScope>;
+  /** Set once any component is refused, so that those before it change nothing either. */
+  refusal?: Error;
+}
+
 // By stack, because the Automation API runs many programs in one process. A plugin has no stack, and serves one run.
-const brokersByRun = new WeakMap<object, Map<pulumi.ProviderResource | undefined, BrokerScope>>();
+const runs = new WeakMap<object, Run>();
+
+export function currentRun(): Run {
+  const key = pulumi.runtime.getStackResource() ?? process;
+  const run = runs.get(key) ?? { brokers: new Map() };
+  runs.set(key, run);
+  return run;
+}
 
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {
-  const run = pulumi.runtime.getStackResource() ?? process;
-  const brokers = brokersByRun.get(run) ?? new Map<pulumi.ProviderResource | undefined, BrokerScope>();
-  const broker: BrokerScope = brokers.get(provider) ?? { users: newNamespace(), vhosts: new Map() };
-  const scope = broker.vhosts.get(vhost) ?? new VhostScope(broker.users);
-  broker.vhosts.set(vhost, scope);
-  brokersByRun.set(run, brokers.set(provider, broker));
-  return scope;
+  const broker = cached(currentRun().brokers, provider, () => ({ users: newNamespace(), vhosts: new Map() }));
+  return cached(broker.vhosts, vhost, () => new VhostScope(broker.users));
 }

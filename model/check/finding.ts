@@ -7,6 +7,16 @@ import { quote } from "../text";
 export const LEVELS = ["error", "warning", "note"] as const;
 export type Level = (typeof LEVELS)[number];
 
+/** The rules that only a preview applies, since they compare a declaration with a broker. */
+export const PREVIEW_RULES = [
+  "policy-displaced",
+  "existing-missing",
+  "vhost-missing",
+  "plugin-missing",
+  "alternate-already-set",
+  "name-taken",
+] as const;
+
 /** A message that meets the fate which a finding describes. */
 export interface Example extends Message {
   /** The queue that `action` or `fate` is about. */

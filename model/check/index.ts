@@ -4,7 +4,7 @@ import type { AcceptArgs } from "../arguments";
 import type { Definitions } from "../definitions";
 import { cached, groupBy } from "../routing/lists";
 import { nearest, quote } from "../text";
-import { type Finding, LEVELS } from "./finding";
+import { type Finding, LEVELS, PREVIEW_RULES } from "./finding";
 import type { Flaw, Rule } from "./rule";
 import * as bindings from "./rules/bindings";
 import * as deadLetters from "./rules/dead-letters";
@@ -98,7 +98,7 @@ export function review(definitions: Definitions, accept: AcceptArgs[] = [], opti
   return {
     findings: worstFirst(findings),
     accepted,
-    unused: accept.filter((entry) => !used.has(entry)).map(whyUnused),
+    unused: accept.filter((entry) => !used.has(entry) && !PREVIEW_RULES.some((id) => id === entry.rule)).map(whyUnused),
   };
 }
 

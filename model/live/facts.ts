@@ -1,4 +1,4 @@
-import type { Finding } from "../check";
+import type { Finding, PREVIEW_RULES } from "../check/finding";
 import type { Definitions, User } from "../definitions";
 import type { Plan } from "../plan";
 import type { VhostIndex } from "../routing/vhost";
@@ -28,7 +28,8 @@ export interface Situation {
   before?: VhostIndex;
 }
 
-export interface LiveFinding extends Pick<Finding, "rule" | "level" | "name" | "message" | "fix" | "policies"> {
+export interface LiveFinding extends Pick<Finding, "level" | "name" | "message" | "fix" | "policies"> {
+  rule: (typeof PREVIEW_RULES)[number] | "policy-shadowed" | "policy-tie";
   kind: string;
   /** Something that the component depends on may yet create it. */
   isAbsence?: boolean;

@@ -14,7 +14,7 @@ import { isManagedCatchAll, ownAlternate, policyConflicts, policyTaken } from ".
 const LIVE_RULES = [vhostAndPlugins, namesTaken, policyTaken, existingMissing, ownAlternate, policyConflicts, users];
 
 /** A finding as a run shows it. */
-export interface Verdict extends Pick<LiveFinding, "rule" | "level" | "name" | "isAbsence"> {
+export interface Verdict extends Pick<Finding, "rule" | "level" | "name">, Pick<LiveFinding, "isAbsence"> {
   /** Every object that the cause touches. */
   names: string[];
   text: string;

@@ -7,7 +7,7 @@ import type { VhostIndex } from "../routing/vhost";
 import { nearest, quote } from "../text";
 import type { LiveFinding, Situation } from "./facts";
 
-const error = (rule: string, kind: string, name: string, message: string, fix: string): LiveFinding => ({
+const error = (rule: LiveFinding["rule"], kind: string, name: string, message: string, fix: string): LiveFinding => ({
   rule,
   level: "error",
   kind,
