@@ -76,14 +76,19 @@ export function valueEnd(bytes: Buffer, start: number): number {
   return start + 1 + size;
 }
 
+/** Visits each entry by its offsets. Replay does this for every message, and slices would be most of its work. */
+export function scanTable(content: Buffer, visit: (entry: number, value: number, end: number) => void): void {
+  for (let at = 0; at < content.length;) {
+    const value = at + 1 + content.readUInt8(at);
+    visit(at, value, (at = valueEnd(content, value)));
+  }
+}
+
 export function splitTable(content: Buffer): Field[] {
   const fields: Field[] = [];
-  for (let at = 0; at < content.length;) {
-    const start = at + 1 + content.readUInt8(at);
-    const end = valueEnd(content, start);
-    fields.push({ name: content.subarray(at + 1, start), value: content.subarray(start, end) });
-    at = end;
-  }
+  scanTable(content, (entry, value, end) =>
+    fields.push({ name: content.subarray(entry + 1, value), value: content.subarray(value, end) }),
+  );
   return fields;
 }
 

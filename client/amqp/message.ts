@@ -2,7 +2,16 @@
 
 import type { Table, Value } from "../../model/definitions";
 import type { HeldMessage } from "../../model/operations/held-message";
-import { type Field, joinTable, longString, plainTable, plainValue, shortString, splitTable } from "./field-table";
+import {
+  type Field,
+  joinTable,
+  longString,
+  plainTable,
+  plainValue,
+  scanTable,
+  shortString,
+  splitTable,
+} from "./field-table";
 
 /** In their order on the wire. */
 export const PROPERTY_KINDS = {
@@ -31,6 +40,7 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   kind,
   flag: 0x8000 >> index,
 }));
+const NO_HEADERS = Buffer.alloc(0);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
 export function splitProperties(bytes: Buffer): Properties {
@@ -60,7 +70,7 @@ export function joinProperties(properties: Properties): Buffer {
 
 export class Message implements HeldMessage {
   readonly key: string;
-  private named?: Map<string, Field>;
+  private readonly table: Buffer;
 
   constructor(
     readonly exchange: string,
@@ -70,6 +80,7 @@ export class Message implements HeldMessage {
     readonly body: Buffer,
   ) {
     this.key = keyBytes.toString();
+    this.table = properties.headers ?? NO_HEADERS;
   }
 
   get userId(): string | undefined {
@@ -77,25 +88,30 @@ export class Message implements HeldMessage {
   }
 
   get headers(): Table {
-    return plainTable(this.fields());
+    return plainTable(splitTable(this.table));
   }
 
   header(name: string): Value | undefined {
-    this.named ??= new Map(this.fields().map((field) => [field.name.toString(), field]));
-    const field = this.named.get(name);
-    return field && plainValue(field.value);
+    const { table } = this;
+    const length = Buffer.byteLength(name);
+    let found: Value | undefined;
+    scanTable(table, (entry, value, end) => {
+      if (table[entry] !== length || table.toString("utf8", entry + 1, value) !== name) return;
+      found = plainValue(table.subarray(value, end));
+    });
+    return found;
   }
 
   /** The properties as they go on the wire, with every other header's bytes as they were. */
   propertiesWith(removed: ReadonlySet<string>, added: Field[]): Buffer {
-    const fields = this.fields();
-    const kept = fields.filter(({ name }) => !removed.has(name.toString()));
-    if (kept.length === fields.length && added.length === 0) return joinProperties(this.properties);
-    const headers = [...kept, ...added];
-    return joinProperties({ ...this.properties, headers: headers.length > 0 ? joinTable(headers) : undefined });
-  }
-
-  private fields(): Field[] {
-    return this.properties.headers === undefined ? [] : splitTable(this.properties.headers);
+    const { table } = this;
+    const kept: Buffer[] = [];
+    scanTable(table, (entry, value, end) => {
+      if (!removed.has(table.toString("utf8", entry + 1, value))) kept.push(table.subarray(entry, end));
+    });
+    if (added.length > 0) kept.push(joinTable(added));
+    // A table that was empty or absent stays so. One that held only bookkeeping goes with it.
+    const emptied = table.length === 0 ? this.properties.headers : undefined;
+    return joinProperties({ ...this.properties, headers: kept.length > 0 ? Buffer.concat(kept) : emptied });
   }
 }

@@ -135,7 +135,7 @@ export class Destinations {
       if (this.verdicts.size >= MOST_REMEMBERED_ROUTES) this.verdicts.clear();
       if (id !== undefined && !byHeaders) this.verdicts.set(id, verdict);
     }
-    return "stays" in verdict ? verdict : { ...destination, queues: verdict.queues };
+    return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, queues: verdict.queues };
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): Verdict {

@@ -3,6 +3,8 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
+import { findAmqp } from "../../cli/connect";
+import { Connection } from "../../client/amqp/connection";
 import { WINDOW } from "../../client/amqp/walk";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
@@ -75,7 +77,14 @@ describe("operations", () => {
     broker = await privateBroker({
       settings: {
         "listeners.ssl.1": `127.0.0.1:${amqps}`,
-        "management.sample_retention_policies.basic.minute": 1,
+        // `prune` waits for new samples, which by default come every 5 s.
+        ...Object.fromEntries(
+          ["global.minute", "basic.minute", "detailed.10"].map((kind) => [
+            `management.sample_retention_policies.${kind}`,
+            1,
+          ]),
+        ),
+        channel_max: 4,
         "management.ssl.ip": "127.0.0.1",
         "management.ssl.port": https,
         ...under("ssl_options."),
@@ -85,7 +94,7 @@ describe("operations", () => {
     await broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
   });
 
-  after(() => broker.remove());
+  after(() => broker?.remove());
 
   /** A user with the rights that docs/operations.md lists, and no others. */
   async function operator(vhost, tags = "monitoring") {
@@ -321,6 +330,23 @@ describe("operations", () => {
       const { status, output } = await cli(["replay", "billing.parked", "--stack", "dev"], { cwd });
       assert.equal(status, 0, output);
       assert.equal(await vhost.depth("billing"), 1);
+    });
+
+    it("refuses an AMQP address that belongs to another cluster", async () => {
+      const target = await findAmqp(broker.management, "/");
+      assert.equal(await Connection.use(target, async () => "connected"), "connected");
+      await assert.rejects(
+        Connection.use({ ...target, cluster: "another" }, assert.fail),
+        /but the management API is "another"/,
+      );
+    });
+
+    it("holds more messages than the broker has channels for", async () => {
+      const vhost = await deployOn(broker);
+      await fill(vhost, "billing.park", 6000, String);
+      const { moved, left } = await report(vhost, ["replay", "billing.parked", "--key", "5999"]);
+      assert.deepEqual([moved, left], [1, 5999]);
+      await vhost.waitForDepth("billing.parked", 5999);
     });
 
     it("passes over a message that is too large for the broker", async () => {
