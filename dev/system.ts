@@ -1,9 +1,10 @@
 // Folders, commands and ports on the developer's machine.
 
 import { spawn, type SpawnOptions } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -32,18 +33,29 @@ export async function run(command: string, args: string[], options: SpawnOptions
   if (status !== 0) throw new Error(`${command} ${args[0] ?? ""} failed.`);
 }
 
-/** `preferred` if nothing listens there, and otherwise any free port. */
-export async function freePort(preferred = 0): Promise<number> {
+async function isFree(port: number): Promise<boolean> {
   const server = createServer();
   try {
-    await once(server.listen(preferred, "127.0.0.1"), "listening");
-  } catch (error) {
-    if (preferred === 0) throw error;
-    return freePort();
+    await once(server.listen(port, "127.0.0.1"), "listening");
+  } catch {
+    return false;
   }
-  const { port } = server.address() as AddressInfo;
   await once(server.close(), "close");
-  return port;
+  return true;
+}
+
+// Below the range that outgoing connections take their ports from, so that none takes one before its server does.
+const SPARE_PORTS = { first: 20_000, count: 12_000 };
+let nextSpare = randomInt(SPARE_PORTS.count);
+
+/** `preferred` if nothing listens there, and otherwise a port that this process has not handed out before. */
+export async function freePort(preferred = 0): Promise<number> {
+  if (preferred !== 0 && (await isFree(preferred))) return preferred;
+  for (let tries = 0; tries < SPARE_PORTS.count; tries++) {
+    const port = SPARE_PORTS.first + (nextSpare++ % SPARE_PORTS.count);
+    if (await isFree(port)) return port;
+  }
+  throw new Error("There is no free port on 127.0.0.1.");
 }
 
 /** Polls until `probe` gives a truthy value. An error from `probe` ends the wait. */

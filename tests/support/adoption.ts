@@ -48,7 +48,7 @@ export async function assertAdopts(broker) {
   const { stdout: file, stderr, status } = await cli(["import", broker.endpoint], { env: broker.env });
   assert.equal(status, 0, stderr);
   const stack = (await Stack.create({ broker })).write("Pulumi.test.yaml", file);
-  assert.doesNotMatch((await stack.up()).output, /deleted|replaced/);
+  assert.doesNotMatch((await stack.up()).output, /\d+ (deleted|replaced|updated)/);
   await stack.up("--refresh", "--expect-no-changes");
 
   const topologies = Object.values(parse(file).config["rabbitmq-topology:topologies"]);
