@@ -19,7 +19,7 @@ async function reached(vhost: Vhost, queues: string[], { exchange, key, headers 
 async function survey(vhost: Vhost) {
   const { exchanges, queues, bindings } = await readDefinitions(vhost.broker.management, vhost.name);
   const open = exchanges.filter(({ name, internal }) => name !== "" && !internal).map(({ name }) => name);
-  // A stream's depth is not immediate, and a TTL would move messages between two looks.
+  // A stream's depth is not immediate.
   const counted = queues.filter(({ type }) => type !== "stream").map(({ name }) => name);
   const used = open.filter((name) => !name.startsWith("amq.") || bindings.some(({ source }) => source === name));
   const probes = [
@@ -36,8 +36,12 @@ async function survey(vhost: Vhost) {
       ({ source, destination }) =>
         source === exchange && !counted.includes(destination) && queues.some(({ name }) => name === destination),
     );
-  const depths = await Promise.all(counted.map((queue) => vhost.depth(queue)));
-  return { vhost, counted, probes, routes, depths, feedsStream, snapshot: await vhost.snapshot() };
+  // A queue with a TTL of its own empties by itself.
+  const lasting = counted.filter(
+    (name) => !queues.some((queue) => queue.name === name && "x-message-ttl" in queue.arguments),
+  );
+  const depths = await Promise.all(lasting.map((queue) => vhost.depth(queue)));
+  return { vhost, counted, lasting, probes, routes, depths, feedsStream, snapshot: await vhost.snapshot() };
 }
 
 /** Returns the stack file, and the exchanges that now catch an unknown key. */
@@ -53,14 +57,14 @@ export async function assertAdopts(broker) {
 
   const topologies = Object.values(parse(file).config["rabbitmq-topology:topologies"]);
   const caught = new Set();
-  for (const { vhost, counted, probes, routes, depths, feedsStream, snapshot } of surveys) {
+  for (const { vhost, counted, lasting, probes, routes, depths, feedsStream, snapshot } of surveys) {
     const now = await vhost.snapshot();
     for (const kind of Object.keys(snapshot))
       assert.deepEqual(
         snapshot[kind].filter((object) => !now[kind].includes(object)),
         [],
       );
-    assert.deepEqual(await Promise.all(counted.map((queue) => vhost.depth(queue))), depths);
+    assert.deepEqual(await Promise.all(lasting.map((queue) => vhost.depth(queue))), depths);
 
     const net = topologies.find((topology) => topology.vhost === vhost.name).unroutable?.name;
     for (const [index, probe] of probes.entries()) {
