@@ -48,7 +48,7 @@ interface Sample {
 /** Moves everything that is parked, and returns its peak memory if it has a process of its own. */
 type Move = (broker: LocalBroker, vhost: string) => Promise<number | undefined>;
 
-/** The whole command as a user runs it, so its start-up counts against it. */
+/** The whole command, from source, so its start-up and the TypeScript loader count against it. */
 const replay: Move = async (broker, vhost) => {
   const node = ["--require", require.resolve("tsx/cjs"), "--require", join(__dirname, "report-peak.ts")];
   const command = [join(CHECKOUT, "cli", "main.ts"), "replay", PARKED, "--vhost", vhost];
