@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { findPulumi } from "../dev/find-pulumi";
 import { LocalBroker } from "../dev/local-broker";
-import { CHECKOUT, run as runCommand } from "../dev/system";
+import { CHECKOUT } from "../dev/system";
 import { planTopology } from "../model/plan";
 import { interleave, median, printTable, ratios, summary, verdict } from "./measure";
 import { declarationOf } from "./planning";
@@ -79,7 +79,6 @@ function project(folder: string, program: string, env: NodeJS.ProcessEnv): () =>
 }
 
 export async function run(): Promise<void> {
-  await runCommand("npm", ["run", "--silent", "build"], { cwd: CHECKOUT });
   const folder = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
   const broker = new LocalBroker(join(folder, "broker"));
   try {

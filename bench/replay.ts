@@ -48,10 +48,12 @@ interface Sample {
 /** Moves everything that is parked, and returns its peak memory if it has a process of its own. */
 type Move = (broker: LocalBroker, vhost: string) => Promise<number | undefined>;
 
-/** The whole command, from source, so its start-up and the TypeScript loader count against it. */
+const REPORT_PEAK = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
+
+/** The whole built command, so its start-up counts against it. */
 const replay: Move = async (broker, vhost) => {
-  const node = ["--require", require.resolve("tsx/cjs"), "--require", join(__dirname, "report-peak.ts")];
-  const command = [join(CHECKOUT, "cli", "main.ts"), "replay", PARKED, "--vhost", vhost];
+  const node = ["--import", REPORT_PEAK];
+  const command = [join(CHECKOUT, "dist", "cli", "main.js"), "replay", PARKED, "--vhost", vhost];
   const env = { PATH: process.env.PATH, ...broker.env };
   const { stderr } = await promisify(execFile)(process.execPath, [...node, ...command], { env });
   return Number(stderr) / 1024;

@@ -123,7 +123,7 @@ function operatorRights(
     ),
     ...work.flatMap(({ parkedQueue }) => parkedQueue ?? []),
   ];
-  const waysBack = exchanges.filter((exchange) => ["replay", "control"].includes(markerOf(exchange)?.role ?? ""));
+  const waysBack = exchanges.filter((exchange) => markerOf(exchange)?.role === "replay");
 
   // By pattern, because what `prune` removes is no longer declared.
   const retired = [
