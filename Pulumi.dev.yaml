@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=stack.schema.json
 config:
   # RabbitMQ in Docker, on loopback, as guest/guest.
   rabbitmq-topology:broker:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=stack.schema.json
 # An existing broker, over TLS. Put in your own address and user, then:
 #
 #   pulumi stack init production

@@ -1,14 +1,13 @@
 // `pulumi preview` of 100 work queues, from the built package and written by hand, each in a default TypeScript project.
 
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { findPulumi } from "../dev/find-pulumi";
-import { LocalBroker } from "../dev/local-broker";
 import { CHECKOUT } from "../dev/system";
 import { planTopology } from "../model/plan";
-import { interleave, median, printTable, ratios, summary, verdict } from "./measure";
+import { withBrokers } from "./brokers";
+import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
 import { declarationOf } from "./planning";
 
 const QUEUES = 100;
@@ -53,8 +52,14 @@ for (const { source, destination, destinationType, routingKey, arguments: args }
 }
 for (const { name, ...policy } of policies) new rabbitmq.Policy(name, { name, vhost: "/", policy });`;
 
-function project(folder: string, program: string, env: NodeJS.ProcessEnv): () => Promise<number> {
-  const declaration = declarationOf(QUEUES);
+/** Makes a project, and returns a function that gives the seconds that a Pulumi command takes in it. */
+function project(
+  folder: string,
+  program: string,
+  queues: number,
+  env: NodeJS.ProcessEnv,
+): (...args: string[]) => number {
+  const declaration = { ...declarationOf(queues), vhost: basename(folder), createVhost: true };
   const files = {
     "Pulumi.yaml": "name: bench\nruntime: nodejs\n",
     "package.json": '{ "main": "index.ts" }',
@@ -68,45 +73,50 @@ function project(folder: string, program: string, env: NodeJS.ProcessEnv): () =>
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
 
   const options = { cwd: folder, env: { ...env, PULUMI_BACKEND_URL: `file://${folder}` }, maxBuffer: Infinity };
-  const pulumi = (...args: string[]) =>
-    execFileSync("pulumi", [...args, "--stack", "bench", "--non-interactive"], options);
-  pulumi("stack", "init");
-  return () => {
+  const pulumi = (...args: string[]) => {
     const start = performance.now();
-    pulumi("preview");
-    return Promise.resolve((performance.now() - start) / 1000);
+    execFileSync("pulumi", [...args, "--stack", "bench", "--non-interactive"], options);
+    return (performance.now() - start) / 1000;
   };
+  pulumi("stack", "init");
+  return pulumi;
 }
 
-export async function run(): Promise<void> {
-  const folder = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
-  const broker = new LocalBroker(join(folder, "broker"));
-  try {
-    const env = {
-      ...process.env,
-      ...(await findPulumi()).env,
-      ...(await broker.start()).env,
-      PULUMI_CONFIG_PASSPHRASE: "",
-    };
-    const { ours = [], byHand = [] } = await interleave(3, {
-      ours: project(join(folder, "ours"), WITH_PACKAGE, env),
-      byHand: project(join(folder, "by-hand"), BY_HAND, env),
+async function comparePreviews(folder: string, env: NodeJS.ProcessEnv): Promise<void> {
+  const preview = (name: string, program: string) => {
+    const pulumi = project(join(folder, name), program, QUEUES, env);
+    return () => Promise.resolve(pulumi("preview"));
+  };
+  const { ours = [], byHand = [] } = await interleave(3, {
+    ours: preview("ours", WITH_PACKAGE),
+    byHand: preview("by-hand", BY_HAND),
+  });
+  const ratio = ratios(ours, byHand);
+  const target = verdict("at most 0.75", median(ratio) <= 0.75);
+  printTable(
+    ["Preview", "Topology", "By hand", "Ratio", "Target"],
+    [[`Seconds for ${QUEUES} work queues`, summary(ours, 1), summary(byHand, 1), summary(ratio, 2), target]],
+  );
+}
+
+/** One run each, to show the trend. */
+function timeFirstUps(folder: string, env: NodeJS.ProcessEnv): void {
+  const up = ["up", "--skip-preview", "--yes"];
+  const rows = [1, 10, 30].map((queues) => {
+    const usual = project(join(folder, `usual-${queues}`), WITH_PACKAGE, queues, env);
+    const quick = project(join(folder, `quick-${queues}`), WITH_PACKAGE, queues, {
+      ...env,
+      PULUMI_SKIP_CHECKPOINTS: "true",
     });
-    const ratio = ratios(ours, byHand);
-    printTable(
-      ["Preview", "Topology", "By hand", "Ratio", "Target"],
-      [
-        [
-          `Seconds for ${QUEUES} work queues`,
-          summary(ours, 1),
-          summary(byHand, 1),
-          summary(ratio, 2),
-          verdict("at most 0.75", median(ratio) <= 0.75),
-        ],
-      ],
-    );
-  } finally {
-    await broker.remove();
-    rmSync(folder, { recursive: true });
-  }
+    return [queues, usual(...up), quick(...up), usual(...up)].map((figure) => formatNumber(figure));
+  });
+  printTable(["Work queues", "First up, s", "Without checkpoints", "Unchanged up"], rows);
+}
+
+export function run(): Promise<void> {
+  return withBrokers(1, {}, async ([broker]) => {
+    const env = { ...process.env, ...(await findPulumi()).env, ...broker.env, PULUMI_CONFIG_PASSPHRASE: "" };
+    await comparePreviews(broker.folder, env);
+    timeFirstUps(broker.folder, env);
+  });
 }

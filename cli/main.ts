@@ -23,10 +23,17 @@ const COMMANDS = [
   "alerts",
 ];
 
+/** An error may repeat an argument, and that may be a mistyped URL with a password in it. */
+function report(message: string): void {
+  const hidden = message.replace(/(:\/+[^\s:/@]*):\S*@/g, "$1:***@");
+  console.error(hidden.split("\n").map(printable).join("\n"));
+}
+
 async function main(): Promise<void> {
   const program = new Command("rabbitmq-topology")
     .description("Find where RabbitMQ can lose messages, and bring back those that it kept.")
     .addHelpText("after", "\nExit status: 0 is fine, 1 is a problem found, 2 is could not run.")
+    .configureOutput({ outputError: (text) => report(text.trimEnd()) })
     .exitOverride();
 
   // Loading only the command that runs keeps the others' libraries out of its start-up time.
@@ -44,6 +51,6 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 });
 
 main().catch((error: Error) => {
-  if (!(error instanceof CommanderError)) console.error(error.message.split("\n").map(printable).join("\n"));
+  if (!(error instanceof CommanderError)) report(error.message);
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : COULD_NOT_RUN;
 });

@@ -77,7 +77,7 @@ export class Management {
         "The endpoint is not a management URL. Write one such as http://localhost:15672.",
       );
     }
-    this.address = url.origin + url.pathname.replace(/(\/api)?\/*$/, "");
+    this.address = url.origin + url.pathname.replace(/(\/api(\/.*)?)?\/*$/, "");
     const connect = { ...tlsOptions(access), timeout: CONNECT_TIMEOUT };
     this.dispatcher = access.proxy
       ? new ProxyAgent({ uri: access.proxy, requestTls: connect })

@@ -35,11 +35,12 @@ export function resourcesOf(component: pulumi.Resource): Resources {
 }
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
-  const vhost = vhostWhenReady(parent, prepared);
-  const guards = withoutStackTraces(() => {
-    const children = declareParts(parent, prepared, vhost);
-    return declareGuards(parent, prepared.name, children);
-  });
+  // Every child waits for this, so none is touched until the broker has been looked at.
+  const passed = preflight(parent, prepared);
+  const vhost = declareVhost(parent, prepared, passed);
+  const guards = withoutStackTraces(() =>
+    declareGuards(parent, prepared.name, declareParts(parent, prepared, vhost, passed)),
+  );
   const exist = pulumi.all(guards.map((guard) => guard.urn));
   return {
     outputs: exist.apply(() => prepared.plan.outputs),
@@ -48,26 +49,25 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   };
 }
 
-/** Every child takes its vhost from here, so none is touched until the broker has been looked at. */
-function vhostWhenReady(parent: pulumi.ComponentResource, prepared: Prepared<unknown>): pulumi.Output<string> {
-  const { name, plan, scope, vhost } = prepared;
-  const passed = preflight(parent, prepared);
+/** The vhost's name, which waits for its resource if this component or a later one creates it. */
+function declareVhost(
+  parent: pulumi.Resource,
+  { name, plan, scope, vhost }: Prepared<unknown>,
+  passed: Promise<void>,
+): pulumi.Output<string> {
   if (plan.createVhost && scope.createdVhost === undefined) {
     // Never deleted: that would take with it all that other stacks and applications keep there.
-    const opts = { parent, protect: false, retainOnDelete: true };
-    scope.createdVhost = new rabbitmq.VHost(
-      logicalName(name, "vhost"),
-      { name: pulumi.output(passed.then(() => vhost)) },
-      opts,
-    ).name;
+    const opts = { parent, dependsOn: passed.then(() => []), protect: false, retainOnDelete: true };
+    scope.createdVhost = new rabbitmq.VHost(logicalName(name, "vhost"), { name: vhost }, opts).name;
   }
-  return pulumi.output(passed.then(() => scope.createdVhost ?? vhost));
+  return pulumi.output(Promise.resolve().then(() => scope.createdVhost ?? vhost));
 }
 
 function declareParts(
   parent: pulumi.ComponentResource,
   { name, plan, scope, passwords }: Prepared<unknown>,
   vhost: pulumi.Output<string>,
+  passed: Promise<void>,
 ): Map<Part, pulumi.CustomResource> {
   const resources = resourcesOf(parent);
   resourcesByComponent.set(parent, resources);
@@ -105,7 +105,7 @@ function declareParts(
 
   const children = new Map<Part, pulumi.CustomResource>();
   for (const part of plan.parts) {
-    const dependsOn = (part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []);
+    const dependsOn = passed.then(() => (part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []));
     children.set(
       part,
       create(part, { name: partName(name, part), vhost, opts: { parent, dependsOn, ...careOptions(part) } }),

@@ -10,5 +10,5 @@ export async function known<T>(input: pulumi.Input<T>): Promise<pulumi.Unwrap<T>
 
 /** A stand-in for an `Input` that is not known yet, so that everything around it can be validated. */
 export function plainOr<T>(input: pulumi.Input<T> | undefined, standIn: T): T | undefined {
-  return pulumi.Output.isInstance(input) || input instanceof Promise ? standIn : (input as T | undefined);
+  return pulumi.Output.isInstance(input) || input instanceof Promise ? standIn : input;
 }

@@ -12,8 +12,8 @@ import {
   type Table,
   type User,
 } from "../model/definitions";
+import { isPrimary, PRIMARY_MARK } from "../model/marker";
 import type { Part } from "../model/planner";
-import { known } from "./inputs";
 
 /** The provider's resources that a component declares, by their names on the broker. */
 export interface Resources {
@@ -49,11 +49,14 @@ function asStrings(table: Table): Record<string, string> {
 export function newExchange({ name, vhost, opts }: Placing, exchange: Exchange): rabbitmq.Exchange {
   const { type, durable, autoDelete } = exchange;
   const settings = { type, durable, autoDelete, arguments: asStrings(exchange.arguments) };
+  const ignoreChanges = isPrimary(exchange)
+    ? Object.keys(PRIMARY_MARK).map((key) => `settings.arguments["${key}"]`)
+    : [];
   // The provider would preview a change of settings as an update, and then fail.
   return new rabbitmq.Exchange(
     name,
     { name: exchange.name, vhost, settings },
-    { ...opts, replaceOnChanges: ["settings"] },
+    { ...opts, ignoreChanges, replaceOnChanges: ["settings"] },
   );
 }
 
@@ -88,14 +91,8 @@ export function newBinding(
   return new rabbitmq.Binding(name, { vhost, ...ends, destinationType, routingKey, argumentsJson }, opts);
 }
 
-export function newUser(
-  { name, vhost, opts }: Placing,
-  user: User,
-  password: pulumi.Input<string> = "",
-): rabbitmq.User {
-  // A user has no vhost, but must wait like the rest until the broker has been looked at.
-  const dependsOn = pulumi.output(known(vhost).then((): pulumi.Resource[] => []));
-  return new rabbitmq.User(name, { ...user, password: pulumi.secret(password) }, { ...opts, dependsOn });
+export function newUser({ name, opts }: Placing, user: User, password: pulumi.Input<string> = ""): rabbitmq.User {
+  return new rabbitmq.User(name, { ...user, password: pulumi.secret(password) }, opts);
 }
 
 export function newPermissions(

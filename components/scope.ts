@@ -78,6 +78,9 @@ export function currentRun(): Run {
 }
 
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {
-  const broker = cached(currentRun().brokers, provider, () => ({ users: newNamespace(), vhosts: new Map() }));
+  const broker = cached(currentRun().brokers, provider, (): BrokerScope => ({
+    users: newNamespace(),
+    vhosts: new Map(),
+  }));
   return cached(broker.vhosts, vhost, () => new VhostScope(broker.users));
 }

@@ -11,14 +11,14 @@ mkdir -p "$root" "$wrappers"
 debootstrap --variant=minbase --include=rabbitmq-server trixie "$root" | grep -E '^I: (Unpacking|Configuring) .*(base|required)'
 cp /etc/hosts "$root/etc/hosts"
 
-# A broker's files are all under its HOME, so that is the one folder to share.
+# A broker's files are under its HOME, or beside it.
 for program in /usr/bin/epmd /usr/lib/rabbitmq/bin/rabbitmq{ctl,-server}; do
   wrapper=$wrappers/${program##*/}
   cat >"$wrapper" <<WRAPPER
 #!/bin/sh
 exec unshare --mount sh -ec '
   root=\$1 && shift
-  for folder in /dev /proc "\$HOME"; do mkdir -p "\$root\$folder" && mount --rbind "\$folder" "\$root\$folder"; done
+  for folder in /dev /proc "\${HOME%/*}"; do mkdir -p "\$root\$folder" && mount --rbind "\$folder" "\$root\$folder"; done
   PATH=/usr/sbin:/usr/bin LANG=C.UTF-8 exec chroot "\$root" "\$@"
 ' - $(printf %q "$root") $program "\$@"
 WRAPPER

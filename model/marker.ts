@@ -38,6 +38,16 @@ export interface Marker {
   serves: string;
 }
 
+/**
+ * An exchange that applications publish to has a role and serves nothing, so it is no plumbing to `markerOf`.
+ * Unlike the rest it may lack this: an application that finds it missing declares it again.
+ */
+export const PRIMARY_MARK = { [ROLE_ARGUMENT]: "primary" };
+
+export function isPrimary(object: { arguments: Table }): boolean {
+  return object.arguments[ROLE_ARGUMENT] === PRIMARY_MARK[ROLE_ARGUMENT];
+}
+
 export function marker(role: Role, serves: string): Record<string, string> {
   return { [ROLE_ARGUMENT]: role, [SERVES_ARGUMENT]: serves };
 }

@@ -143,7 +143,8 @@ function merge(rule: Rule, vhost: string, flaws: Flaw[]): Finding[] {
 
 function whyUnused({ rule, name }: AcceptArgs): string {
   const ids = RULES.map(({ id }) => id);
-  if (ids.includes(rule)) return `${quote(name)} has no finding of ${rule} to accept.`;
+  if (ids.includes(rule))
+    return `${quote(name)} has no finding of ${rule} here. Keep the acceptance only if a preview needs it.`;
   const meant = nearest(rule, ids);
   return `There is no rule ${quote(rule)} to accept.${meant === undefined ? "" : ` Did you mean ${quote(meant)}?`}`;
 }

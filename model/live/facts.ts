@@ -29,7 +29,7 @@ export interface Situation {
 }
 
 export interface LiveFinding extends Pick<Finding, "level" | "name" | "message" | "fix" | "policies"> {
-  rule: (typeof PREVIEW_RULES)[number] | "policy-shadowed" | "policy-tie";
+  rule: (typeof PREVIEW_RULES)[number] | "policy-shadowed" | "policy-tie" | "cannot-tell";
   kind: string;
   /** Something that the component depends on may yet create it. */
   isAbsence?: boolean;

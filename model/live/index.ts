@@ -9,9 +9,21 @@ import { VhostIndex } from "../routing/vhost";
 import { exactPattern } from "../text";
 import type { BrokerFacts, LiveFinding } from "./facts";
 import { existingMissing, namesTaken, users, vhostAndPlugins } from "./object-rules";
-import { isManagedCatchAll, ownAlternate, policyConflicts, policyTaken } from "./policy-rules";
+import { isManagedCatchAll, ownAlternate, policyConflicts, policyTaken, uncertainPolicies } from "./policy-rules";
 
-const LIVE_RULES = [vhostAndPlugins, namesTaken, policyTaken, existingMissing, ownAlternate, policyConflicts, users];
+const LIVE_RULES = [
+  vhostAndPlugins,
+  namesTaken,
+  policyTaken,
+  existingMissing,
+  ownAlternate,
+  policyConflicts,
+  uncertainPolicies,
+  users,
+];
+
+const FEEDS_HOLDING = ["unroutable", "park", "control"];
+const DROPPING_RULES = ["ttl-drops", "queue-expires", "overflow-drops", "delivery-limit-drops"];
 
 /** A finding as a run shows it. */
 export interface Verdict extends Pick<Finding, "rule" | "level" | "name">, Pick<LiveFinding, "isAbsence"> {
@@ -90,13 +102,17 @@ export class Comparison {
 
   /** The errors and warnings that concern one of the plans, worst first. */
   verdicts(plan: Plan): Verdict[] {
-    const checked = this.findings.flatMap(this.concerning(plan));
-    const reported = new Set(checked.flatMap(({ rule, objects }) => objects.map(({ name }) => `${rule} ${name}`)));
+    const concerning = this.findings.flatMap(this.concerning(plan));
+    const errors = concerning.filter(({ level }) => level === "error");
+    const reported = new Set(errors.flatMap(({ rule, objects }) => objects.map(({ name }) => `${rule} ${name}`)));
     const situation = { plan, plans: this.plans, after: this.after, before: this.before, facts: this.facts };
     const live = LIVE_RULES.flatMap((rule) => [...rule(situation)]).filter(
       ({ rule, name, policies }) =>
         !reported.has(`${rule} ${name}`) &&
         !plan.accept.some((entry) => entry.rule === rule && [name, ...policies].includes(entry.name)),
+    );
+    const checked = concerning.filter(
+      ({ rule, name }) => !live.some((other) => other.rule === rule && other.name === name),
     );
     // One cause is told once, however many objects it touches.
     const causes = [
@@ -127,9 +143,20 @@ export class Comparison {
   private concerning({ definitions, parts }: Plan): (finding: Finding) => Finding[] {
     const declared = new Set(parts.flatMap(({ kind, object }) => (kind === "binding" ? [] : `${kind} ${object.name}`)));
     const referred = new Set(definitions.references.map(({ kind, name }) => `${kind} ${name}`));
+    const keepers = new Set(
+      definitions.exchanges
+        .filter((exchange) => FEEDS_HOLDING.includes(markerOf(exchange)?.role ?? ""))
+        .map(({ name }) => name),
+    );
+    const holding = new Set(
+      definitions.bindings.filter(({ source }) => keepers.has(source)).map(({ destination }) => `queue ${destination}`),
+    );
     return (finding) => {
       const touches = (names: Set<string>) => finding.objects.some(({ kind, name }) => names.has(`${kind} ${name}`));
       if (touches(declared) || finding.policies.some((name) => declared.has(`policy ${name}`))) return [finding];
+      // An existing queue's own arguments are its owner's choice, but we count on it to keep what we send it.
+      if (DROPPING_RULES.includes(finding.rule) && touches(holding))
+        return [{ ...finding, level: finding.policies.length > 0 ? "error" : "warning" }];
       return finding.level === "error" && touches(referred) ? [{ ...finding, level: "warning" }] : [];
     };
   }

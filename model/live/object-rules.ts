@@ -1,9 +1,10 @@
 // What a declaration needs the broker to have, and what it needs the broker not to have.
 
 import { BUILT_IN_EXCHANGES } from "../definitions";
-import { markerOf, USER_TAG } from "../marker";
+import { isPrimary, markerOf, USER_TAG } from "../marker";
 import type { Plan } from "../plan";
-import type { VhostIndex } from "../routing/vhost";
+import { exactName } from "../routing/pattern";
+import type { Place, VhostIndex } from "../routing/vhost";
 import { nearest, quote } from "../text";
 import type { LiveFinding, Situation } from "./facts";
 
@@ -63,29 +64,36 @@ export function* existingMissing({ plan, facts, after, before }: Situation): Ite
   }
 }
 
-export function* namesTaken({ plan, before }: Situation): Iterable<LiveFinding> {
+export function* namesTaken({ plan, before, after }: Situation): Iterable<LiveFinding> {
   if (before === undefined) return;
-  const firstRun = isFirstRun(plan, before);
-  const policies = new Set(plan.definitions.policies.map(({ name }) => name));
+  const livePolicies = new Set(before.definitions.policies.map(({ name }) => name));
+
+  /** One that an application declared again has lost its mark, but still has the safety net that we made before it. */
+  function isOurPrimary(live: Place): boolean {
+    const planned = after.find(live);
+    const policies = planned?.settings.matches.filter(({ policy }) => plan.definitions.policies.includes(policy)) ?? [];
+    const hasOurPolicy = policies.some(
+      ({ policy }) => exactName(policy.pattern) !== undefined && livePolicies.has(policy.name),
+    );
+    const alternate = before?.fallbackOf(live);
+    return (
+      isPrimary(live) || hasOurPolicy || (alternate?.marker !== undefined && alternate.name === planned?.fallbackName)
+    );
+  }
 
   for (const { kind, object } of plan.parts) {
     if (kind !== "queue" && kind !== "exchange") continue;
     const live = before.find({ kind, name: object.name });
-    if (live === undefined) continue;
     const ours = markerOf(object);
-    const taken = error(
+    if (live === undefined) continue;
+    if (ours ? live.marker?.role === ours.role && live.marker.serves === ours.serves : isOurPrimary(live)) continue;
+    yield error(
       "name-taken",
       kind,
       object.name,
       `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. Pulumi would take it over, and could later delete it.`,
       "Set existing: true to refer to it, or choose another name.",
     );
-    if (ours !== undefined) {
-      if (live.marker?.role !== ours.role || live.marker.serves !== ours.serves) yield taken;
-    } else if (firstRun) yield taken;
-    // An exchange that applications publish to has no marker, so only the lack of our policy gives it away.
-    else if (policies.has(`${object.name}.unroutable`) && live.fallbackName === undefined)
-      yield { ...taken, level: "warning" };
   }
 }
 

@@ -3,6 +3,7 @@
 import type { Policy } from "../definitions";
 import { isHoldingRole } from "../marker";
 import { exactName } from "../routing/pattern";
+import { contenders } from "../routing/policies";
 import type { Place } from "../routing/vhost";
 import { quote } from "../text";
 import type { LiveFinding, Situation } from "./facts";
@@ -16,11 +17,12 @@ export const KEYS_THAT_MATTER = {
 /** For these, another value is no replacement: it takes messages away from whoever had them. */
 const ROUTES = ["alternate-exchange", "dead-letter-exchange"];
 
-/** What services such as Amazon MQ install: it matches everything, ranks lowest, and only bounds or mirrors queues. */
+/** What services such as Amazon MQ install: it matches everything, ranks lowest, and only bounds or mirrors queues, dropping nothing. */
 export function isManagedCatchAll({ pattern, priority, definition }: Policy): boolean {
   return (
     /^\^?(\.\*\$?)?$/.test(pattern) &&
     priority <= 1 &&
+    definition.overflow !== "drop-head" &&
     Object.keys(definition).every((key) => SIZE_AND_MIRRORING.test(key))
   );
 }
@@ -126,4 +128,42 @@ export function* ownAlternate({ plan, after }: Situation): Iterable<LiveFinding>
       fix: `Set its unroutable to { enabled: false }, and list ${quote(argument)} with existing: true so that it gets the policy instead.`,
     };
   }
+}
+
+/** A pattern that only the broker can evaluate is no pass, where a match would lose messages. */
+export function* uncertainPolicies({ plan, after }: Situation): Iterable<LiveFinding> {
+  const { exchanges, queues, references, policies } = plan.definitions;
+  const ours = new Set(policies);
+  const named = [
+    ...exchanges.map(({ name }) => after.exchanges.get(name)),
+    ...queues.map(({ name }) => after.queues.get(name)),
+    ...references.map((reference) => after.find(reference)),
+  ];
+
+  for (const place of named.filter((found) => found !== undefined)) {
+    const own = certainly(place).find((policy) => ours.has(policy));
+    const isHolding = place.kind === "queue" && isHoldingRole(place.marker?.role);
+    for (const { policy, certain } of place.settings.matches) {
+      if (certain || ours.has(policy) || !contenders(place.settings.matches).includes(policy)) continue;
+      const lost = own === undefined ? [] : lostKeys(place, own, policy, () => true);
+      const drops = isHolding && dropsMessages(policy);
+      if (lost.length === 0 && !drops) continue;
+      yield {
+        rule: "cannot-tell",
+        level: "error",
+        kind: place.kind,
+        name: place.name,
+        policies: [own?.name ?? "", policy.name],
+        message: `Only the broker can tell whether the pattern of policy ${ranked(policy)} matches this name. If it does, ${drops ? "it drops what this queue keeps" : `${lost.join(", ")} will not be in force`}.`,
+        fix: "Write that pattern without lookaround or backreferences, or give ours a higher priority.",
+      };
+    }
+  }
+}
+
+export function dropsMessages({ definition }: Policy): boolean {
+  return (
+    definition.overflow === "drop-head" ||
+    ["message-ttl", "expires", "delivery-limit"].some((key) => Object.hasOwn(definition, key))
+  );
 }

@@ -1,6 +1,7 @@
 // How a broker differs from what a stack declares. Other people's objects are not drift.
 
 import { bindingIdentity, canonicalJson, type Policy, type Table } from "../definitions";
+import { isPrimary, PRIMARY_MARK } from "../marker";
 import { describePart } from "../planner";
 import { describeObject, type Place, type VhostIndex } from "../routing/vhost";
 import { quote } from "../text";
@@ -33,7 +34,8 @@ function* objectDrift(declared: Place, live: Place | undefined): Generator<strin
     yield `The ${named} is missing. ${declared.isReference ? "The stack counts on it, and does not create it." : RESTORE}`;
     return;
   }
-  const changed = declared.isReference ? [] : differences(tableOf(declared), tableOf(live));
+  const mark = isPrimary(declared) ? PRIMARY_MARK : {};
+  const changed = declared.isReference ? [] : differences(tableOf(declared), { ...mark, ...tableOf(live) });
   if (changed.length > 0) yield `The ${named} differs: ${changed.join("; ")}.`;
 
   const ours = declared.settings.policy;

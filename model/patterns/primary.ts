@@ -1,5 +1,6 @@
 import type { ExchangeSettings } from "../arguments";
 import { DELAYED_EXCHANGE_TYPE, type Table } from "../definitions";
+import { PRIMARY_MARK } from "../marker";
 import { declaredNameFault } from "../names";
 import type { Part, Planner } from "../planner";
 import { exactPattern } from "../text";
@@ -30,7 +31,7 @@ export function planPrimary(
 ): Part[] {
   refuseConflicts(planner, name, args);
   const { by = "policy", policy } = args.unroutable ?? {};
-  const table: Table = { ...args.arguments };
+  const table: Table = { ...args.arguments, ...PRIMARY_MARK };
   let after = alternate?.ready ?? [];
 
   if (alternate !== undefined && by === "argument") {

@@ -16,6 +16,8 @@ const OTHER_MEANING = /\\[vpPC0-9]|\\x\{|\{,|\{[\d,]*[ \t]/;
 const BY_LOCALE = /\\[wWsSbB]|\[:|\(\?[a-zA-Z-]*i/;
 /** RE2 has no lookahead, but the usual `^(?!amq\.)` is two patterns that both start at the first byte. */
 const LEADING_LOOKAHEAD = /^\^\(\?([!=])((?:[^()\\[]|\\.|\((?:[^()\\[]|\\.)*\))*)\)([^|]*)$/;
+/** The usual way to say "does not contain": `^((?!amq\.).)*$`. */
+const WITHOUT = /^\^\((?:\?:)?\(\?!((?:[^()\\[^$|?*{]|\\\W)+)\)\.\)\*\$$/;
 const BEYOND_ASCII = /[^ -~]/;
 
 function asBytes(text: string): string {
@@ -42,6 +44,11 @@ function requiredPrefix(pattern: string): string {
 }
 
 function compileBytes(pattern: string): ((bytes: string) => boolean) | undefined {
+  const [, absent] = WITHOUT.exec(pattern) ?? [];
+  if (absent !== undefined) {
+    const contains = compileBytes(absent);
+    return contains && ((bytes) => !contains(bytes));
+  }
   const [, sign, ahead, rest] = LEADING_LOOKAHEAD.exec(pattern) ?? [];
   if (sign !== undefined && !pattern.includes("\\Q")) {
     const [first, second] = [compileBytes(`^(?:${ahead})`), compileBytes(`^(?:${rest})`)];

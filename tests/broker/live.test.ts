@@ -81,6 +81,42 @@ describe("a declaration laid over a live broker", () => {
       SHOP,
       "overflow-drops billing.parked",
     ],
+    [
+      "a catch-all that drops from a holding queue",
+      { policies: [policy("p", ".*", 0, { "max-length": 2, overflow: "drop-head" }, "queues")] },
+      { exchanges: SHOP.exchanges },
+      "overflow-drops shop.unroutable",
+    ],
+    [
+      "a TTL on an existing holding queue",
+      { queues: [{ name: "keep" }], policies: [policy("p", "^keep$", 0, { "message-ttl": 1000 })] },
+      { exchanges: SHOP.exchanges, unroutable: { queues: [{ name: "keep", existing: true }] } },
+      "ttl-drops keep",
+    ],
+    [
+      "a tie that would lift a queue's TTL",
+      { policies: [policy("p", "^billing$", 10, { "queue-version": 2 })] },
+      SHOP,
+      "policy-tie billing",
+    ],
+    [
+      "a policy for everything but one word",
+      { policies: [policy("p", "^((?!amq\\.).)*$", 50, { expires: 1 }, "exchanges")] },
+      SHOP,
+      "policy-shadowed orders",
+    ],
+    [
+      "a pattern that only the broker can evaluate, and that may outrank ours",
+      { policies: [policy("p", "(?<!x)orders$", 50, { expires: 1 }, "exchanges")] },
+      SHOP,
+      "cannot-tell orders",
+    ],
+    [
+      "such a pattern that may drop from a holding queue",
+      { policies: [policy("p", "(?<!x)able$", 0, { "message-ttl": 1 })] },
+      { exchanges: SHOP.exchanges },
+      "cannot-tell shop.unroutable",
+    ],
     ["a missing existing exchange", {}, LEGACY, "existing-missing legacy"],
     [
       "an existing exchange with its own alternate",
@@ -164,6 +200,17 @@ describe("a declaration laid over a live broker", () => {
       }),
       [],
     );
+  });
+
+  it("knows its own exchange, with no safety net or after an application declared it again", async () => {
+    await vhost.load(
+      planTopology("shop", { exchanges: { orders: { type: "topic", unroutable: { enabled: false } } } }).definitions,
+    );
+    assert.deepEqual(await verdicts(SHOP), []);
+    await vhost.load(planTopology("shop", SHOP).definitions);
+    await vhost.api("DELETE", "exchanges", ["orders"]);
+    await vhost.load({ exchanges: [{ name: "orders", type: "topic" }] });
+    assert.deepEqual(await verdicts(SHOP), []);
   });
 
   it("passes once the displaced keys are copied", async () => {

@@ -27,9 +27,10 @@ describe("the examples", () => {
 
   it("lost and found: an unknown key reaches both queues, and the publisher sees each outcome", async () => {
     await deploy("lost-and-found/Pulumi.example.yaml");
-    assert.deepEqual((await vhost.api("GET", "exchanges", ["main-exchange"])).arguments, {
-      "alternate-exchange": "alternate-exchange",
-    });
+    assert.equal(
+      (await vhost.api("GET", "exchanges", ["main-exchange"])).arguments["alternate-exchange"],
+      "alternate-exchange",
+    );
 
     const options = { env: { AMQP_URL: vhost.broker.amqpUrl(vhost.name) } };
     const { stdout, status } = await startScript("examples/lost-and-found/publisher.ts", [], options).done;

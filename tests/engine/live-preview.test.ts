@@ -41,7 +41,7 @@ describe("the look at the broker in preview and up", () => {
         output,
         /error {2}policy-shadowed {2}exchange "orders"\n\s+Policy "ttl-all" \(priority 20\) outranks/,
       );
-      assert.doesNotMatch(output, /^\s+at .*:\d+/m);
+      assert.doesNotMatch(output, /^\s+at .*:\d+|serializing/m);
     }
     assert.deepEqual(await vhost.snapshot(), before);
 

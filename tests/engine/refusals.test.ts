@@ -13,7 +13,7 @@ describe("a run that cannot work", () => {
   async function assertRefused(args: string[], ...expected: RegExp[]) {
     const output = await stack.fail(...args);
     for (const pattern of expected) assert.match(output, pattern);
-    assert.doesNotMatch(output, /^\s+at .*:\d+|unhandled|rabbitmq:index/m);
+    assert.doesNotMatch(output, /^\s+at .*:\d+|unhandled|serializing|rabbitmq:index/m);
     assert.equal(output.slice(output.indexOf("Diagnostics")).split(new RegExp(expected[0].source)).length, 2, output);
     assert.deepEqual([await vhost.names("queues"), await vhost.names("exchanges")], [[], []]);
     return output;

@@ -72,7 +72,7 @@ describe("check", () => {
       [["a", "Known."]],
     );
     assert.deepEqual(unused, [
-      '"z" has no finding of policy-shadowed to accept.',
+      '"z" has no finding of policy-shadowed here. Keep the acceptance only if a preview needs it.',
       'There is no rule "policy-shadow" to accept. Did you mean "policy-shadowed"?',
     ]);
     assert.deepEqual(errors(check(shadowed, [accept("ttl-all")])), []);

@@ -107,6 +107,12 @@ describe("readSource", () => {
     }
   });
 
+  it("keeps it out of the command line's own errors too", async () => {
+    for (const args of [["check", " http://u:s3cret@localhost:1"], ["http://u:s3cret@localhost:1"]]) {
+      assert.match((await cli(args)).output, /http:\/\/u:\*\*\*@localhost/);
+    }
+  });
+
   it("lists the vhosts when the one asked for is not there", () =>
     assert.rejects(readSource(saved(STACK), { vhost: "shop" }), {
       message: 'The source has no vhost "shop". It has "/".',
