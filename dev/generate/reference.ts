@@ -30,11 +30,7 @@ export function reference(inferred: InferredSchema): string {
   const types = Object.entries(inferred.types)
     .filter(([, type]) => type.enum === undefined)
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .flatMap(([token, type]) => [
-      `### ${shortName(token)}`,
-      type.description,
-      table("Key", type.properties, type.required),
-    ]);
+    .flatMap(([token, type]) => [`### ${shortName(token)}`, table("Key", type.properties, type.required)]);
 
   const introduction = [
     "<!-- Written by `npm run generate`, from the comments in model/ and components/. -->",

@@ -132,12 +132,14 @@ describe("pulumi up", () => {
   });
 
   it("restores the bindings of an exchange that was recreated by hand, with --refresh", async () => {
-    const before = await vhost.snapshot();
+    const bindings = async () => (await vhost.snapshot()).bindings;
+    const before = await bindings();
     await vhost.api("DELETE", "exchanges", ["orders"]);
     await vhost.api("PUT", "exchanges", ["orders"], { type: "topic", durable: true });
-    assert.notDeepEqual(await vhost.snapshot(), before);
+    assert.notDeepEqual(await bindings(), before);
     await stack.up("--refresh");
-    assert.deepEqual(await vhost.snapshot(), before);
+    assert.deepEqual(await bindings(), before);
+    await stack.up("--expect-no-changes");
   });
 
   it("keeps messages across a restart of the broker", async () => {

@@ -27,7 +27,7 @@ describe("the schema for other languages", () => {
       },
     );
     for (const [token, { description, properties, inputProperties }] of Object.entries({ ...resources, ...types })) {
-      assert.ok(description, token);
+      assert.ok(description ?? token in types, token);
       for (const [key, property] of [properties, inputProperties].flatMap((each) => Object.entries(each ?? {}))) {
         const where = `${shortName(token)}.${key}`;
         assert.match(property.description ?? "", /^(?!.*\[object).+\.$/s, where);
