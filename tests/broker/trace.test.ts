@@ -3,7 +3,7 @@ import { readDefinitions } from "../../client/read";
 import { check } from "../../model/check";
 import { Policies } from "../../model/routing/policies";
 import { Router, trace } from "../../model/routing/trace";
-import { needDelayedPlugin, Vhost } from "../support/broker";
+import { needDelayedPlugin, Vhost, waitFor } from "../support/broker";
 import { randomTopologies } from "../support/random-topology";
 import { bind, exchange, policy, queue, quorum, sink, topology } from "../support/topologies";
 
@@ -20,7 +20,7 @@ function afterOneRejection({ hops }) {
 }
 
 /** Publishes the messages, rejects each copy once, and gives where each message was before and after. */
-async function observe(channel, queues: string[], messages) {
+async function observe(channel, queues: string[], messages, deadLetters: number) {
   const seen = messages.map(() => ({ queues: [], rejected: [] }));
   async function drain(note, noAck) {
     for (const name of queues) {
@@ -34,9 +34,13 @@ async function observe(channel, queues: string[], messages) {
   await channel.waitForConfirms();
   await drain((message, name) => message.queues.push(name), false);
   channel.nackAll(false);
-  // A classic queue answers this only after it has passed on its dead letters.
-  for (const name of queues) await channel.checkQueue(name);
-  await drain((message, name, headers) => message.rejected.push(`${headers["x-first-death-queue"]}>${name}`), true);
+  const collect = async () => {
+    await drain((message, name, headers) => message.rejected.push(`${headers["x-first-death-queue"]}>${name}`), true);
+    return seen.flatMap(({ rejected }) => rejected).length >= deadLetters;
+  };
+  // Dead letters are not confirmed. If some never come, the comparison says which; a last look finds any extra ones.
+  await waitFor("the dead letters", collect, 10_000).catch(() => undefined);
+  await collect();
   return seen.map(({ queues, rejected }) => ({ queues: queues.sort(), rejected: rejected.sort() }));
 }
 
@@ -63,7 +67,9 @@ describe("trace, against the broker", () => {
         example && example.action !== "overflow" ? example : [],
       );
       const names = definitions.queues.map(({ name }) => name);
-      const seen = await observe(channel, names, [...messages, ...examples]);
+      const sent = [...messages, ...examples];
+      const deadLetters = sent.flatMap((message) => afterOneRejection(trace(router, message, { follow: "rejection" })));
+      const seen = await observe(channel, names, sent, deadLetters.length);
 
       for (const [index, message] of messages.entries()) {
         const traced = trace(router, message, { follow: "rejection" });
