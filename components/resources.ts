@@ -92,7 +92,7 @@ export function newBinding(
 }
 
 export function newUser({ name, opts }: Placing, user: User, password: pulumi.Input<string> = ""): rabbitmq.User {
-  return new rabbitmq.User(name, { ...user, password: pulumi.secret(password) }, opts);
+  return new rabbitmq.User(name, { name: user.name, tags: user.tags, password: pulumi.secret(password) }, opts);
 }
 
 export function newPermissions(

@@ -94,7 +94,7 @@ export interface BindingArgs {
 
 /** What any queue can set. */
 export interface QueueSettings {
-  /** The queue is someone else's: bind it, and never declare or delete it. Default: false. */
+  /** The queue is someone else's: bind it, and never declare it. To hand over one of your own, see docs/changing.md first. Default: false. */
   existing?: boolean;
   /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`. */
   type?: QueueType;

@@ -6,8 +6,10 @@ import type { Table } from "./definitions";
 const ROLE_ARGUMENT = "x-topology-role";
 const SERVES_ARGUMENT = "x-topology-serves";
 
-/** The tag by which our users are known. */
-export const USER_TAG = "rabbitmq-topology";
+/** The tag that says which topology a user belongs to. Tags are split at commas, so its parts are encoded. */
+export function userTag(vhost: string, topology: string): string {
+  return ["rabbitmq-topology", vhost, topology].map(encodeURIComponent).join(":");
+}
 
 const HOLDING_ROLES = ["unroutable", "parked", "unprocessed"] as const;
 const ROLES = [

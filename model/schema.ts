@@ -255,7 +255,10 @@ const application = fields<ApplicationConfig>("ApplicationArgs", {
   consumesFrom: listOf(z.string()),
   operator: flag,
   existing: flag,
-});
+}).refine(
+  ({ publishesTo = [], consumesFrom = [], operator }) => operator || publishesTo.length + consumesFrom.length > 0,
+  "This application could do nothing. Give it publishesTo, consumesFrom or operator.",
+);
 
 export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
   ...component,

@@ -1,7 +1,7 @@
 // What a declaration needs the broker to have, and what it needs the broker not to have.
 
 import { BUILT_IN_EXCHANGES } from "../definitions";
-import { isPrimary, markerOf, USER_TAG } from "../marker";
+import { isPrimary, markerOf } from "../marker";
 import type { Plan } from "../plan";
 import { exactName } from "../routing/pattern";
 import type { Place, VhostIndex } from "../routing/vhost";
@@ -100,8 +100,10 @@ export function* namesTaken({ plan, before, after }: Situation): Iterable<LiveFi
 export function* users({ plan, plans, facts }: Situation): Iterable<LiveFinding> {
   if (facts?.users === undefined) return;
   const live = new Map(facts.users.map((user) => [user.name, user]));
-  const declared = new Set(
-    plans.flatMap(({ parts }) => parts.flatMap(({ kind, object }) => (kind === "user" ? object.name : []))),
+  const declared = new Map(
+    plans.flatMap(({ parts }) =>
+      parts.flatMap(({ kind, object }) => (kind === "user" ? [[object.name, object.knownBy] as const] : [])),
+    ),
   );
 
   for (const { kind, object } of plan.parts) {
@@ -116,15 +118,19 @@ export function* users({ plan, plans, facts }: Situation): Iterable<LiveFinding>
         "This user deploys, and would lose the rights to do so.",
         "Give the application a user of its own.",
       );
-    } else if (declared.has(name) && user !== undefined && !user.tags.includes(USER_TAG)) {
+    } else if (
+      declared.has(name) &&
+      user !== undefined &&
+      !user.tags.some((tag) => declared.get(name)?.includes(tag))
+    ) {
       const message =
-        "The broker has a user of this name that no topology created. Its password and tags would be overwritten.";
+        "The broker has a user of this name that this topology did not create. Pulumi would overwrite its password, and could then delete it.";
       yield error(
         "name-taken",
         "user",
         name,
         message,
-        "Set existing: true to change only its permissions, or choose another name.",
+        "Set existing: true to change only its permissions. To move it here, first remove it from the other topology and run up. After a rename, set renamedFrom.",
       );
     } else if (!declared.has(name) && user === undefined) {
       yield {

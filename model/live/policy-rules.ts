@@ -55,7 +55,8 @@ export function* policyConflicts({ plan, plans, after, before }: Situation): Ite
 
   for (const place of [...after.exchanges.values(), ...after.queues.values()]) {
     const matches = certainly(place);
-    const policy = matches.find((candidate) => ours.has(candidate));
+    const own = matches.filter((candidate) => ours.has(candidate));
+    const policy = own.find((candidate) => !listed.has(candidate)) ?? own[0];
     const other = matches.find((candidate) => candidate !== policy);
     if (policy === undefined || other === undefined || place.name === "") continue;
     // Between two listed policies, or two that patterns made, the ranking is what the declaration asked for.

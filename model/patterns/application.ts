@@ -1,7 +1,7 @@
 // Users whose permissions allow what they are declared to do, and nothing else.
 
-import { BUILT_IN_EXCHANGES, type Definitions } from "../definitions";
-import { isHoldingRole, markerOf, USER_TAG } from "../marker";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../definitions";
+import { isHoldingRole, markerOf, userTag } from "../marker";
 import type { TopologyOutputs } from "../outputs";
 import type { Planner } from "../planner";
 import type { ApplicationConfig, TopologyConfig } from "../schema";
@@ -21,6 +21,7 @@ interface Rights {
 
 export function planApplications(
   outer: Planner,
+  topologyName: string,
   topology: TopologyConfig,
   applications: [string, ApplicationConfig][],
   outputs: TopologyOutputs,
@@ -38,15 +39,14 @@ export function planApplications(
     ...BUILT_IN_EXCHANGES.keys(),
   ]);
   const chainsFeeding = delayedExchangesByQueue(definitions, outputs);
+  const { vhost = DEFAULT_VHOST, renamedFrom = topologyName } = topology;
+  const [tag, formerTag] = [userTag(vhost, topologyName), userTag(vhost, renamedFrom)];
 
   for (const [name, args] of applications) {
     const planner = outer.at("applications", name).forUnit("application", name, false);
     const { publishesTo = [], consumesFrom = [], operator = false } = args;
     refuseUnknown(planner.at("publishesTo"), publishesTo, exchanges, "exchange");
     refuseUnknown(planner.at("consumesFrom"), consumesFrom, queues, "queue");
-    if (publishesTo.length + consumesFrom.length === 0 && !operator) {
-      planner.problem("This application could do nothing. Give it publishesTo, consumesFrom or operator.");
-    }
 
     const granted = operator ? operatorRights(topology, definitions, outputs) : { configure: [], write: [], read: [] };
     // A chain's consumer retries by publishing.
@@ -63,7 +63,7 @@ export function planApplications(
     else {
       if (args.password === undefined)
         planner.at("password").problem("This is required. Set it with `pulumi config set --secret --path`.");
-      planner.user({ name, tags: operator ? ["monitoring", USER_TAG] : [USER_TAG] });
+      planner.user({ name, tags: operator ? ["monitoring", tag] : [tag], knownBy: [tag, formerTag] });
     }
     planner.permissions(permissions);
   }

@@ -1,5 +1,6 @@
 // The three kinds of queue that patterns are built from: any queue with a user's settings, a holding queue, a wait queue.
 
+import { distance } from "fastest-levenshtein";
 import type { HoldingQueueArgs, QueueSettings, QueueType } from "../arguments";
 import type { Table } from "../definitions";
 import { parseDuration } from "../duration";
@@ -24,6 +25,11 @@ const SETTING_FOR_ARGUMENT = new Map([
   ["x-dead-letter-routing-key", "a work queue's deadLetter"],
   ["x-single-active-consumer", "a work queue's singleActiveConsumer"],
 ]);
+
+/** The setting whose argument is a letter or two away. The broker stores an unknown argument without a word. */
+function slipFor(key: string): string | undefined {
+  return [...SETTING_FOR_ARGUMENT].find(([argument]) => distance(key, argument) <= 2)?.[1];
+}
 
 export function typeOf(settings: QueueSettings): QueueType {
   return settings.type ?? "quorum";
@@ -65,6 +71,8 @@ export function planQueue(
   for (const key of Object.keys(settings.arguments ?? {})) {
     const setting = SETTING_FOR_ARGUMENT.get(key);
     if (setting !== undefined) planner.at("arguments", key).problem(`This has its own setting. Use ${setting}.`);
+    else if (slipFor(key) !== undefined)
+      planner.at("arguments", key).problem(`RabbitMQ would ignore this. Did you mean ${slipFor(key)}?`);
     else if (Object.hasOwn(ours, key) || isMarkerArgument(key)) {
       planner
         .at("arguments", key)

@@ -34,7 +34,7 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
     planUserPolicy(planner.at("policies", policy), policy, policyArgs, after);
   }
   const outputs = { exchanges, queues: Object.fromEntries(queues) };
-  if (args.applications !== undefined) planApplications(planner, args, byName(args.applications), outputs);
+  if (args.applications !== undefined) planApplications(planner, name, args, byName(args.applications), outputs);
   return outputs;
 }
 

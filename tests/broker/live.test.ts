@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFacts } from "../../client/facts";
 import { Comparison } from "../../model/live";
+import { userTag } from "../../model/marker";
 import { planTopology } from "../../model/plan";
 import { Vhost } from "../support/broker";
 
@@ -170,6 +171,26 @@ describe("a declaration laid over a live broker", () => {
       await errors({ ...SHOP, applications: { someone: { password: "p", consumesFrom: ["billing"] } } }),
       ["name-taken someone"],
     );
+  });
+
+  it("stops on a user of another topology, whose old declaration would delete it, unless that is a rename", async () => {
+    await vhost.broker.management.send(
+      "PUT",
+      ["users", "mover"],
+      {},
+      { password: "p", tags: [userTag(vhost.name, "store")] },
+    );
+    const args = { ...SHOP, applications: { mover: { password: "p", consumesFrom: ["billing"] } } };
+    assert.deepEqual(await errors(args), ["name-taken mover"]);
+    assert.deepEqual(await errors({ ...args, renamedFrom: "store" }), []);
+  });
+
+  it("names the cause once when a listed policy outranks a pattern's", async () => {
+    const policies = { all: { pattern: "^(orders|billing)$", priority: 20, definition: { "max-length": 5 } } };
+    assert.deepEqual((await errors({ ...SHOP, policies })).sort(), [
+      "policy-shadowed billing",
+      "policy-shadowed orders",
+    ]);
   });
 
   it("stops on a broker that reports a version too old for retry", async () => {

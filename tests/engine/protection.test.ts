@@ -4,6 +4,8 @@ import { Vhost } from "../support/broker";
 import { Stack } from "../support/stack";
 
 const UP = ["up", "--skip-preview", "--yes"];
+/** With one, a rename is stopped even sooner, by the look at the broker. */
+const NO_APPLICATIONS = { applications: {} };
 
 describe("mistakes under traffic, with protection on", () => {
   let vhost: Vhost, stack: Stack, traffic: Traffic, deployed;
@@ -77,7 +79,7 @@ describe("mistakes under traffic, with protection on", () => {
   });
 
   it("refuses a rename, and the documented way back leaves nothing to change", async () => {
-    assert.match(await stack.topologies({ store: shop() }).fail(...UP), /protect/);
+    assert.match(await stack.topologies({ store: shop(NO_APPLICATIONS) }).fail(...UP), /protect/);
     await assertNothingDeleted();
 
     const { urn } = (await stack.resources()).find((resource) => resource.urn.endsWith("Topology::store"));
@@ -97,14 +99,16 @@ describe("mistakes under traffic, with protection on", () => {
   });
 
   it("keeps every message even when a refused rename is forced through with state unprotect", async () => {
-    await stack.topologies({ market: shop({ unroutable: { name: "shop.unroutable" } }) }).fail(...UP);
+    await stack
+      .topologies({ market: shop({ ...NO_APPLICATIONS, unroutable: { name: "shop.unroutable" } }) })
+      .fail(...UP);
     await stack.succeed("state", "unprotect", "--all", "--yes");
     await stack.up();
     assert.equal(await vhost.depth("audit"), 1);
 
     // The old names took their bindings with them, so new messages are caught until a refresh puts those back.
     await traffic.until("a message to be caught", async () => (await vhost.depth("shop.unroutable")) > 0);
-    await stack.up("--refresh");
+    await stack.topologies({ market: shop({ unroutable: { name: "shop.unroutable" } }) }).up("--refresh");
     await assertNothingDeleted();
   });
 
@@ -121,5 +125,18 @@ describe("mistakes under traffic, with protection on", () => {
       (await vhost.names("queues")).filter((name) => name.startsWith("audit")),
       [],
     );
+  });
+
+  it("hands a queue over on purpose, with its messages, by leaving it out of the state", async () => {
+    await vhost.publish("orders", "order.paid");
+    await stack.succeed("state", "unprotect", "--all", "--yes");
+    const queues = { billing: { existing: true, bindings: billing.bindings } };
+    await stack.topologies({ market: shop({ unroutable: { name: "shop.unroutable" }, queues }) }).up();
+    await vhost.publish("orders", "order.paid");
+    assert.equal(await vhost.depth("billing"), 2);
+    assert.ok(
+      !(await stack.resources()).some(({ urn }) => urn.endsWith(":queue:billing") && urn.includes("rabbitmq:index")),
+    );
+    assert.match(await stack.fail("destroy", "--skip-preview", "--yes"), /protect/);
   });
 });

@@ -132,6 +132,12 @@ describe("a bad declaration", () => {
       queue({ arguments: { "x-overflow": "drop-head" } }),
       /x-overflow: The pattern sets this/,
     ],
+    ["a mistyped argument", queue({ arguments: { "x-max-lenght": 5 } }), /x-max-lenght: .* Did you mean maxLength/],
+    [
+      "an application whose list is not one",
+      { ...queue({}), applications: { a: { password: "p", publishesTo: "x" } } },
+      /publishesTo: "x" will not do. Write a list/,
+    ],
     ["a reserved JavaScript name", JSON.parse('{"queues":{"__proto__":{}}}'), /JavaScript reserves this name/],
     [
       "an application on the default exchange",
