@@ -72,7 +72,12 @@ function project(
   symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
 
-  const options = { cwd: folder, env: { ...env, PULUMI_BACKEND_URL: `file://${folder}` }, maxBuffer: Infinity };
+  const options = {
+    cwd: folder,
+    env: { ...env, PULUMI_BACKEND_URL: `file://${folder}` },
+    maxBuffer: Infinity,
+    stdio: "pipe" as const,
+  };
   const pulumi = (...args: string[]) => {
     const start = performance.now();
     execFileSync("pulumi", [...args, "--stack", "bench", "--non-interactive"], options);

@@ -4,6 +4,7 @@ import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import type { Part } from "../model/planner";
 import { groupBy } from "../model/routing/lists";
+import { known } from "./inputs";
 import { guardName, logicalName, partName } from "./logical-names";
 import { preflight } from "./preflight";
 import { type Prepared, typeToken } from "./prepare";
@@ -18,6 +19,7 @@ import {
   type Placing,
   type Resources,
 } from "./resources";
+import { skipLeakTraces, withoutStackTraces } from "./stack-traces";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
 export interface Declared<Outputs> {
@@ -35,39 +37,31 @@ export function resourcesOf(component: pulumi.Resource): Resources {
 }
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
+  const { name, plan, scope, vhost } = prepared;
   // Every child waits for this, so none is touched until the broker has been looked at.
   const passed = preflight(parent, prepared);
-  const vhost = declareVhost(parent, prepared, passed);
-  const guards = withoutStackTraces(() =>
-    declareGuards(parent, prepared.name, declareParts(parent, prepared, vhost, passed)),
-  );
-  const exist = pulumi.all(guards.map((guard) => guard.urn));
-  return {
-    outputs: exist.apply(() => prepared.plan.outputs),
-    vhost: exist.apply(() => vhost),
-    later: (name) => (name === undefined ? undefined : exist.apply(() => name)),
-  };
-}
-
-/** The vhost's name, which waits for its resource if this component or a later one creates it. */
-function declareVhost(
-  parent: pulumi.Resource,
-  { name, plan, scope, vhost }: Prepared<unknown>,
-  passed: Promise<void>,
-): pulumi.Output<string> {
   if (plan.createVhost && scope.createdVhost === undefined) {
     // Never deleted: that would take with it all that other stacks and applications keep there.
     const opts = { parent, dependsOn: passed.then(() => []), protect: false, retainOnDelete: true };
-    scope.createdVhost = new rabbitmq.VHost(logicalName(name, "vhost"), { name: vhost }, opts).name;
+    scope.createdVhost = new rabbitmq.VHost(logicalName(name, "vhost"), { name: vhost }, opts);
   }
-  return pulumi.output(Promise.resolve().then(() => scope.createdVhost ?? vhost));
+  // By then a later component has been constructed too, and it may be the one that creates the vhost.
+  const ready = passed.then(() => (scope.createdVhost ? [scope.createdVhost] : []));
+
+  const guards = withoutStackTraces(() => declareGuards(parent, name, declareParts(parent, prepared, ready)));
+  const exist = pulumi.all(guards.map((guard) => guard.urn));
+  skipLeakTraces(passed.then(() => known(exist)));
+  return {
+    outputs: exist.apply(() => plan.outputs),
+    vhost: exist.apply(() => pulumi.output(vhost)),
+    later: (value) => (value === undefined ? undefined : exist.apply(() => value)),
+  };
 }
 
 function declareParts(
   parent: pulumi.ComponentResource,
-  { name, plan, scope, passwords }: Prepared<unknown>,
-  vhost: pulumi.Output<string>,
-  passed: Promise<void>,
+  { name, plan, scope, passwords, vhost }: Prepared<unknown>,
+  ready: Promise<pulumi.Resource[]>,
 ): Map<Part, pulumi.CustomResource> {
   const resources = resourcesOf(parent);
   resourcesByComponent.set(parent, resources);
@@ -105,7 +99,10 @@ function declareParts(
 
   const children = new Map<Part, pulumi.CustomResource>();
   for (const part of plan.parts) {
-    const dependsOn = passed.then(() => (part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []));
+    const dependsOn = ready.then((first) => [
+      ...first,
+      ...(part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []),
+    ]);
     children.set(
       part,
       create(part, { name: partName(name, part), vhost, opts: { parent, dependsOn, ...careOptions(part) } }),
@@ -130,19 +127,4 @@ function declareGuards(
     const opts = { parent, dependsOn: members.map(([, child]) => child), protect: unit.protect };
     return new pulumi.ComponentResource(typeToken("Guard"), guardName(name, unit), {}, opts);
   });
-}
-
-/**
- * The SDK source-maps a stack trace for every resource, which is most of a large preview's time.
- * `step` is synchronous, so no other code of the user's runs before the hook is put back.
- */
-function withoutStackTraces<T>(step: () => T): T {
-  const original = Object.getOwnPropertyDescriptor(Error, "prepareStackTrace");
-  Error.prepareStackTrace = (error) => String(error);
-  try {
-    return step();
-  } finally {
-    if (original === undefined) Reflect.deleteProperty(Error, "prepareStackTrace");
-    else Object.defineProperty(Error, "prepareStackTrace", original);
-  }
 }

@@ -20,8 +20,7 @@ const newNamespace = (): Namespace => ({ owners: new Map(), names: new Map() });
 
 export class VhostScope {
   readonly plans: Plan[] = [];
-  /** The name of the vhost that a component creates, as its resource's output. */
-  createdVhost?: pulumi.Output<string>;
+  createdVhost?: pulumi.Resource;
   private readonly objects = newNamespace();
 
   constructor(private readonly users: Namespace) {}

@@ -3,8 +3,10 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import * as ours from "../../components";
+import { waitFor } from "../../dev/system";
 
 /** Declares `program` on mocks, and gives each resource's parent, type, name, options and inputs on a line. */
 async function stored(program: () => void) {
@@ -80,8 +82,14 @@ describe("what is stored", () => {
 
   it("is declared without leaving the process's stack traces changed", async () => {
     const settings = () => [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
+    await stored(() => undefined);
     const before = settings();
-    await stored(() => new ours.WorkQueue("q"));
-    assert.deepEqual(settings(), before);
+    let traceMeanwhile;
+    await stored(() => {
+      new ours.WorkQueue("q");
+      traceMeanwhile = new Error("mine").stack;
+    });
+    assert.match(traceMeanwhile, /mine\n.*stored-names.test.ts/);
+    await waitFor("the hook to be put back", () => isDeepStrictEqual(settings(), before), 5000);
   });
 });
