@@ -15,7 +15,7 @@ import { isPlainObject } from "../model/validate";
 
 export const SOURCE_HELP = "a stack file, a definitions export or a management URL";
 /** YAML takes far longer to parse than JSON. */
-export const LARGEST_YAML_MIB = 4;
+const LARGEST_YAML_MIB = 4;
 
 export interface SourceVhost {
   definitions: Definitions;
@@ -27,7 +27,7 @@ export interface SourceOptions {
   vhost?: string;
 }
 
-export function isUrl(source: string): boolean {
+function isUrl(source: string): boolean {
   return /^[a-z][a-z0-9+.-]+:\/\//i.test(source);
 }
 

@@ -5,7 +5,7 @@ import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { type ErrorCode, parseDocument } from "yaml";
 import { printable, quote } from "../model/text";
 
-export const LARGEST_FILE_MIB = 64;
+const LARGEST_FILE_MIB = 64;
 
 /** A file that cannot be used, with the reason. */
 export class FileError extends Error {}

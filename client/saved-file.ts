@@ -10,7 +10,7 @@ import { type Visit, type Walked, type WalkOptions, WINDOW, WINDOW_BYTES } from 
 import { FileError } from "./files";
 
 /** Room for a 128 MiB body in base64. */
-export const LONGEST_LINE_MIB = 192;
+const LONGEST_LINE_MIB = 192;
 
 export class SavedFile {
   private lines: string[] = [];

@@ -30,7 +30,7 @@ function unknownKey(key: string, known: string[]): string {
   return `Unknown key. ${meant === undefined ? `The keys here are ${known.join(", ")}.` : `Did you mean ${quote(meant)}?`}`;
 }
 
-export const mapOf = <T>(value: z.ZodType<T>) => orEmpty({}, z.record(z.string(), value)).optional();
+const mapOf = <T>(value: z.ZodType<T>) => orEmpty({}, z.record(z.string(), value)).optional();
 const listOf = <T>(item: z.ZodType<T>) => orEmpty([], z.array(item)).optional();
 const flag = z.boolean().optional();
 export const text = z.string().optional();

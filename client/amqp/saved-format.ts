@@ -19,7 +19,7 @@ import {
 } from "./field-table";
 import { Message, PROPERTY_KINDS, type PropertyName } from "./message";
 
-export const SAVED_VERSION = 1;
+const SAVED_VERSION = 1;
 
 type Bytes = string | { base64: string };
 interface Typed {

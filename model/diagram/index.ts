@@ -10,7 +10,7 @@ import { toSvg } from "./svg";
 export const FORMATS = ["mermaid", "svg"] as const;
 
 /** Mermaid draws no more arrows than this, and nobody reads more. */
-export const MOST_PARTS = 500;
+const MOST_PARTS = 500;
 
 export interface DiagramOptions {
   /** Default: `mermaid`. */

@@ -22,6 +22,7 @@ const LIVE_RULES = [
   users,
 ];
 
+const REROUTED = ["retry", "first", "longest", "control"];
 const FEEDS_HOLDING = ["unroutable", "park", "control"];
 const DROPPING_RULES = ["ttl-drops", "queue-expires", "overflow-drops", "delivery-limit-drops"];
 
@@ -41,9 +42,9 @@ function overlay(live: Definitions, plans: Plan[]): Definitions {
   const byName = ({ name }: { name: string }) => name;
   const [exchanges, queues] = [planned.flatMap((plan) => plan.exchanges), planned.flatMap((plan) => plan.queues)];
 
-  // The run removes these where it does not declare them again: the routes in our plumbing, and a queue's limits.
+  // The run removes these where it does not declare them again: the routes that follow delays and counts, and a queue's limits.
   const plumbing = new Set(
-    exchanges.filter((exchange) => (markerOf(exchange)?.role ?? "unroutable") !== "unroutable").map(byName),
+    exchanges.filter((exchange) => REROUTED.includes(markerOf(exchange)?.role ?? "")).map(byName),
   );
   const limits = new Map(queues.map(({ name }) => [`${name}.limits`, exactPattern(name)]));
   const bindings = live.bindings.filter(({ source }) => !plumbing.has(source));

@@ -162,7 +162,7 @@ export function* uncertainPolicies({ plan, after }: Situation): Iterable<LiveFin
   }
 }
 
-export function dropsMessages({ definition }: Policy): boolean {
+function dropsMessages({ definition }: Policy): boolean {
   return (
     definition.overflow === "drop-head" ||
     ["message-ttl", "expires", "delivery-limit"].some((key) => Object.hasOwn(definition, key))

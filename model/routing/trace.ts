@@ -7,7 +7,7 @@ import { type Delivery, type Hop, type Message, Router, Trail } from "./router";
 export { type Hop, type Message, type Route, Router } from "./router";
 
 /** Dead letters can multiply at every turn of a loop. */
-export const MOST_ONWARD_HOPS = 5000;
+const MOST_ONWARD_HOPS = 5000;
 
 export interface TraceOptions {
   /**

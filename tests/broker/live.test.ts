@@ -234,6 +234,13 @@ describe("a declaration laid over a live broker", () => {
     assert.deepEqual(await verdicts(SHOP), []);
   });
 
+  it("stops on a binding that takes retries past a chain's limit", async () => {
+    const chain = { ...SHOP, exchanges: { orders: { type: "topic", redelivery: {} } } };
+    await vhost.load(planTopology("shop", chain).definitions);
+    await vhost.load({ bindings: [{ source: "orders.delayed", destination: "billing" }] });
+    assert.deepEqual(await errors(chain), ["limit-bypassed orders.delayed"]);
+  });
+
   it("passes once the displaced keys are copied", async () => {
     await vhost.load({ policies: [policy("p", "^billing$", 3, { "max-length": 5 })] });
     assert.deepEqual(await errors({ queues: { billing: { ttl: "1h", maxLength: 5 } } }), []);

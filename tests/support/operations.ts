@@ -69,7 +69,7 @@ export function onTerminal(vhost: Vhost, args: string[], answer = async () => ""
   return done;
 }
 
-export function withConnection(vhost: Vhost, work) {
+function withConnection(vhost: Vhost, work) {
   const address = { tls: false, hostname: "127.0.0.1", port: vhost.broker.ports.amqp };
   return Connection.use({ address, access: vhost.broker.management.access, vhost: vhost.name }, work);
 }
