@@ -1,7 +1,7 @@
 // What peek, replay and discard share: the queue, the filter, and a walk with progress that can be interrupted.
 
 import { SingleBar } from "cli-progress";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { type AmqpTarget, Connection } from "../client/amqp/connection";
 import type { Message } from "../client/amqp/message";
 import { type Visit, type Walked, type WalkOptions, walkQueue } from "../client/amqp/walk";
@@ -25,6 +25,11 @@ export interface HeldQueueOptions extends ConnectOptions {
   force?: boolean;
 }
 
+function onlyOnce(text: string, earlier: string | undefined): string {
+  if (earlier === undefined) return text;
+  throw new InvalidArgumentError("A message has only one, so run the command once for each.");
+}
+
 function addHeader(text: string, earlier: Filter["headers"] = []): Filter["headers"] {
   const at = text.indexOf("=");
   return [...earlier, at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)]];
@@ -32,8 +37,8 @@ function addHeader(text: string, earlier: Filter["headers"] = []): Filter["heade
 
 export function withHeldQueueOptions(command: Command): Command {
   return withAmqpOptions(command.argument("<queue>"))
-    .option("--exchange <name>", "only messages that were published to this exchange")
-    .option("--key <key>", "only messages with exactly this routing key")
+    .option("--exchange <name>", "only messages that were published to this exchange", onlyOnce)
+    .option("--key <key>", "only messages with exactly this routing key", onlyOnce)
     .option("--header <name[=value]>", "only messages with this header; repeat it to ask for several", addHeader)
     .option("--force", "go on where looking costs a message an attempt");
 }

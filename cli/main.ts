@@ -23,9 +23,11 @@ const COMMANDS = [
   "alerts",
 ];
 
-/** An error may repeat an argument, and that may be a mistyped URL with a password in it. */
+/** An error may repeat an argument, and that may be a mistyped URL or option with a password in it. */
 function report(message: string): void {
-  const hidden = message.replace(/(:\/+[^\s:/@]*):\S*@/g, "$1:***@");
+  const hidden = message
+    .replace(/(:\/+[^\s:/@]*):\S*@/g, "$1:***@")
+    .replace(/(unknown option '--[\w-]+=).*'/g, "$1***'");
   console.error(hidden.split("\n").map(printable).join("\n"));
 }
 

@@ -163,7 +163,7 @@ export class Management {
     if (status === 401 || status === 403) {
       return new BrokerError(
         "forbidden",
-        `User ${user} may not ${call}${why}. Check its tags and its permissions on the vhost.`,
+        `User ${user} may not ${call}${why}. Check that this is the right vhost, and the user's tags and permissions.`,
       );
     }
     return new BrokerError("failed", `The broker at ${this.address} answered ${call} with ${status}${why}.`);

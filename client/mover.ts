@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/operations/causes";
 import type { Destination, Destinations } from "../model/operations/destinations";
+import { quote } from "../model/text";
 import { tagged } from "./amqp/field-table";
 import type { Message } from "./amqp/message";
 import type { Publisher } from "./amqp/publisher";
@@ -24,6 +25,7 @@ function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
 export class Mover {
   readonly sent = new Tally<{ exchange: string; queues: string[] }>();
   readonly stayed = new Tally<{ reason: string }>();
+  private lastAlone = Promise.resolve(false);
   private readonly nextTurn?: () => Promise<void>;
 
   /** With no publisher it only counts what would happen. */
@@ -40,9 +42,14 @@ export class Mover {
   move(message: Message): false | Promise<boolean> {
     const destination = this.destinations.of(message);
     if ("stays" in destination) return this.stay(destination.stays);
-    if (this.publisher !== undefined) return this.publish(this.publisher, message, destination);
-    this.arrived(destination);
-    return Promise.resolve(false);
+    const { publisher } = this;
+    if (publisher === undefined) {
+      this.arrived(destination);
+      return Promise.resolve(false);
+    }
+    if (!destination.canSplit) return this.publish(publisher, message, destination);
+    // One at a time, since each that is in flight when a queue fills would be copied to its siblings.
+    return (this.lastAlone = this.lastAlone.then(() => this.publish(publisher, message, destination)));
   }
 
   private async publish(publisher: Publisher, message: Message, destination: Destination): Promise<boolean> {
@@ -60,6 +67,11 @@ export class Mover {
       body: message.body,
     });
     if (outcome === "too-large") return this.stay("it is larger than the broker now accepts. Raise max_message_size");
+    if (outcome === "stopped" && destination.canSplit) {
+      return this.stay(
+        `not all of ${destination.queues.map(quote).join(", ")} took it, and the others may now have a copy`,
+      );
+    }
     return outcome === "sent" && this.arrived(destination);
   }
 

@@ -35,12 +35,17 @@ export function define(command: Command): void {
 }
 
 /** One walk, over the messages that match. Without `remove` it only counts them. */
-function pass(queue: HeldQueue, limit: number, remove?: (message: Message) => Promise<boolean>) {
+function pass(
+  queue: HeldQueue,
+  limit: number,
+  admits: (message: Message) => boolean,
+  remove?: (message: Message) => Promise<boolean>,
+) {
   return interruptible(async (signal) => {
     const causes = new Causes(queue.router, queue.origins);
     let matched = 0;
     function visit(message: Message): false | Promise<boolean> {
-      if (matched >= limit || !queue.selects(message)) return false;
+      if (matched >= limit || !queue.selects(message) || !admits(message)) return false;
       matched++;
       causes.add(message);
       return remove?.(message) ?? false;
@@ -56,6 +61,14 @@ async function discard(name: string, options: Options): Promise<void> {
   if (!dryRun && !yes) requireTerminal();
   const queue = await findHeldQueue(name, options);
   let limit = options.limit ?? Infinity;
+  // What was shown, by fingerprint, with how many are alike. The queue can change while the question is open.
+  const shown = new Map<string, number>();
+  function tally(message: Message, change: number): boolean {
+    const fingerprint = message.fingerprint();
+    const count = (shown.get(fingerprint) ?? 0) + change;
+    if (count >= 0) shown.set(fingerprint, count);
+    return count >= 0;
+  }
 
   function report({ depth, matched, removed, causes, stopped }: Awaited<ReturnType<typeof pass>>, isPreview: boolean) {
     const discarded = isPreview ? matched : removed;
@@ -78,22 +91,26 @@ async function discard(name: string, options: Options): Promise<void> {
   }
 
   if (dryRun || !yes) {
-    const preview = await pass(queue, limit);
+    const preview = await pass(queue, limit, (message) => dryRun || tally(message, 1));
     const isLast = dryRun || preview.matched === 0 || preview.stopped !== undefined;
     if (isLast || !json) report(preview, true);
     if (isLast) return;
     const where = `vhost ${quote(queue.vhost)} at ${queue.management.address}`;
     if (!(await confirm(`Discard ${counted(preview.matched, "message")} in ${where}?`)))
       throw new Error("Nothing was discarded.");
-    // What arrived while the question was open is not part of the answer.
     limit = preview.matched;
   }
 
   const done = await SavedFile.use(options.save, (file) =>
-    pass(queue, limit, async (message) => {
-      await file?.append(name, message);
-      return true;
-    }),
+    pass(
+      queue,
+      limit,
+      (message) => yes || tally(message, -1),
+      async (message) => {
+        await file?.append(name, message);
+        return true;
+      },
+    ),
   );
   report(done, false);
 }

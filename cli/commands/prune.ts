@@ -73,5 +73,6 @@ async function prune(options: Options): Promise<void> {
     });
   }
   if (json) printJson({ dryRun, retired, deleted: doomed });
-  else if (retired.length > 0) say(`Deleted ${counted(doomed.length, "object")}.`);
+  else if (retired.length > 0)
+    say(dryRun ? "This was a dry run, so nothing was deleted." : `Deleted ${counted(doomed.length, "object")}.`);
 }

@@ -89,6 +89,8 @@ async function replay(name: string, options: Options): Promise<void> {
   say(
     `${dryRun ? "Would move" : "Moved"} ${counted(moved, "message")} from ${quote(from ?? name)}, leaving ${figure(left)}.`,
   );
+  if (queue.isFiltered && moved === 0 && stayed.length === 0 && stopped === undefined)
+    say("No message matches the filter.");
   sayGroups(sent, mover.sent.others, ({ exchange, queues }) => {
     const through = describeObject({ kind: "exchange", name: exchange });
     return queues.length > 0 ? `to ${queues.map(quote).join(", ")} through ${through}` : `to ${through}`;

@@ -1,5 +1,6 @@
 // A message as the broker sent it. Properties stay bytes, and are read only when asked for.
 
+import { createHash } from "node:crypto";
 import type { Table, Value } from "../../model/definitions";
 import type { HeldMessage } from "../../model/operations/held-message";
 import {
@@ -40,6 +41,7 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   kind,
   flag: 0x8000 >> index,
 }));
+const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 const NO_HEADERS = Buffer.alloc(0);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
@@ -100,6 +102,16 @@ export class Message implements HeldMessage {
       found = plainValue(table.subarray(value, end));
     });
     return found;
+  }
+
+  /** The same at every look, and for two messages only if nothing tells them apart. */
+  fingerprint(): string {
+    const headers = splitTable(this.table).filter(({ name }) => !COUNTS_OF_LOOKS.includes(name.toString()));
+    const lasting = joinProperties({ ...this.properties, headers: joinTable(headers) });
+    const parts = [Buffer.from(this.exchange), this.keyBytes, lasting, this.body];
+    return parts
+      .reduce((hash, part) => hash.update(`${part.length}:`).update(part), createHash("sha256"))
+      .digest("base64");
   }
 
   /** The properties as they go on the wire, with every other header's bytes as they were. */

@@ -30,6 +30,11 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
       "    Where a publisher relies on them, set unroutable: { enabled: false } on that exchange.",
     );
   }
+  if (declaration.unroutable?.queues !== undefined) {
+    lines.push(
+      "  The unroutable queue has a policy of its own, which keeps this vhost's TTLs and limits away from it.",
+    );
+  }
   const temporary = live.exchanges.filter(
     (exchange) => (!exchange.durable || exchange.autoDelete) && covered.includes(exchange.name),
   );
@@ -50,7 +55,9 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
     .flatMap(({ objects }) => objects.map((queue) => queue.name));
   lines.push("  What you could turn on next:");
   if (dropping.length > 0)
-    lines.push(`    Parking and retry, by moving to new queues: ${listed(dropping)} drop what a consumer rejects.`);
+    lines.push(
+      `    Parking and retry, by moving to new queues. A rejected message is now dropped by: ${listed(dropping)}.`,
+    );
   if (findings.length > 0)
     lines.push(
       `    The fixes that \`rabbitmq-topology check\` gives for this source: ${[...new Set(findings.map(({ rule }) => rule))].join(", ")}.`,
@@ -64,6 +71,7 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
 export function stackFileFor(vhosts: Definitions[]): string {
   const names = new Set<string>();
   const comments = [
+    "yaml-language-server: $schema=node_modules/rabbitmq-topology/stack.schema.json",
     "The first `pulumi up` adds a safety net, and deletes, replaces and unbinds nothing.",
     "Set rabbitmq:endpoint, rabbitmq:username and, with --secret, rabbitmq:password first.",
   ];

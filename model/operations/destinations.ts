@@ -40,6 +40,8 @@ export interface Destination {
   removed: ReadonlySet<string>;
   /** The queues that get it, as far as is known. */
   queues: string[];
+  /** One of several queues has a length limit, so it can refuse a message that the others take. */
+  canSplit: boolean;
 }
 
 export interface Stays {
@@ -48,7 +50,7 @@ export interface Stays {
   unrouted?: boolean;
 }
 
-type Verdict = { queues: string[] } | Stays;
+type Verdict = Pick<Destination, "queues" | "canSplit"> | Stays;
 
 export class Destinations {
   private readonly replayExchanges = new Map<string, string>();
@@ -120,7 +122,7 @@ export class Destinations {
     return { stays: "its CC header would copy it to other queues. Give --to-exchange" };
   }
 
-  private checked(message: HeldMessage, destination: Omit<Destination, "queues">): Destination | Stays {
+  private checked(message: HeldMessage, destination: Omit<Destination, "queues" | "canSplit">): Destination | Stays {
     const { exchange, key = message.key, blindKey, removed } = destination;
     const id = message.header("CC") === undefined ? `${exchange}\n${blindKey ?? ""}\n${key}` : undefined;
     let verdict = id === undefined ? undefined : this.verdicts.get(id);
@@ -135,7 +137,7 @@ export class Destinations {
       if (this.verdicts.size >= MOST_REMEMBERED_ROUTES) this.verdicts.clear();
       if (id !== undefined && !byHeaders) this.verdicts.set(id, verdict);
     }
-    return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, queues: verdict.queues };
+    return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, ...verdict };
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): Verdict {
@@ -151,16 +153,21 @@ export class Destinations {
       return { stays: `${named} has no binding for it. Add one, or give --to-key`, unrouted: true };
     }
     const lossy = queues.find((name) => dropsWhenFull(this.router.index.queues.get(name)));
-    if (lossy === undefined || this.redirection.allowDropHead) return { queues };
+    const canSplit = queues.length > 1 && queues.some((name) => isBounded(this.router.index.queues.get(name)));
+    if (lossy === undefined || this.redirection.allowDropHead) return { queues, canSplit };
     return {
       stays: `queue ${quote(lossy)} drops its oldest messages when full. If it has room, add --allow-drop-head`,
     };
   }
 }
 
-function dropsWhenFull(queue: Place | undefined): boolean {
-  if (queue === undefined || queue.type === "stream" || !queue.dropsHead) return false;
+function isBounded(queue: Place | undefined): boolean {
+  if (queue === undefined || queue.type === "stream") return false;
   return ["max-length", "max-length-bytes"].some((limit) => queue.settings.get(limit).value !== undefined);
+}
+
+function dropsWhenFull(queue: Place | undefined): boolean {
+  return queue?.dropsHead === true && isBounded(queue);
 }
 
 export function missing(kind: Place["kind"], name: string, names: string[]): string {

@@ -158,6 +158,32 @@ describe("discard", () => {
     assert.deepEqual((await drain(vhost, UNROUTABLE)).sort(), [0, 2, 5]);
   });
 
+  it("deletes only what it showed, if others took those while it asked", async () => {
+    const vhost = await deploy(SHOP);
+    await vhost.publish("orders", "junk", "0");
+    const { stdout } = await onTerminal(vhost, ["discard", UNROUTABLE], async () => {
+      await vhost.take(UNROUTABLE);
+      await vhost.publish("orders", "precious", "1");
+      return "y";
+    });
+    assert.match(stdout, /Would discard 1 message.*Discarded 0 messages/s);
+    assert.deepEqual(await drain(vhost, UNROUTABLE), [1]);
+  });
+
+  it("refuses a second --key, where it would otherwise drop the first", async () => {
+    const { status, stderr } = await command(await deploy(SHOP), [
+      "discard",
+      UNROUTABLE,
+      "--yes",
+      "--key",
+      "a",
+      "--key",
+      "b",
+    ]);
+    assert.equal(status, 2);
+    assert.match(stderr, /run the command once for each/);
+  });
+
   it("keeps what it could not save", async () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 3000, oddIsJunk);

@@ -290,6 +290,17 @@ describe("replay", () => {
     assert.deepEqual([...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))], numbers(3000));
   });
 
+  it("copies at most one message to the sibling of a full queue, and says so", async () => {
+    const bindings = [{ exchange: "orders", key: "paid" }];
+    const queues = { billing: { type: "classic", maxLength: 10, bindings }, audit: { bindings } };
+    const vhost = await deploy({ exchanges: { orders: { type: "topic" } }, queues });
+    await fill(vhost, "orders", 300, () => "oops");
+    const result = await report(vhost, ["replay", "shop.unroutable", "--to-key", "paid"], 1);
+    assert.deepEqual(moved(result), { moved: 10, left: 290 });
+    assert.match(result.stayed[0].reason, /not all of "audit", "billing" took it/);
+    await vhost.waitForDepth("audit", 11);
+  });
+
   it("keeps every message when the destination is missing, or would push others out", async () => {
     const vhost = await deploy(SHOP);
     await vhost.load({ queues: [{ name: "ring", arguments: { "x-max-length": 1 } }] });

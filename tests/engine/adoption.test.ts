@@ -43,7 +43,7 @@ describe("adopting a broker in use", () => {
     assert.match(file, /Mandatory returns will stop.*"amq.topic", "catch-all"/);
     assert.match(file, /"dangling": its argument names the alternate exchange "gone"/);
     assert.match(file, /"downstream": "fork" sends some messages both here and elsewhere/);
-    assert.match(file, /Parking and retry, by moving to new queues: .*"work"/);
+    assert.match(file, /Parking and retry, by moving to new queues. .*"work"/);
     assert.doesNotMatch(file, /accept:/);
     assert.equal(
       (await vhost.api("GET", "policies", ["federated.unroutable"])).definition["federation-upstream-set"],
