@@ -33,7 +33,8 @@ describe("an incident", () => {
     const early = await run("replay", "shop.unroutable");
     assert.equal(early.status, 1);
     assert.match(early.stdout, /^Moved 0 messages from "shop.unroutable", leaving 412\./);
-    assert.equal((await run("status")).status, 1);
+    // The management API's statistics can lag behind those that Prometheus scrapes.
+    await waitFor("status to report them", async () => (await run("status")).status === 1);
 
     await deploy(["order.paid", "order.payed"]);
     assert.equal(
