@@ -3,7 +3,7 @@
 import type { Policy } from "../definitions";
 import { isHoldingRole } from "../marker";
 import { exactName } from "../routing/pattern";
-import { contenders } from "../routing/policies";
+import { contenders, ranked } from "../routing/policies";
 import type { Place } from "../routing/vhost";
 import { quote } from "../text";
 import type { LiveFinding, Situation } from "./facts";
@@ -27,7 +27,6 @@ export function isManagedCatchAll({ pattern, priority, definition }: Policy): bo
   );
 }
 
-const ranked = ({ name, priority }: Policy) => `${quote(name)} (priority ${priority})`;
 const certainly = (place: Place) => place.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
 
 /** The keys of `policy` that would stop applying to `place` if `winner` applied instead. */

@@ -4,6 +4,7 @@ import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../definiti
 import { isHoldingRole, markerOf, userTag } from "../marker";
 import type { TopologyOutputs } from "../outputs";
 import type { Planner } from "../planner";
+import { append } from "../routing/lists";
 import type { ApplicationConfig, TopologyConfig } from "../schema";
 import { escapePattern, nearest, quote } from "../text";
 import { plumbingNames } from "./work-queue";
@@ -27,10 +28,9 @@ export function planApplications(
   outputs: TopologyOutputs,
 ): void {
   const definitions = outer.definitions("");
-  const holding = definitions.queues.filter((queue) => isHoldingRole(markerOf(queue)?.role)).map(({ name }) => name);
   const referred = (kind: string) =>
     definitions.references.filter((reference) => reference.kind === kind).map(({ name }) => name);
-  const queues = new Set([...Object.keys(outputs.queues), ...holding, ...referred("queue")]);
+  const queues = new Set([...Object.keys(outputs.queues), ...holdingQueues(definitions), ...referred("queue")]);
   const delayed = Object.values(outputs.exchanges).flatMap(({ redelivery }) => redelivery?.delayedExchange ?? []);
   const exchanges = new Set([
     ...Object.keys(outputs.exchanges),
@@ -69,6 +69,10 @@ export function planApplications(
   }
 }
 
+function holdingQueues({ queues }: Definitions): string[] {
+  return queues.filter((queue) => isHoldingRole(markerOf(queue)?.role)).map(({ name }) => name);
+}
+
 function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: string): void {
   for (const [index, name] of names.entries()) {
     if (kind === "exchange" && (name === "" || name === "amq.default")) {
@@ -95,11 +99,11 @@ function delayedExchangesByQueue(
   { exchanges }: TopologyOutputs,
 ): (queue: string) => string[] {
   const sources = new Map<string, string[]>();
-  const link = (to: string, from: string) => sources.set(to, [...(sources.get(to) ?? []), from]);
   for (const { destinationType, destination, source } of bindings) {
-    if (Object.hasOwn(exchanges, source)) link(`${destinationType} ${destination}`, source);
+    if (Object.hasOwn(exchanges, source)) append(sources, `${destinationType} ${destination}`, source);
   }
-  for (const { name, alternateExchange } of Object.values(exchanges)) link(`exchange ${alternateExchange}`, name);
+  for (const { name, alternateExchange } of Object.values(exchanges))
+    append(sources, `exchange ${alternateExchange}`, name);
 
   return (queue) => {
     const upstream = new Set(sources.get(`queue ${queue}`));
@@ -109,21 +113,17 @@ function delayedExchangesByQueue(
   };
 }
 
-function operatorRights(
-  topology: TopologyConfig,
-  { queues, exchanges }: Definitions,
-  outputs: TopologyOutputs,
-): Rights {
+function operatorRights(topology: TopologyConfig, definitions: Definitions, outputs: TopologyOutputs): Rights {
   const listed = Object.values(outputs.exchanges);
   const work = Object.values(outputs.queues);
   const holding = [
-    ...queues.filter((queue) => isHoldingRole(markerOf(queue)?.role)).map(({ name }) => name),
+    ...holdingQueues(definitions),
     ...listed.flatMap(({ unroutableQueues, redelivery }) =>
       [...unroutableQueues, redelivery?.unprocessedQueue ?? []].flat(),
     ),
     ...work.flatMap(({ parkedQueue }) => parkedQueue ?? []),
   ];
-  const waysBack = exchanges.filter((exchange) => markerOf(exchange)?.role === "replay");
+  const waysBack = definitions.exchanges.filter((exchange) => markerOf(exchange)?.role === "replay");
 
   // By pattern, because what `prune` removes is no longer declared.
   const retired = [

@@ -225,3 +225,8 @@ export class Policies {
 export function describeSource({ from, policy }: Setting): string {
   return policy === undefined ? "its argument" : `${from} ${quote(policy.name)}`;
 }
+
+/** A policy as a message names it beside a rival. */
+export function ranked({ name, priority }: Policy): string {
+  return `${quote(name)} (priority ${priority})`;
+}

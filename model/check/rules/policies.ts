@@ -4,7 +4,7 @@ import type { Policy } from "../../definitions";
 import { cached } from "../../routing/lists";
 import { MATCHERS } from "../../routing/matchers";
 import { compilePattern, type NameTest } from "../../routing/pattern";
-import { contenders, nameTied, tied } from "../../routing/policies";
+import { contenders, nameTied, ranked, tied } from "../../routing/policies";
 import type { Place } from "../../routing/vhost";
 import { quote } from "../../text";
 import type { Example } from "../finding";
@@ -30,7 +30,6 @@ const KEYS = {
 } as const;
 
 const places = ({ exchanges, queues }: Survey) => [...exchanges, ...queues];
-const ranked = ({ name, priority }: Policy) => `${quote(name)} (priority ${priority})`;
 const setsFallback = ({ definition }: Policy, { kind }: Place) => Object.hasOwn(definition, KEYS[kind][0]);
 const lacksFallback = ({ fallback }: Place) => fallback.value === undefined && fallback.doubt === undefined;
 const failures = ({ kind }: Place) => (kind === "queue" ? "rejected and expired messages" : "unroutable messages");
