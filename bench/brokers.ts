@@ -4,8 +4,8 @@ import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { LocalBroker, type LocalBrokerOptions } from "../dev/local-broker";
-import type { Definitions } from "../model/definitions";
-import { exportDefinitions } from "../model/export";
+import type { Definitions } from "../model/rabbitmq/definitions";
+import { exportDefinitions } from "../model/rabbitmq/write-export";
 
 export type Nodes = [LocalBroker, ...LocalBroker[]];
 

@@ -1,9 +1,9 @@
 // How long `check` takes as a topology grows, and how fast the router is.
 
 import { check } from "../model/check";
-import { parseDefinitions } from "../model/parse";
+import { parseDefinitions } from "../model/rabbitmq/parse-export";
 import { planTopology } from "../model/plan";
-import { Router } from "../model/routing/router";
+import { Router } from "../model/rabbitmq/routing/router";
 
 const POLICIES = 100;
 const RUNS = 3;

@@ -1,8 +1,8 @@
 // The topologies that the broker benchmark compares. In each, the exchange "jobs" routes KEY to the queue "work".
 
-import type { QueueArgs, RedeliveryArgs } from "../model/arguments";
-import { DELAYED_EXCHANGE_TYPE, type Definitions, emptyDefinitions, type Table } from "../model/definitions";
-import { LOSSLESS_DEAD_LETTERING } from "../model/patterns/queue";
+import type { QueueArgs, RedeliveryArgs } from "../model/declaration/arguments";
+import { DELAYED_EXCHANGE_TYPE, type Definitions, emptyDefinitions, type Table } from "../model/rabbitmq/definitions";
+import { LOSSLESS_DEAD_LETTERING } from "../model/plan/patterns/queue";
 import { planTopology } from "../model/plan";
 import { type Handler, reject, republish } from "./traffic";
 

@@ -1,8 +1,8 @@
 // Puts each retry design under traffic, side by side on the same brokers, breaks the brokers, and counts.
 
 import type { LocalBroker } from "../dev/local-broker";
-import type { TopologyDeclaration } from "../model/arguments";
-import type { Definitions } from "../model/definitions";
+import type { TopologyDeclaration } from "../model/declaration/arguments";
+import type { Definitions } from "../model/rabbitmq/definitions";
 import { planTopology } from "../model/plan";
 import { declare, type Nodes, withBrokers } from "./brokers";
 import { type Counts, type Handler, reject, republish, Traffic } from "./traffic";

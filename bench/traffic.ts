@@ -10,7 +10,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type ConfirmChannel, connect, type Message } from "amqplib";
 import type { LocalBroker } from "../dev/local-broker";
 import { waitFor } from "../dev/system";
-import type { RedeliveryOutputs } from "../model/outputs";
+import type { RedeliveryOutputs } from "../model/declaration/outputs";
 import { type Counts, Ledger } from "./ledger";
 
 export type { Counts };

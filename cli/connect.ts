@@ -7,11 +7,11 @@ import { AMQP_VARIABLE, deriveAddress, type Listener, parseAddress } from "../cl
 import type { AmqpTarget } from "../client/amqp/connection";
 import { accessFromEnvironment, type BrokerAccess, Management } from "../client/management";
 import { readStackFile, type StackFile } from "../client/stack-file";
-import { planBroker } from "../model/broker";
-import { BROKER_ADDRESS, GUEST } from "../model/broker-settings";
-import { DEFAULT_VHOST } from "../model/definitions";
-import { VhostIndex } from "../model/routing/vhost";
-import { quote } from "../model/text";
+import { planBroker } from "../model/declaration/broker";
+import { BROKER_ADDRESS, GUEST } from "../model/declaration/broker-settings";
+import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
+import { VhostIndex } from "../model/rabbitmq/routing/vhost";
+import { quote } from "../model/util/text";
 import { stackVhosts } from "./source";
 
 export interface ConnectOptions {

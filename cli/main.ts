@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 
 import { Command, CommanderError } from "commander";
-import { printable } from "../model/text";
+import { printable } from "../model/util/text";
 import { COULD_NOT_RUN } from "./output";
 
 interface CommandModule {

@@ -1,7 +1,7 @@
 // Parsers for the values of options.
 
 import { InvalidArgumentError } from "commander";
-import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../model/duration";
+import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../model/util/duration";
 
 export function wholeNumber(text: string, least = 0): number {
   if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);

@@ -1,4 +1,4 @@
-import { printable } from "../model/text";
+import { printable } from "../model/util/text";
 
 export const PROBLEM_FOUND = 1;
 export const COULD_NOT_RUN = 2;

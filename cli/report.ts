@@ -1,6 +1,6 @@
 // Lines and tables for a terminal. Names and messages are other people's text, so all of it is escaped here.
 
-import { printable } from "../model/text";
+import { printable } from "../model/util/text";
 
 export function say(line = ""): void {
   console.log(printable(line));

@@ -5,13 +5,13 @@ import { FileError, parseYaml, readText } from "../client/files";
 import { accessFromEnvironment, BrokerError, Management } from "../client/management";
 import { readDefinitions, readVhostNames } from "../client/read";
 import { readStackFile } from "../client/stack-file";
-import type { AcceptArgs } from "../model/arguments";
-import { type Definitions, emptyDefinitions } from "../model/definitions";
-import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/parse";
-import { groupBy } from "../model/routing/lists";
-import type { StackTopology } from "../model/stack";
-import { quote } from "../model/text";
-import { isPlainObject } from "../model/validate";
+import type { AcceptArgs } from "../model/declaration/arguments";
+import { type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
+import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/rabbitmq/parse-export";
+import { groupBy } from "../model/util/collections";
+import type { StackTopology } from "../model/plan/stack";
+import { quote } from "../model/util/text";
+import { isPlainObject } from "../model/util/collections";
 
 export const SOURCE_HELP = "a stack file, a definitions export or a management URL";
 /** YAML takes far longer to parse than JSON. */

@@ -1,6 +1,6 @@
 // Reads what a preview needs to know about a broker.
 
-import { emptyDefinitions, type User } from "../model/definitions";
+import { emptyDefinitions, type User } from "../model/rabbitmq/definitions";
 import type { BrokerFacts } from "../model/live/facts";
 import { BrokerError, type BrokerFault, type Management } from "./management";
 import { readDefinitions } from "./read";

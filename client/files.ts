@@ -3,7 +3,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { type ErrorCode, parseDocument } from "yaml";
-import { printable, quote } from "../model/text";
+import { printable, quote } from "../model/util/text";
 
 const LARGEST_FILE_MIB = 64;
 

@@ -1,7 +1,7 @@
 // RabbitMQ's management API.
 
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
-import { printable, quote } from "../model/text";
+import { printable, quote } from "../model/util/text";
 import { readText } from "./files";
 
 /** The provider's own settings, under its own names. */

@@ -1,9 +1,9 @@
 // Moves messages to their destinations. A message leaves its queue only after another queue has confirmed it.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { Tally } from "../model/operations/causes";
-import type { Destination, Destinations } from "../model/operations/destinations";
-import { quote } from "../model/text";
+import { Tally } from "../model/held/causes";
+import type { Destination, Destinations } from "../model/held/destinations";
+import { quote } from "../model/util/text";
 import { tagged } from "./amqp/field-table";
 import type { Message } from "./amqp/message";
 import type { Publisher } from "./amqp/publisher";

@@ -1,8 +1,8 @@
 // Reads what a broker holds. The API's own export would be one request, but it needs the administrator tag.
 
-import { type Definitions, emptyDefinitions } from "../model/definitions";
-import { parseDefinitions } from "../model/parse";
-import { quote } from "../model/text";
+import { type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
+import { parseDefinitions } from "../model/rabbitmq/parse-export";
+import { quote } from "../model/util/text";
 import { BrokerError, type Management } from "./management";
 
 const WITHOUT_STATISTICS = { disable_stats: true };

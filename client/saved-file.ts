@@ -3,10 +3,10 @@
 import { createReadStream } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { printable, quote } from "../model/text";
+import { printable, quote } from "../model/util/text";
 import type { Message } from "./amqp/message";
 import { fromLine, toLine } from "./amqp/saved-format";
-import { type Visit, type Walked, type WalkOptions, WINDOW, WINDOW_BYTES } from "./amqp/walk";
+import { type Visit, type Walked, type WalkOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
 import { FileError } from "./files";
 
 /** Room for a 128 MiB body in base64. */

@@ -1,10 +1,10 @@
 // A stack's config as the program would see it, read without Pulumi.
 
 import { dirname, resolve } from "node:path";
-import { DeclarationError } from "../model/problems";
-import { CONFIG_KEYS, CONFIG_NAMESPACE, planStack, type StackPlan } from "../model/stack";
-import { quote } from "../model/text";
-import { isPlainObject } from "../model/validate";
+import { DeclarationError } from "../model/util/problems";
+import { CONFIG_KEYS, CONFIG_NAMESPACE, planStack, type StackPlan } from "../model/plan/stack";
+import { quote } from "../model/util/text";
+import { isPlainObject } from "../model/util/collections";
 import { FileError, parseYaml, readText } from "./files";
 
 export interface StackFile extends StackPlan {

@@ -1,7 +1,7 @@
 // Queue statistics. They lag by seconds and are absent at first, so "absent" and "old" are kept apart from zero.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { QueueCounts } from "../model/operations/status";
+import type { QueueCounts } from "../model/monitoring/status";
 import { BrokerError, type Management } from "./management";
 
 const POLL_INTERVAL = 250;

@@ -1,8 +1,8 @@
 import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import type { BrokerDeclaration } from "../model/arguments";
-import { BROKER_IMAGE, type BrokerPlan, planBroker } from "../model/broker";
+import type { BrokerDeclaration } from "../model/declaration/arguments";
+import { BROKER_IMAGE, type BrokerPlan, planBroker } from "../model/declaration/broker";
 import {
   ADVANCED_CONFIG,
   BROKER_ADDRESS,
@@ -10,13 +10,13 @@ import {
   configFile,
   enabledPluginsFile,
   GUEST,
-} from "../model/broker-settings";
-import { DEFAULT_VHOST } from "../model/definitions";
-import { quote } from "../model/text";
-import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./delayed-plugin";
-import { plainOr } from "./inputs";
-import { logicalName } from "./logical-names";
-import { reportingProblems, typeToken } from "./prepare";
+} from "../model/declaration/broker-settings";
+import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
+import { quote } from "../model/util/text";
+import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
+import { plainOr } from "./internal/inputs";
+import { logicalName } from "./internal/logical-names";
+import { reportingProblems, typeToken } from "./internal/prepare";
 
 export interface BrokerArgs extends BrokerDeclaration {
   /** An official image with management. Changing it keeps the data. Default: `rabbitmq:4.2.8-management`. */

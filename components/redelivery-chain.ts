@@ -1,9 +1,9 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { RedeliveryChainDeclaration } from "../model/arguments";
+import type { RedeliveryChainDeclaration } from "../model/declaration/arguments";
 import { planRedeliveryChain } from "../model/plan";
-import { declare, resourcesOf } from "./declare";
-import { prepare, typeToken, type VhostArgs } from "./prepare";
-import type { Resources } from "./resources";
+import { declare, resourcesOf } from "./internal/declare";
+import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import type { Resources } from "./internal/resources";
 
 export interface RedeliveryChainArgs extends VhostArgs, RedeliveryChainDeclaration {}
 

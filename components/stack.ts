@@ -1,8 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
 import { keysIn, planConfig } from "../client/stack-file";
-import { CONFIG_NAMESPACE } from "../model/stack";
+import { CONFIG_NAMESPACE } from "../model/plan/stack";
 import { Broker, type BrokerArgs } from "./broker";
-import { reportingProblems } from "./prepare";
+import { reportingProblems } from "./internal/prepare";
 import { Topology } from "./topology";
 
 export interface StackOutputs {

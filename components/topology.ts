@@ -1,12 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { ApplicationDeclaration, TopologyDeclaration } from "../model/arguments";
-import type { ExchangeOutputs, QueueOutputs } from "../model/outputs";
+import type { ApplicationDeclaration, TopologyDeclaration } from "../model/declaration/arguments";
+import type { ExchangeOutputs, QueueOutputs } from "../model/declaration/outputs";
 import { planTopology } from "../model/plan";
-import { isPlainObject } from "../model/validate";
-import { declare, resourcesOf } from "./declare";
-import { plainOr } from "./inputs";
-import { prepare, typeToken, type VhostArgs } from "./prepare";
-import type { Resources } from "./resources";
+import { isPlainObject } from "../model/util/collections";
+import { declare, resourcesOf } from "./internal/declare";
+import { plainOr } from "./internal/inputs";
+import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import type { Resources } from "./internal/resources";
 
 /** A user whose permissions are derived from what it does. */
 export interface ApplicationArgs extends ApplicationDeclaration {

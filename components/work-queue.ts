@@ -1,10 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { WorkQueueDeclaration } from "../model/arguments";
-import type { QueueOutputs } from "../model/outputs";
+import type { WorkQueueDeclaration } from "../model/declaration/arguments";
+import type { QueueOutputs } from "../model/declaration/outputs";
 import { planWorkQueue } from "../model/plan";
-import { declare, resourcesOf } from "./declare";
-import { prepare, typeToken, type VhostArgs } from "./prepare";
-import type { Resources } from "./resources";
+import { declare, resourcesOf } from "./internal/declare";
+import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import type { Resources } from "./internal/resources";
 
 export interface WorkQueueArgs extends VhostArgs, WorkQueueDeclaration {}
 

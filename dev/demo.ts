@@ -2,8 +2,8 @@
 
 import { randomUUID } from "node:crypto";
 import amqp, { type ChannelModel, type ConsumeMessage } from "amqplib";
-import type { StackTopology } from "../model/stack";
-import { counted } from "../model/text";
+import type { StackTopology } from "../model/plan/stack";
+import { counted } from "../model/util/text";
 import { waitFor } from "./system";
 
 const [EXCHANGE, KEY, MISTYPED_KEY, QUEUE] = ["orders", "order.paid", "order.payed", "billing"];

@@ -12,7 +12,7 @@ import {
   DELAYED_PLUGIN,
   enabledPluginsFile,
   GUEST,
-} from "../model/broker-settings";
+} from "../model/declaration/broker-settings";
 import { findRabbitmq } from "./find-rabbitmq";
 import { freePort, pathWith, waitFor } from "./system";
 

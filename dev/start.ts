@@ -3,7 +3,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 import { readStackFile } from "../client/stack-file";
-import { GUEST } from "../model/broker-settings";
+import { GUEST } from "../model/declaration/broker-settings";
 import { showWhereMessagesEnd } from "./demo";
 import {
   copyConfig,

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { stringify } from "yaml";
-import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from "../../model/operations/alert-rules";
+import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from "../../model/monitoring/alert-rules";
 import { duration, wholeNumber } from "../option-values";
 import { printJson } from "../output";
 import { say } from "../report";

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { type Finding, formatFinding, type Level, LEVELS, review, worstFirst } from "../../model/check";
-import { groupBy } from "../../model/routing/lists";
-import { counted, quote } from "../../model/text";
+import { groupBy } from "../../model/util/collections";
+import { counted, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { readSource, SOURCE_HELP } from "../source";
 

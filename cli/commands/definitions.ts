@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST } from "../../model/definitions";
-import { exportDefinitions } from "../../model/export";
-import { describeObject } from "../../model/routing/vhost";
-import { quote } from "../../model/text";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
+import { exportDefinitions } from "../../model/rabbitmq/write-export";
+import { describeObject } from "../../model/rabbitmq/routing/vhost";
+import { quote } from "../../model/util/text";
 import { printJson } from "../output";
 import { readStackSource, type SourceOptions } from "../source";
 

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import type { Message } from "../../client/amqp/message";
 import { SavedFile } from "../../client/saved-file";
-import { Causes } from "../../model/operations/causes";
-import { counted, quote } from "../../model/text";
+import { Causes } from "../../model/held/causes";
+import { counted, quote } from "../../model/util/text";
 import { confirm, requireTerminal } from "../confirm";
 import {
   findHeldQueue,

@@ -2,8 +2,8 @@ import { type Command, Option } from "commander";
 import type { Message } from "../../client/amqp/message";
 import { toSaved } from "../../client/amqp/saved-format";
 import { SavedFile } from "../../client/saved-file";
-import { Causes } from "../../model/operations/causes";
-import { counted, quote } from "../../model/text";
+import { Causes } from "../../model/held/causes";
+import { counted, quote } from "../../model/util/text";
 import {
   findHeldQueue,
   type HeldQueueOptions,

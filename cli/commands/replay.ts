@@ -4,9 +4,9 @@ import type { Message } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
 import { Mover } from "../../client/mover";
 import { walkSaved } from "../../client/saved-file";
-import { Destinations, type Redirection, type Sender } from "../../model/operations/destinations";
-import { describeObject } from "../../model/routing/vhost";
-import { counted, quote } from "../../model/text";
+import { Destinations, type Redirection, type Sender } from "../../model/held/destinations";
+import { describeObject } from "../../model/rabbitmq/routing/vhost";
+import { counted, quote } from "../../model/util/text";
 import {
   findHeldQueue,
   type HeldQueue,

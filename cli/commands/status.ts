@@ -3,8 +3,8 @@ import type { Command } from "commander";
 import { BrokerError, type Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshCounts, readCounts } from "../../client/statistics";
-import type { Definitions } from "../../model/definitions";
-import { drift } from "../../model/operations/drift";
+import type { Definitions } from "../../model/rabbitmq/definitions";
+import { drift } from "../../model/change/drift";
 import { queueRoles } from "../../model/operations/roles";
 import {
   type Concern,
@@ -14,9 +14,9 @@ import {
   type QueueCounts,
   type VhostStatus,
   vhostStatus,
-} from "../../model/operations/status";
-import { VhostIndex } from "../../model/routing/vhost";
-import { counted, quote } from "../../model/text";
+} from "../../model/monitoring/status";
+import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { counted, quote } from "../../model/util/text";
 import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { BUILT_IN_EXCHANGES, type Table } from "../../model/definitions";
-import { formatTrace } from "../../model/routing/format";
-import { type Hop, Router, trace, type TraceOptions } from "../../model/routing/trace";
-import { nearest, quote } from "../../model/text";
-import { isPlainObject } from "../../model/validate";
+import { BUILT_IN_EXCHANGES, type Table } from "../../model/rabbitmq/definitions";
+import { formatTrace } from "../../model/rabbitmq/routing/format";
+import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq/routing/trace";
+import { nearest, quote } from "../../model/util/text";
+import { isPlainObject } from "../../model/util/collections";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { listVhosts, readSource, SOURCE_HELP, type SourceVhost } from "../source";
 

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ChannelModel, connect } from "amqplib";
-import { printable, quote } from "../../model/text";
+import { printable, quote } from "../../model/util/text";
 import { type BrokerAccess, BrokerError, tlsOptions } from "../management";
 import { ADDRESS_HINT, type AmqpAddress, formatAddress } from "./address";
 import { dropSocket, keepBytesExact } from "./exact";

@@ -1,6 +1,6 @@
 // AMQP's field tables, kept as bytes so that a value that nobody reads is never changed.
 
-import type { Table, Value } from "../../model/definitions";
+import type { Table, Value } from "../../model/rabbitmq/definitions";
 
 /** One entry of a table. `value` starts with its type's tag. */
 export interface Field {

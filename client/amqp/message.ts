@@ -1,8 +1,8 @@
 // A message as the broker sent it. Properties stay bytes, and are read only when asked for.
 
 import { createHash } from "node:crypto";
-import type { Table, Value } from "../../model/definitions";
-import type { HeldMessage } from "../../model/operations/held-message";
+import type { Table, Value } from "../../model/rabbitmq/definitions";
+import type { HeldMessage } from "../../model/held/held-message";
 import {
   type Field,
   joinTable,

@@ -1,7 +1,7 @@
 // Publishes messages, and says of each whether a queue now has it.
 
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
-import { printable, quote } from "../../model/text";
+import { printable, quote } from "../../model/util/text";
 import { type Connection, reasonOf } from "./connection";
 import { exactMessage, largestProperties, type Outgoing, publishExact } from "./exact";
 

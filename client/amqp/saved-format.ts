@@ -2,8 +2,8 @@
 
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
-import { formatPath } from "../../model/problems";
-import { printable, quote } from "../../model/text";
+import { formatPath } from "../../model/util/problems";
+import { printable, quote } from "../../model/util/text";
 import {
   contentOf,
   DEEPEST_NESTING,

@@ -1,8 +1,8 @@
 // The JSON Schema for editors: the shapes that validation uses, with the arguments' comments.
 
 import { z } from "zod";
-import { brokerSchema, topologySchema } from "../../model/schema";
-import { CONFIG_NAMESPACE } from "../../model/stack";
+import { brokerSchema, topologySchema } from "../../model/declaration/schema";
+import { CONFIG_NAMESPACE } from "../../model/plan/stack";
 import { type Described, type InferredSchema, shortName } from "./inferred-schema";
 
 /** Each argument interface by name: a component's as `<Component>Args`. */

@@ -1,16 +1,16 @@
 // The declaration that gives an existing vhost the safety net, and changes nothing else.
 
-import type { ExchangeArgs, OwnPolicyArgs, QueueArgs, UnroutableArgs } from "../arguments";
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../definitions";
+import type { ExchangeArgs, OwnPolicyArgs, QueueArgs, UnroutableArgs } from "../declaration/arguments";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
 import { Comparison, type Verdict } from "../live";
 import { KEYS_THAT_MATTER } from "../live/policy-rules";
-import { nameFault } from "../names";
-import { OWN_PRIORITY } from "../patterns/policy";
+import { nameFault } from "../declaration/names";
+import { OWN_PRIORITY } from "../plan/patterns/policy";
 import { planTopology } from "../plan";
-import type { Settings } from "../routing/policies";
-import { type Place, VhostIndex } from "../routing/vhost";
-import type { TopologyConfig } from "../schema";
-import { printable, quote } from "../text";
+import type { Settings } from "../rabbitmq/routing/policies";
+import { type Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { TopologyConfig } from "../declaration/schema";
+import { printable, quote } from "../util/text";
 
 export interface Adoption {
   name: string;

@@ -2,10 +2,10 @@
 
 import { stringify } from "yaml";
 import { check } from "../check";
-import type { Definitions } from "../definitions";
-import { nameFault } from "../names";
-import { CONFIG_NAMESPACE } from "../stack";
-import { counted, printable, quote } from "../text";
+import type { Definitions } from "../rabbitmq/definitions";
+import { nameFault } from "../declaration/names";
+import { CONFIG_NAMESPACE } from "../plan/stack";
+import { counted, printable, quote } from "../util/text";
 import { adopt, type Adoption, freeName, topologyNameFor } from "./declaration";
 
 const MOST_NAMED = 10;

@@ -1,7 +1,7 @@
-import type { ObjectKind } from "../definitions";
-import type { Message } from "../routing/router";
-import { describeObject } from "../routing/vhost";
-import { quote } from "../text";
+import type { ObjectKind } from "../rabbitmq/definitions";
+import type { Message } from "../rabbitmq/routing/router";
+import { describeObject } from "../rabbitmq/routing/vhost";
+import { quote } from "../util/text";
 
 /** Worst first. An error stops a deployment. */
 export const LEVELS = ["error", "warning", "note"] as const;

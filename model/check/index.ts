@@ -1,9 +1,9 @@
 // Finds the ways in which a topology can lose, duplicate, strand or endlessly retry a message.
 
-import type { AcceptArgs } from "../arguments";
-import type { Definitions } from "../definitions";
-import { cached, groupBy } from "../routing/lists";
-import { nearest, quote } from "../text";
+import type { AcceptArgs } from "../declaration/arguments";
+import type { Definitions } from "../rabbitmq/definitions";
+import { cached, groupBy } from "../util/collections";
+import { nearest, quote } from "../util/text";
 import { type Finding, LEVELS, PREVIEW_RULES } from "./finding";
 import type { Flaw, Rule } from "./rule";
 import * as bindings from "./rules/bindings";
@@ -11,7 +11,7 @@ import * as deadLetters from "./rules/dead-letters";
 import * as exchanges from "./rules/exchanges";
 import * as policies from "./rules/policies";
 import * as queues from "./rules/queues";
-import { Survey } from "./survey";
+import { Survey } from "./context";
 
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
 

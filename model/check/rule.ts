@@ -1,7 +1,7 @@
-import type { Policy } from "../definitions";
-import { describeSource, type Setting } from "../routing/policies";
+import type { Policy } from "../rabbitmq/definitions";
+import { describeSource, type Setting } from "../rabbitmq/routing/policies";
 import type { Example, Level, Named } from "./finding";
-import type { Survey } from "./survey";
+import type { Survey } from "./context";
 
 /** What a rule says about one object. Those of one level and cause become one finding. */
 export interface Flaw {

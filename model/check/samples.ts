@@ -1,9 +1,9 @@
 // Messages that try a topology: one that a binding matches, and one that as few as possible do.
 
-import type { Binding } from "../definitions";
-import { headerRule, topicWords } from "../routing/matchers";
-import type { Message } from "../routing/router";
-import type { Place } from "../routing/vhost";
+import type { Binding } from "../rabbitmq/definitions";
+import { headerRule, topicWords } from "../rabbitmq/routing/matchers";
+import type { Message } from "../rabbitmq/routing/router";
+import type { Place } from "../rabbitmq/routing/vhost";
 
 /** How far each trial message is followed, which keeps the whole check linear. The longest retry takes about 90. */
 export const MOST_HOPS = 200;

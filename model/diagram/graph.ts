@@ -1,13 +1,13 @@
 // What a diagram shows, whatever draws it.
 
 import type { Finding, Level } from "../check";
-import type { Binding, Definitions, ObjectKind, Table } from "../definitions";
-import { formatDuration } from "../duration";
-import { isHoldingRole, markerOf, type Role } from "../marker";
-import { append, cached, groupBy } from "../routing/lists";
-import { headerRule } from "../routing/matchers";
-import { type ObjectName, type Place, VhostIndex } from "../routing/vhost";
-import { printable, quote } from "../text";
+import type { Binding, Definitions, ObjectKind, Table } from "../rabbitmq/definitions";
+import { formatDuration } from "../util/duration";
+import { isHoldingRole, markerOf, type Role } from "../rabbitmq/roles";
+import { append, cached, groupBy } from "../util/collections";
+import { headerRule } from "../rabbitmq/routing/matchers";
+import { type ObjectName, type Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { printable, quote } from "../util/text";
 
 export interface Box {
   id: string;

@@ -1,8 +1,8 @@
 // Draws topologies, as Mermaid or SVG.
 
 import type { Finding } from "../check";
-import type { Definitions } from "../definitions";
-import { counted, nearest, quote } from "../text";
+import type { Definitions } from "../rabbitmq/definitions";
+import { counted, nearest, quote } from "../util/text";
 import { buildGraph, focusOn, isFolded } from "./graph";
 import { toMermaid } from "./mermaid";
 import { toSvg } from "./svg";

@@ -1,4 +1,4 @@
-import { groupBy } from "../routing/lists";
+import { groupBy } from "../util/collections";
 import { type Graph, neighbours } from "./graph";
 import { ARROW_COLOURS, BOX_STYLES, TEXT } from "./theme";
 

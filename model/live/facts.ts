@@ -1,7 +1,7 @@
 import type { Finding, PREVIEW_RULES } from "../check/finding";
-import type { Definitions, User } from "../definitions";
+import type { Definitions, User } from "../rabbitmq/definitions";
 import type { Plan } from "../plan";
-import type { VhostIndex } from "../routing/vhost";
+import type { VhostIndex } from "../rabbitmq/routing/vhost";
 
 /** What a broker holds before a run changes anything. */
 export interface BrokerFacts {

@@ -1,12 +1,12 @@
 // Judges a run's plans, alone or laid over what the broker holds. Only what touches a plan's own objects can stop it.
 
 import { check, type Finding, formatFinding, LEVELS } from "../check";
-import { bindingIdentity, type Definitions, emptyDefinitions } from "../definitions";
-import { markerOf } from "../marker";
+import { bindingIdentity, type Definitions, emptyDefinitions } from "../rabbitmq/definitions";
+import { markerOf } from "../rabbitmq/roles";
 import type { Plan } from "../plan";
-import { groupBy } from "../routing/lists";
-import { VhostIndex } from "../routing/vhost";
-import { exactPattern } from "../text";
+import { groupBy } from "../util/collections";
+import { VhostIndex } from "../rabbitmq/routing/vhost";
+import { exactPattern } from "../util/text";
 import type { BrokerFacts, LiveFinding } from "./facts";
 import { existingMissing, namesTaken, users, vhostAndPlugins } from "./object-rules";
 import { isManagedCatchAll, ownAlternate, policyConflicts, policyTaken, uncertainPolicies } from "./policy-rules";

@@ -1,11 +1,11 @@
 // What a declaration needs the broker to have, and what it needs the broker not to have.
 
-import { BUILT_IN_EXCHANGES } from "../definitions";
-import { isPrimary, markerOf } from "../marker";
+import { BUILT_IN_EXCHANGES } from "../rabbitmq/definitions";
+import { isPrimary, markerOf } from "../rabbitmq/roles";
 import type { Plan } from "../plan";
-import { exactName } from "../routing/pattern";
-import type { Place, VhostIndex } from "../routing/vhost";
-import { nearest, quote } from "../text";
+import { exactName } from "../rabbitmq/routing/pattern";
+import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { nearest, quote } from "../util/text";
 import type { LiveFinding, Situation } from "./facts";
 
 const error = (rule: LiveFinding["rule"], kind: string, name: string, message: string, fix: string): LiveFinding => ({

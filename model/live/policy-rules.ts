@@ -1,11 +1,11 @@
 // Only one policy applies to an object, so ours can be outranked, or can push another aside.
 
-import type { Policy } from "../definitions";
-import { isHoldingRole } from "../marker";
-import { exactName } from "../routing/pattern";
-import { contenders, ranked } from "../routing/policies";
-import type { Place } from "../routing/vhost";
-import { quote } from "../text";
+import type { Policy } from "../rabbitmq/definitions";
+import { isHoldingRole } from "../rabbitmq/roles";
+import { exactName } from "../rabbitmq/routing/pattern";
+import { contenders, ranked } from "../rabbitmq/routing/policies";
+import type { Place } from "../rabbitmq/routing/vhost";
+import { quote } from "../util/text";
 import type { LiveFinding, Situation } from "./facts";
 
 const SIZE_AND_MIRRORING = /^(ha-|queue-|max-length|max-in-memory-|overflow$|target-group-size$)/;

@@ -1,7 +1,7 @@
 // What each queue is for, from its marker or from the exchange of ours that feeds it.
 
-import type { Definitions } from "../definitions";
-import { type Marker, markerOf, type Role } from "../marker";
+import type { Definitions } from "../rabbitmq/definitions";
+import { type Marker, markerOf, type Role } from "../rabbitmq/roles";
 
 const FED_ROLE: Partial<Record<Role, Role>> = { unroutable: "unroutable", park: "parked", control: "unprocessed" };
 

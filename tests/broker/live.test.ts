@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFacts } from "../../client/facts";
 import { Comparison } from "../../model/live";
-import { userTag } from "../../model/marker";
+import { userTag } from "../../model/rabbitmq/roles";
 import { planTopology } from "../../model/plan";
 import { Vhost } from "../support/broker";
 

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { findAmqp } from "../../cli/connect";
 import { Connection } from "../../client/amqp/connection";
-import { WINDOW } from "../../client/amqp/walk";
+import { WINDOW } from "../../client/amqp/scan-queue";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
 import { planTopology } from "../../model/plan";

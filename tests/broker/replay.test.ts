@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { WINDOW } from "../../client/amqp/walk";
+import { WINDOW } from "../../client/amqp/scan-queue";
 import { scratchFolder, waitFor } from "../support/broker";
 import { consume, depths, useTopologies } from "../support/consumer";
 import {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { readDefinitions } from "../../client/read";
 import { check } from "../../model/check";
-import { Policies } from "../../model/routing/policies";
-import { Router, trace } from "../../model/routing/trace";
+import { Policies } from "../../model/rabbitmq/routing/policies";
+import { Router, trace } from "../../model/rabbitmq/routing/trace";
 import { needDelayedPlugin, Vhost, waitFor } from "../support/broker";
 import { randomTopologies } from "../support/random-topology";
 import { bind, exchange, policy, queue, quorum, sink, topology } from "../support/topologies";

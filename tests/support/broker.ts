@@ -6,7 +6,7 @@ import { join } from "node:path";
 import amqp from "amqplib";
 import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
 import { waitFor } from "../../dev/system";
-import type { Definitions } from "../../model/definitions";
+import type { Definitions } from "../../model/rabbitmq/definitions";
 
 export { waitFor };
 

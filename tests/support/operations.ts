@@ -8,7 +8,7 @@ import { stringify } from "yaml";
 import { Connection } from "../../client/amqp/connection";
 import { joinProperties } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
-import { walkQueue } from "../../client/amqp/walk";
+import { walkQueue } from "../../client/amqp/scan-queue";
 import { CHECKOUT } from "../../dev/system";
 import { planTopology } from "../../model/plan";
 import { scratchFolder, Vhost, waitFor } from "./broker";

@@ -1,6 +1,6 @@
 // Short ways to write definitions.
 
-import { type Definitions, emptyDefinitions } from "../../model/definitions";
+import { type Definitions, emptyDefinitions } from "../../model/rabbitmq/definitions";
 
 const lasting = { durable: true, autoDelete: false };
 

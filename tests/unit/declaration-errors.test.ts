@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
-import { planBroker } from "../../model/broker";
+import { planBroker } from "../../model/declaration/broker";
 import { planTopology } from "../../model/plan";
-import { DeclarationError } from "../../model/problems";
-import { planStack } from "../../model/stack";
+import { DeclarationError } from "../../model/util/problems";
+import { planStack } from "../../model/plan/stack";
 
 function problemsOf(step: () => unknown) {
   try {

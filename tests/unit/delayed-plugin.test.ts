@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { localPlugin, releasedPlugin } from "../../components/delayed-plugin";
+import { localPlugin, releasedPlugin } from "../../components/internal/delayed-plugin";
 import { scratchFolder } from "../support/broker";
 
 describe("the delayed-message plugin's file", () => {

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { check } from "../../model/check";
-import { formatDuration, parseDuration } from "../../model/duration";
-import { isHoldingRole, markerOf } from "../../model/marker";
+import { formatDuration, parseDuration } from "../../model/util/duration";
+import { isHoldingRole, markerOf } from "../../model/rabbitmq/roles";
 import { planTopology } from "../../model/plan";
-import { DeclarationError } from "../../model/problems";
-import { trace } from "../../model/routing/trace";
-import { planStack } from "../../model/stack";
-import { partName } from "../../components/logical-names";
+import { DeclarationError } from "../../model/util/problems";
+import { trace } from "../../model/rabbitmq/routing/trace";
+import { planStack } from "../../model/plan/stack";
+import { partName } from "../../components/internal/logical-names";
 
 const SEEDED = { seed: 20261231, numRuns: 150 };
 const queueNames = (args) => planTopology("shop", args).definitions.queues.map(({ name }) => name);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { planTopology, planWorkQueue } from "../../model/plan";
-import { formatTrace } from "../../model/routing/format";
-import { compilePattern } from "../../model/routing/pattern";
-import { Policies } from "../../model/routing/policies";
-import { Router, trace } from "../../model/routing/trace";
+import { formatTrace } from "../../model/rabbitmq/routing/format";
+import { compilePattern } from "../../model/rabbitmq/routing/pattern";
+import { Policies } from "../../model/rabbitmq/routing/policies";
+import { Router, trace } from "../../model/rabbitmq/routing/trace";
 import { bind, exchange, link, operatorPolicy, policy, queue, quorum, sink, topology } from "../support/topologies";
 
 const shop = planTopology("shop", {

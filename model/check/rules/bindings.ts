@@ -1,15 +1,15 @@
 // Bindings that match more, or less, than they say.
 
-import type { Binding } from "../../definitions";
-import { headerRule, topicWords } from "../../routing/matchers";
-import { isBefore } from "../../routing/policies";
-import type { Message } from "../../routing/router";
-import { describeObject, type Place } from "../../routing/vhost";
-import { quote } from "../../text";
+import type { Binding } from "../../rabbitmq/definitions";
+import { headerRule, topicWords } from "../../rabbitmq/routing/matchers";
+import { isBefore } from "../../rabbitmq/routing/policies";
+import type { Message } from "../../rabbitmq/routing/router";
+import { describeObject, type Place } from "../../rabbitmq/routing/vhost";
+import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
-import type { Survey } from "../survey";
+import type { Survey } from "../context";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
 const bindingTo = (binding: Binding) => `The binding to ${describeObject(destinationOf(binding))}`;

@@ -1,14 +1,14 @@
 // Where a message goes once it has failed.
 
-import { isDeadEnd, type Stay } from "../../routing/deaths";
-import { cached } from "../../routing/lists";
-import { describeSource } from "../../routing/policies";
-import type { Place } from "../../routing/vhost";
-import { quote } from "../../text";
-import { exampleOf, homecoming, isRetired, type Journey } from "../journeys";
+import { isDeadEnd, type Stay } from "../../rabbitmq/routing/deaths";
+import { cached } from "../../util/collections";
+import { describeSource } from "../../rabbitmq/routing/policies";
+import type { Place } from "../../rabbitmq/routing/vhost";
+import { quote } from "../../util/text";
+import { exampleOf, homecoming, isRetired, type Journey } from "../trials";
 import { causedBy, type Rule } from "../rule";
 import { MOST_HOPS, straightTo } from "../samples";
-import type { Survey } from "../survey";
+import type { Survey } from "../context";
 
 const fateIn = ({ isAtLeastOnce }: Place) => (isAtLeastOnce ? "held" : "lost");
 const consequenceIn = ({ isAtLeastOnce }: Place) =>

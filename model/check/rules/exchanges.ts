@@ -1,12 +1,12 @@
 // Messages that an exchange cannot route.
 
-import { describeSource, isBefore } from "../../routing/policies";
-import type { Place } from "../../routing/vhost";
-import { quote } from "../../text";
+import { describeSource, isBefore } from "../../rabbitmq/routing/policies";
+import type { Place } from "../../rabbitmq/routing/vhost";
+import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import { causedBy, type Rule } from "../rule";
 import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
-import type { Survey } from "../survey";
+import type { Survey } from "../context";
 
 export function strayExample(survey: Survey, exchange: Place): Example | undefined {
   const loss = survey.strayLoss(exchange);

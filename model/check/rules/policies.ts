@@ -1,16 +1,16 @@
 // Policies that do not do what they seem to.
 
-import type { Policy } from "../../definitions";
-import { cached } from "../../routing/lists";
-import { MATCHERS } from "../../routing/matchers";
-import { compilePattern, type NameTest } from "../../routing/pattern";
-import { contenders, nameTied, ranked, tied } from "../../routing/policies";
-import type { Place } from "../../routing/vhost";
-import { quote } from "../../text";
+import type { Policy } from "../../rabbitmq/definitions";
+import { cached } from "../../util/collections";
+import { MATCHERS } from "../../rabbitmq/routing/matchers";
+import { compilePattern, type NameTest } from "../../rabbitmq/routing/pattern";
+import { contenders, nameTied, ranked, tied } from "../../rabbitmq/routing/policies";
+import type { Place } from "../../rabbitmq/routing/vhost";
+import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { straightTo } from "../samples";
-import type { Survey } from "../survey";
+import type { Survey } from "../context";
 import { strayExample } from "./exchanges";
 
 /** The keys that decide what happens to a message, with the one that keeps failures first. */

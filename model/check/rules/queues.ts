@@ -1,15 +1,15 @@
 // Messages that leave a queue without a consumer having taken them.
 
-import { formatDuration } from "../../duration";
-import { NO_DELIVERY_LIMIT } from "../../patterns/queue";
-import { describeSource, type Setting } from "../../routing/policies";
-import type { Place } from "../../routing/vhost";
-import { quote } from "../../text";
+import { formatDuration } from "../../util/duration";
+import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
+import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
+import type { Place } from "../../rabbitmq/routing/vhost";
+import { quote } from "../../util/text";
 import type { Example } from "../finding";
-import { isWaitQueue } from "../journeys";
+import { isWaitQueue } from "../trials";
 import { causedBy, type Flaw, type Rule } from "../rule";
 import { straightTo } from "../samples";
-import type { Survey } from "../survey";
+import type { Survey } from "../context";
 
 const hasNoWayOut = ({ fallback, type }: Place) =>
   type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;

@@ -1,0 +1,287 @@
+// Visits the messages that a queue holds, removes some, and puts the rest back in their order.
+//
+// A message that stays is held unacknowledged until the end, or it would be delivered again. Held messages use up a
+// consumer's prefetch, so the walk goes in rounds, each with a new consumer. Only their tags are kept in memory.
+
+import { once } from "node:events";
+import type { Channel, Message as Decoded } from "amqplib";
+import { quote } from "../../model/util/text";
+import { BrokerError } from "../management";
+import { type Connection, reasonOf } from "./connection";
+import { channelLimit, exactMessage } from "./exact";
+import type { Message } from "./message";
+
+/** The most messages that are delivered and not yet settled, and so the most that a crash can duplicate. */
+export const WINDOW = 1000;
+export const WINDOW_BYTES = 64 * 2 ** 20;
+/** The broker searches a channel's held messages on every acknowledgement, so no channel should hold many. */
+const HELD_PER_CHANNEL = WINDOW / 2;
+/** After this many quiet milliseconds, ask whether another consumer has emptied the queue. */
+const IDLE = 1000;
+/** A channel holds back settlements once 32 are on their way to a quorum queue, and forgets them if it closes. */
+const SAFE_BURST = 16;
+
+/** False passes a message over. A promise chooses it, and says in the end whether to remove it. */
+export type Visit = (message: Message) => false | Promise<boolean>;
+
+export interface WalkOptions {
+  /** Ends the walk once this many are chosen. */
+  limit?: number;
+  /** How many to take ahead of need, where that is less than the window. */
+  ahead?: number;
+  /** Ends the walk once the visits that have begun are settled. */
+  signal?: AbortSignal;
+  onDepth?: (depth: number) => void;
+}
+
+export interface Walked {
+  /** Ready messages at the start, less any that another consumer turned out to have taken. */
+  depth: number;
+  visited: number;
+  chosen: number;
+  removed: number;
+  /** Why the walk ended early. */
+  failure?: Error;
+}
+
+/** One consumer's deliveries, or one `get`. */
+interface Round {
+  lane: Lane;
+  held: number;
+  lastHeld: number;
+}
+
+interface Lane {
+  channel: Channel;
+  held: number;
+}
+
+interface Delivery {
+  tag: number;
+  round: Round;
+  remove?: boolean;
+}
+
+const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
+
+class Walk {
+  private readonly result: Walked = { depth: 0, visited: 0, chosen: 0, removed: 0 };
+  private readonly lanes: Lane[] = [];
+  private readonly rounds: Round[] = [];
+  private readonly unsettled: Delivery[] = [];
+  private bytes = 0;
+  private burst = 0;
+  private delivered = 0;
+  private settling = false;
+  private paused = false;
+  private wake = (): void => undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly queue: string,
+    private readonly visit: Visit,
+    private readonly options: WalkOptions,
+  ) {}
+
+  async run(): Promise<Walked> {
+    try {
+      while (!this.finished() && (await this.getOne())) {
+        if (!this.finished()) await this.consume();
+      }
+      await this.putBack();
+    } catch (error) {
+      this.fail(error as Error);
+      if (this.result.visited === 0) throw this.result.failure as Error;
+    }
+    return this.result;
+  }
+
+  private finished(): boolean {
+    const { limit = Infinity, signal } = this.options;
+    const { depth, visited, chosen, failure } = this.result;
+    return (visited > 0 && visited >= depth) || chosen >= limit || failure !== undefined || signal?.aborted === true;
+  }
+
+  private fail(error: Error): void {
+    const message = `Cannot read queue ${quote(this.queue)}: ${reasonOf(error)}.`;
+    this.result.failure ??= error instanceof BrokerError ? error : new BrokerError("failed", message);
+    this.wake();
+  }
+
+  private async lane(): Promise<Lane> {
+    const last = this.lanes.at(-1);
+    const exhausted = this.lanes.length >= channelLimit(this.connection.model);
+    if (last !== undefined && (last.held < HELD_PER_CHANNEL || exhausted)) return last;
+    const channel = await this.connection.model.createChannel();
+    channel.on("error", (error: Error) => this.fail(error)).on("close", this.onClose);
+    const lane = { channel, held: 0 };
+    this.lanes.push(lane);
+    return lane;
+  }
+
+  private readonly onClose = (): void => this.fail(this.connection.lost());
+
+  private begin(lane: Lane): Round {
+    const round = { lane, held: 0, lastHeld: 0 };
+    this.rounds.push(round);
+    return round;
+  }
+
+  /**
+   * A `get` tells the depth with no right but read. Its message is settled alone, so that a destination that
+   * refuses everything is found with one message in flight.
+   */
+  private async getOne(): Promise<boolean> {
+    const lane = await this.lane();
+    const got = await lane.channel.get(this.queue);
+    this.burst = 0;
+    if (got === false) {
+      this.result.depth = this.result.visited;
+      return false;
+    }
+    if (this.result.visited === 0) {
+      this.result.depth = got.fields.messageCount + 1;
+      this.options.onDepth?.(this.result.depth);
+    }
+    this.receive(got, this.begin(lane));
+    await this.until(() => this.unsettled.length === 0);
+    return true;
+  }
+
+  /** Fewer where the messages are large. */
+  private window(): number {
+    return Math.min(WINDOW, Math.ceil(WINDOW_BYTES / (1 + this.bytes / this.result.visited)));
+  }
+
+  /** No more than is likely to be needed, since each delivery is a look. That grows with what was passed over. */
+  private prefetch(): number {
+    const { limit = Infinity, ahead = Infinity } = this.options;
+    const { depth, visited, chosen } = this.result;
+    return Math.min(this.window(), depth - visited, Math.min(limit - chosen, ahead) + (visited - chosen));
+  }
+
+  private async consume(): Promise<void> {
+    const round = this.begin(await this.lane());
+    const { channel } = round.lane;
+    const prefetch = this.prefetch();
+    await channel.prefetch(prefetch);
+    const { consumerTag } = await channel.consume(this.queue, (message) => {
+      if (message === null) this.fail(new Error("it was deleted, or its node went down"));
+      else this.receive(message, round);
+    });
+
+    let quiet = false;
+    let seen = -1;
+    const timer = setInterval(() => {
+      quiet = seen === this.delivered;
+      seen = this.delivered;
+      this.wake();
+    }, IDLE / 2);
+    const isSpent = () => round.held * 2 > prefetch || this.window() * 2 < prefetch;
+    await this.until(() => this.finished() || isSpent() || (quiet && this.unsettled.length === 0));
+
+    // A delivery that is on its way when its consumer is cancelled goes back out of turn. So first stop making room.
+    this.paused = true;
+    quiet = false;
+    await this.until(
+      () => round.held + this.unsettled.length >= prefetch || this.delivered >= this.result.depth || quiet,
+    );
+    clearInterval(timer);
+    await channel.cancel(consumerTag);
+    this.burst = 0;
+    this.paused = false;
+    this.settle();
+    await this.until(() => this.unsettled.length === 0);
+  }
+
+  private receive(decoded: Decoded, round: Round): void {
+    const delivery: Delivery = { tag: decoded.fields.deliveryTag, round };
+    this.unsettled.push(delivery);
+    this.delivered++;
+    const decide = (remove: boolean) => {
+      delivery.remove = remove;
+      if (!this.settling) setImmediate(() => this.settle());
+      this.settling = true;
+    };
+    if (this.finished()) return decide(false);
+
+    this.result.visited++;
+    this.bytes += decoded.content.length;
+    const refuse = (error: Error) => {
+      this.result.failure ??= error;
+      decide(false);
+    };
+    try {
+      const verdict = this.visit(exactMessage(decoded));
+      if (verdict === false) decide(false);
+      else {
+        this.result.chosen++;
+        verdict.then(decide, refuse);
+      }
+    } catch (error) {
+      refuse(error as Error);
+    }
+    if (this.paused || this.finished()) this.wake();
+  }
+
+  /** Settles in order of delivery, so that a run of removals takes one acknowledgement. */
+  private settle(): void {
+    this.settling = false;
+    if (this.paused) return this.wake();
+    const undecided = this.unsettled.findIndex(({ remove }) => remove === undefined);
+    const decided = this.unsettled.splice(0, undecided < 0 ? Infinity : undecided);
+    for (const [index, { tag, round, remove }] of decided.entries()) {
+      const { lane } = round;
+      if (remove) {
+        this.result.removed++;
+        // Acknowledging "up to here" would also remove whatever the channel holds.
+        if (lane.held > 0 || !decided[index + 1]?.remove) this.acknowledge(lane, tag);
+      } else {
+        lane.held++;
+        round.held++;
+        round.lastHeld = tag;
+      }
+    }
+    this.wake();
+  }
+
+  private acknowledge({ channel, held }: Lane, tag: number): void {
+    this.burst++;
+    try {
+      channel.ack(byTag(tag), held === 0);
+    } catch (error) {
+      this.fail(error as Error);
+    }
+  }
+
+  private async until(condition: () => boolean): Promise<void> {
+    while (!condition()) await new Promise<void>((resolve) => (this.wake = resolve));
+  }
+
+  private async putBack(): Promise<void> {
+    const last = this.lanes.at(-1);
+    if (last !== undefined && this.burst > SAFE_BURST) {
+      // The queue answers this only after the acknowledgements before it.
+      const got = await last.channel.get(this.queue);
+      if (got) this.rounds.push({ lane: last, held: 1, lastHeld: got.fields.deliveryTag });
+    }
+    for (const lane of this.lanes) {
+      // One consumer at a time, because the broker would sort a mixed batch by consumer.
+      for (const round of this.rounds) {
+        if (round.lane === lane && round.held > 0) lane.channel.nack(byTag(round.lastHeld), true, true);
+      }
+      // amqplib leaves `close` unanswered if the broker closes the channel first.
+      await Promise.race([once(lane.channel.off("close", this.onClose), "close"), lane.channel.close()]);
+    }
+  }
+}
+
+/** Stops at the depth that the queue had at the start, so a message that comes back is not visited again. */
+export function walkQueue(
+  connection: Connection,
+  queue: string,
+  visit: Visit,
+  options: WalkOptions = {},
+): Promise<Walked> {
+  return new Walk(connection, queue, visit, options).run();
+}

@@ -1,0 +1,104 @@
+// One provider resource for each part of a plan.
+
+import * as pulumi from "@pulumi/pulumi";
+import * as rabbitmq from "@pulumi/rabbitmq";
+import {
+  type Binding,
+  canonicalJson,
+  type Exchange,
+  type Permissions,
+  type Policy,
+  type Queue,
+  type Table,
+  type User,
+} from "../../model/rabbitmq/definitions";
+import { isPrimary, PRIMARY_MARK } from "../../model/rabbitmq/roles";
+import type { Part } from "../../model/plan/planner";
+
+/** The provider's resources that a component declares, by their names on the broker. */
+export interface Resources {
+  exchanges: Record<string, rabbitmq.Exchange>;
+  queues: Record<string, rabbitmq.Queue>;
+  policies: Record<string, rabbitmq.Policy>;
+  users: Record<string, rabbitmq.User>;
+  bindings: rabbitmq.Binding[];
+}
+
+export interface Placing {
+  name: string;
+  vhost: pulumi.Input<string>;
+  opts: pulumi.CustomResourceOptions;
+}
+
+/**
+ * Both options are always explicit: inherited by a binding, they would leave its old and new forms live together.
+ * What is protected is retained too, so that it survives `pulumi state unprotect`, which Pulumi's refusal suggests.
+ */
+export function careOptions({ care, unit }: Part): pulumi.CustomResourceOptions {
+  const protect = care === "protected" && unit.protect;
+  // Creating first would adopt the live object, and then delete it.
+  return { protect, retainOnDelete: protect || care === "retained", deleteBeforeReplace: true };
+}
+
+function asStrings(table: Table): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(table).map(([key, value]) => [key, typeof value === "string" ? value : canonicalJson(value)]),
+  );
+}
+
+export function newExchange({ name, vhost, opts }: Placing, exchange: Exchange): rabbitmq.Exchange {
+  const { type, durable, autoDelete } = exchange;
+  const settings = { type, durable, autoDelete, arguments: asStrings(exchange.arguments) };
+  const ignoreChanges = isPrimary(exchange)
+    ? Object.keys(PRIMARY_MARK).map((key) => `settings.arguments["${key}"]`)
+    : [];
+  // The provider would preview a change of settings as an update, and then fail.
+  return new rabbitmq.Exchange(
+    name,
+    { name: exchange.name, vhost, settings },
+    { ...opts, ignoreChanges, replaceOnChanges: ["settings"] },
+  );
+}
+
+export function newQueue({ name, vhost, opts }: Placing, queue: Queue): rabbitmq.Queue {
+  const settings = {
+    durable: queue.durable,
+    autoDelete: queue.autoDelete,
+    argumentsJson: canonicalJson(queue.arguments),
+  };
+  return new rabbitmq.Queue(name, { name: queue.name, vhost, settings }, opts);
+}
+
+export function newPolicy(
+  { name, vhost, opts }: Placing,
+  { pattern, applyTo, priority, ...policy }: Policy,
+): rabbitmq.Policy {
+  const definition = asStrings(policy.definition);
+  return new rabbitmq.Policy(
+    name,
+    { name: policy.name, vhost, policy: { pattern, applyTo, priority, definition } },
+    opts,
+  );
+}
+
+/** The ends are their resources' outputs: only then does Pulumi restore a binding whose end it replaces. */
+export function newBinding(
+  { name, vhost, opts }: Placing,
+  { destinationType, routingKey, arguments: table }: Binding,
+  ends: { source: pulumi.Input<string>; destination: pulumi.Input<string> },
+): rabbitmq.Binding {
+  const argumentsJson = Object.keys(table).length > 0 ? canonicalJson(table) : undefined;
+  return new rabbitmq.Binding(name, { vhost, ...ends, destinationType, routingKey, argumentsJson }, opts);
+}
+
+export function newUser({ name, opts }: Placing, user: User, password: pulumi.Input<string> = ""): rabbitmq.User {
+  return new rabbitmq.User(name, { name: user.name, tags: user.tags, password: pulumi.secret(password) }, opts);
+}
+
+export function newPermissions(
+  { name, vhost, opts }: Placing,
+  { configure, write, read }: Permissions,
+  user: pulumi.Input<string>,
+): rabbitmq.Permissions {
+  return new rabbitmq.Permissions(name, { user, vhost, permissions: { configure, write, read } }, opts);
+}

@@ -1,0 +1,118 @@
+// Sends trial messages into each queue that dead-letters, and follows them once they fail there.
+
+import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../rabbitmq/routing/deaths";
+import { type Death, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
+import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { Example } from "./finding";
+import { MOST_HOPS, type Sample, sampleFor, straightTo } from "./samples";
+import type { Survey } from "./context";
+
+export interface Journey extends Sample {
+  origin: Place;
+  /** What happens each time that it is in `origin`. In other queues it expires, or stays. */
+  death: Death;
+  stays: Stay[];
+}
+
+const ACTIONS = { rejected: "reject", expired: "expire", delivery_limit: "crash" } as const;
+
+/** Undefined where no client could publish it. */
+export function exampleOf(
+  { index }: Survey,
+  { message, origin, death }: Journey,
+  fate: Example["fate"],
+): Example | undefined {
+  const source = index.exchanges.get(message.exchange);
+  if (source?.properties.internal || !["direct", "topic", "fanout", "headers"].includes(source?.routingType ?? ""))
+    return undefined;
+  return { ...message, queue: origin.name, action: ACTIONS[death], fate };
+}
+
+/** The stay in which the message is back where it began. */
+export function homecoming({ origin, stays }: Journey): Stay | undefined {
+  return stays.find(({ queue, previous }) => queue === origin && previous !== undefined);
+}
+
+export function isWaitQueue({ marker }: Place): boolean {
+  return marker?.role === "wait" || marker?.role === "delay";
+}
+
+/** A wait queue that nothing leads to any more is only draining. */
+export function isRetired(queue: Place): boolean {
+  return isWaitQueue(queue) && queue.incoming.length === 0;
+}
+
+function travel({ router }: Survey, origin: Place, sample: Sample, death: Death): Journey {
+  const hop: Hop = { kind: "queue", name: origin.name, via: "publish", end: "queued" };
+  const start = { queue: origin, hop, index: 0, envelope: envelopeOf(sample.message), byAlternate: false };
+  const fortune = (queue: Place) => (queue === origin ? death : expiryIn(queue));
+  const stays = followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], fortune);
+  return { message: sample.message, isGuess: sample.isGuess, origin, death, stays };
+}
+
+/** If every hop does, one sample speaks for all. Our plumbing never looks at the key. */
+function takesAnyKey(index: VhostIndex, hop: Hop): boolean {
+  if (hop.binding === undefined) return hop.via === "dead-letter" || index.find(hop)?.marker !== undefined;
+  const { routingType, marker } = index.exchanges.get(hop.binding.source) ?? {};
+  return (
+    marker !== undefined || routingType === "fanout" || (routingType === "topic" && hop.binding.routingKey === "#")
+  );
+}
+
+export function takeJourneys(survey: Survey): Journey[] {
+  const { index, fallbacks } = survey;
+  const journeys: Journey[] = [];
+  const passedThrough = new Set<Place>();
+  const arrivals = new Map<Place, Sample>();
+
+  function send(queue: Place, samples: Sample[]): void {
+    const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
+    for (const sample of samples) {
+      const taken = isWaitQueue(queue) ? [] : [travel(survey, queue, sample, "rejected")];
+      // Only a way back can turn a crash into a cycle.
+      if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(homecoming)) {
+        taken.push(travel(survey, queue, sample, "delivery_limit"));
+      }
+      if (expiryIn(queue)) taken.push(travel(survey, queue, sample, "expired"));
+      journeys.push(...taken);
+
+      const stays = taken.flatMap((journey) => journey.stays);
+      for (const { queue: reached, hop, envelope } of stays) {
+        if (hop.death !== undefined) passedThrough.add(reached);
+        else if (!arrivals.has(reached)) {
+          const headers =
+            index.exchanges.get(envelope.exchange)?.routingType === "headers" ? envelope.headers : undefined;
+          const message = { exchange: envelope.exchange, key: envelope.keys[0] ?? "", ...(headers && { headers }) };
+          arrivals.set(reached, { message, isGuess: sample.isGuess && !hasOwnKey });
+        }
+      }
+      if (hasOwnKey || stays.some(isDeadEnd) || stays.every(({ path }) => path.every((hop) => takesAnyKey(index, hop))))
+        return;
+    }
+  }
+
+  function samplesFrom(queue: Place, wanted: (source: Place) => boolean): Sample[] {
+    const samples = queue.incoming.flatMap((binding) => {
+      const source = index.exchanges.get(binding.source);
+      return (source && wanted(source) && sampleFor(source, binding)) || [];
+    });
+    return samples.sort((a, b) => Number(a.isGuess) - Number(b.isGuess));
+  }
+
+  // A queue that only dead letters reach gets the keys that they carry, so those that publishers reach go first.
+  const later: Place[] = [];
+  for (const queue of survey.queues) {
+    if (queue.fallbackName === undefined || isRetired(queue)) continue;
+    const samples = samplesFrom(queue, (source) => !fallbacks.has(source) && source.marker === undefined);
+    if (samples.length > 0) send(queue, samples);
+    else later.push(queue);
+  }
+  const waits = (queue: Place) => Number(expiryIn(queue) !== undefined);
+  for (const queue of later.sort((a, b) => waits(a) - waits(b))) {
+    if (passedThrough.has(queue)) continue;
+    const arrival = arrivals.get(queue);
+    const samples = arrival ? [arrival] : samplesFrom(queue, () => true);
+    send(queue, samples.length > 0 ? samples : [{ message: straightTo(queue), isGuess: false }]);
+  }
+  return journeys;
+}

@@ -1,0 +1,303 @@
+// The shape of every argument. `fields` ties each schema to its interface, so that neither can gain a key alone.
+
+import { z } from "zod";
+import type * as args from "./arguments";
+import { AttachBy, HeaderMatch, QueueType } from "./arguments";
+import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../util/duration";
+import { nearest, quote } from "../util/text";
+
+export const MOST_DELAYS = 20;
+
+type Shape<T> = { [Key in keyof T]-?: z.ZodType<T[Key]> };
+
+// A YAML key with nothing after it arrives as null or, through Pulumi, as "".
+function orEmpty<T>(empty: object, schema: z.ZodType<T>): z.ZodType<T> {
+  return z.preprocess((value) => (value === null || value === "" ? empty : value), schema);
+}
+
+/** `id` is the interface's name, under which the JSON Schema lists it. */
+export function fields<T>(id: string, shape: Shape<T>): z.ZodType<T> {
+  const known = Object.keys(shape);
+  const schema = z.strictObject(shape as z.ZodRawShape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys" ? issue.keys.map((key) => unknownKey(key, known)).join("\n") : undefined,
+  });
+  return orEmpty({}, schema.meta({ id })) as z.ZodType<T>;
+}
+
+function unknownKey(key: string, known: string[]): string {
+  const meant = nearest(key, known);
+  return `Unknown key. ${meant === undefined ? `The keys here are ${known.join(", ")}.` : `Did you mean ${quote(meant)}?`}`;
+}
+
+const mapOf = <T>(value: z.ZodType<T>) => orEmpty({}, z.record(z.string(), value)).optional();
+const listOf = <T>(item: z.ZodType<T>) => orEmpty([], z.array(item)).optional();
+const flag = z.boolean().optional();
+export const text = z.string().optional();
+
+function whole(least: number, most = Number.MAX_SAFE_INTEGER) {
+  const range = most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`;
+  const error = ({ input }: { input?: unknown }) =>
+    input === undefined ? undefined : `${quote(input)} will not do. Write a whole number ${range}, without quotes.`;
+  return z.int({ error }).min(least, { error, abort: true }).max(most, { error });
+}
+
+const notDuration = ({ input }: { input?: unknown }) =>
+  input === undefined
+    ? undefined
+    : `${quote(input)} is not a duration. Write a number and a unit, such as "30s" or "5m".`;
+const duration = z
+  .string({ error: notDuration })
+  .regex(DURATION_PATTERN, { error: notDuration, abort: true })
+  .refine((value) => parseDuration(value) >= 1 && parseDuration(value) <= LONGEST_DURATION, {
+    error: ({ input }) => `${quote(input)} is out of range. Write a duration from "1ms" to "365d".`,
+  });
+const delays = z
+  .array(duration)
+  .min(1, "The list is empty. Give at least one delay.")
+  .max(MOST_DELAYS, `The list is too long. Give at most ${MOST_DELAYS} delays.`);
+
+const scalar = z.union([z.string(), z.number(), z.boolean()], {
+  error: ({ input }) => `${quote(input)} cannot be sent by the provider. Write a string, a number, true or false.`,
+});
+const policyValue = z.union([z.string(), z.int()], {
+  error: ({ input }) => `${quote(input)} cannot be sent by the provider. Write a string or a whole number.`,
+});
+const priority = whole(-(2 ** 31), 2 ** 31 - 1).optional();
+
+const accept = fields<args.AcceptArgs>("AcceptArgs", {
+  rule: z.string(),
+  name: z.string(),
+  reason: z.string().regex(/\S/, "The reason is empty. Say why the finding is acceptable."),
+});
+const common: Shape<args.CommonDeclaration> = { protect: flag, accept: listOf(accept) };
+
+const ownPolicy = fields<args.OwnPolicyArgs>("OwnPolicyArgs", {
+  name: text,
+  priority,
+  definition: mapOf(policyValue),
+}).optional();
+
+const policy = fields<args.PolicyArgs>("PolicyArgs", {
+  pattern: z.string(),
+  applyTo: z.enum(["all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"]).optional(),
+  priority,
+  definition: z
+    .record(z.string(), policyValue)
+    .refine(
+      (table) => Object.keys(table).length > 0,
+      "A policy needs at least one key. Add one, or remove the policy.",
+    ),
+  protect: flag,
+});
+
+const binding = fields<args.BindingArgs>("BindingArgs", {
+  exchange: z.string(),
+  existing: flag,
+  key: text,
+  keys: z.array(z.string()).min(1, "The list is empty, so nothing would be bound. Give at least one key.").optional(),
+  headers: mapOf(scalar),
+  match: z.enum(HeaderMatch).optional(),
+  arguments: mapOf(scalar),
+});
+
+const queueSettings: Shape<args.QueueSettings> = {
+  existing: flag,
+  type: z.enum(QueueType).optional(),
+  maxPriority: whole(1, 255).optional(),
+  ttl: duration.optional(),
+  maxLength: whole(1).optional(),
+  maxBytes: whole(1).optional(),
+  policy: ownPolicy,
+  arguments: mapOf(scalar),
+};
+const holdingQueue = fields<args.HoldingQueueArgs>("HoldingQueueArgs", { name: text, ...queueSettings });
+const holdingQueues = z
+  .array(holdingQueue)
+  .min(1, "With no queue the fanout would drop everything. List one.")
+  .optional();
+
+const retry = fields<args.RetryArgs>("RetryArgs", {
+  delays: delays.optional(),
+  backoff: fields<args.BackoffArgs>("BackoffArgs", {
+    first: duration,
+    factor: z.number().min(1, "Delays cannot shrink. Write a factor of 1 or more.").optional(),
+    cap: duration.optional(),
+    attempts: whole(2, MOST_DELAYS + 1),
+  }).optional(),
+}).refine(
+  (value) => (value.delays === undefined) !== (value.backoff === undefined),
+  "Give either delays, such as [5s, 1m], or backoff.",
+);
+
+const queue: Shape<args.QueueArgs> = {
+  ...queueSettings,
+  bindings: listOf(binding),
+  retry: retry.optional(),
+  parking: fields<args.ParkingArgs>("ParkingArgs", {
+    enabled: flag,
+    queue: holdingQueue.optional(),
+    exchange: text,
+    existing: flag,
+  }).optional(),
+  deadLetter: fields<args.DeadLetterArgs>("DeadLetterArgs", {
+    exchange: z.string(),
+    existing: flag,
+    key: text,
+  }).optional(),
+  deliveryLimit: whole(1, 2 ** 31 - 1).optional(),
+  singleActiveConsumer: flag,
+  names: fields<args.PlumbingNames>("PlumbingNames", {
+    retry: text,
+    first: text,
+    park: text,
+    replay: text,
+    waitPrefix: text,
+    returnPrefix: text,
+  }).optional(),
+  protect: flag,
+};
+
+const unroutable: Shape<args.UnroutableArgs> = {
+  name: text,
+  queues: holdingQueues,
+  prefix: z.string().min(1, "An empty prefix would match every exchange. Give the start of their names.").optional(),
+  policy: ownPolicy,
+  protect: flag,
+};
+
+const redelivery: Shape<args.RedeliveryArgs> = {
+  limit: whole(1, 1_000_000).optional(),
+  window: whole(1, 50).optional(),
+  extraCounts: listOf(whole(0)),
+  countHeader: z.string().min(1, "The name is empty. Give the header that holds the count.").optional(),
+  delays: delays.optional(),
+  plugin: flag,
+  existing: flag,
+  unprocessed: holdingQueue.optional(),
+  names: fields<args.ChainNames>("ChainNames", {
+    delayed: text,
+    control: text,
+    longest: text,
+    waitPrefix: text,
+  }).optional(),
+};
+
+const exchangeSettings: Shape<args.ExchangeSettings> = {
+  type: z
+    .string()
+    .regex(/^(direct|topic|fanout|headers|x-[\w-]+)$/, {
+      error: ({ input }) =>
+        `${quote(input)} is not an exchange type. Write direct, topic, fanout, headers, or a plugin's x- type.`,
+    })
+    .optional(),
+  existing: flag,
+  arguments: mapOf(z.string()),
+  bindings: listOf(binding),
+  unroutable: fields<args.AlternateArgs>("AlternateArgs", {
+    enabled: flag,
+    exchange: text,
+    existing: flag,
+    queues: holdingQueues,
+    by: z.enum(AttachBy).optional(),
+    policy: ownPolicy,
+  }).optional(),
+  protect: flag,
+};
+
+/** In a component the vhost is an `Input`, which is taken out before validation unless it is a string. */
+export type InVhost<T> = T & { vhost?: string };
+const component = { vhost: text, ...common };
+
+export const unroutableExchangeSchema = fields<InVhost<args.UnroutableExchangeDeclaration>>("UnroutableExchangeArgs", {
+  ...component,
+  ...unroutable,
+});
+
+export const primaryExchangeSchema = fields<InVhost<args.PrimaryExchangeDeclaration>>("PrimaryExchangeArgs", {
+  ...component,
+  name: text,
+  ...exchangeSettings,
+});
+
+export const redeliveryChainSchema = fields<InVhost<args.RedeliveryChainDeclaration>>("RedeliveryChainArgs", {
+  ...component,
+  exchange: z.string(),
+  ...redelivery,
+});
+
+export const workQueueSchema = fields<InVhost<args.WorkQueueDeclaration>>("WorkQueueArgs", {
+  ...component,
+  name: text,
+  ...queue,
+});
+
+/** Pulumi decrypts a `secure:` value for the program; the command line sees it as it is stored. */
+const secret = z
+  .union(
+    [
+      z.string().min(1, "It is empty. Set it with `pulumi config set --secret --path`."),
+      z.strictObject({ secure: z.string() }),
+    ],
+    {
+      error: "It must be text. Set it with `pulumi config set --secret --path`.",
+    },
+  )
+  .optional();
+
+type Secret = z.infer<typeof secret>;
+export type ApplicationConfig = args.ApplicationDeclaration & { password?: Secret };
+export type TopologyConfig = InVhost<args.TopologyDeclaration> & { applications?: Record<string, ApplicationConfig> };
+
+const application = fields<ApplicationConfig>("ApplicationArgs", {
+  password: secret,
+  publishesTo: listOf(z.string()),
+  consumesFrom: listOf(z.string()),
+  operator: flag,
+  existing: flag,
+}).refine(
+  ({ publishesTo = [], consumesFrom = [], operator }) => operator || publishesTo.length + consumesFrom.length > 0,
+  "This application could do nothing. Give it publishesTo, consumesFrom or operator.",
+);
+
+export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
+  ...component,
+  createVhost: flag,
+  renamedFrom: text,
+  unroutable: fields<args.UnroutableArgs>("UnroutableArgs", unroutable).optional(),
+  exchanges: mapOf(
+    fields<args.ExchangeArgs>("ExchangeArgs", {
+      ...exchangeSettings,
+      redelivery: fields<args.RedeliveryArgs>("RedeliveryArgs", redelivery).optional(),
+    }),
+  ),
+  queues: mapOf(fields<args.QueueArgs>("QueueArgs", queue)),
+  policies: mapOf(policy),
+  applications: mapOf(application),
+});
+
+export type BrokerConfig = args.BrokerDeclaration & { image?: string; username?: string; password?: Secret };
+
+const port = whole(1, 65_535).optional();
+const word = (what: string) =>
+  z.string().regex(/^[a-z][\w.]*$/, { error: ({ input }) => `${quote(input)} is not ${what}. Check its spelling.` });
+
+export const brokerSchema = fields<BrokerConfig>("BrokerArgs", {
+  image: text,
+  username: text,
+  password: secret,
+  address: z
+    .ipv4({ error: ({ input }) => `${quote(input)} is not an IPv4 address. Write one such as "0.0.0.0".` })
+    .optional(),
+  ports: fields<args.BrokerPorts>("BrokerPorts", { amqp: port, management: port, prometheus: port }).optional(),
+  delayedMessagePlugin: fields<args.DelayedPluginArgs>("DelayedPluginArgs", {
+    enabled: z.boolean(),
+    file: text,
+  }).optional(),
+  plugins: listOf(word("a plugin's name")),
+  settings: orEmpty(
+    {},
+    z.record(word("a key of rabbitmq.conf"), z.string().regex(/^.+$/, "Write the value on one line.")),
+  ).optional(),
+  protect: flag,
+});

@@ -1,0 +1,104 @@
+// Checks arguments against a schema, and salvages the valid remainder so that later checks can report their problems too.
+
+import type { z } from "zod";
+import { isPlainObject } from "../util/collections";
+import { DeclarationError, isWithin, type Path, type Problem } from "../util/problems";
+import { quote } from "../util/text";
+
+type Container = Record<string | number, unknown>;
+
+const DEEPEST = 16;
+
+const EXPECTED: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a map of settings",
+  record: "a map, keyed by name",
+};
+
+/**
+ * Runs `use` on the valid part of `input`, then throws every problem that the schema or `use` found.
+ */
+export function validated<Args, Result>(
+  schema: z.ZodType<Args>,
+  input: unknown,
+  use: (args: Args, problems: Problem[]) => Result,
+): Result {
+  const problems: Problem[] = [];
+  const data = plainCopy(input, [], problems);
+  const removed = problems.map(({ path }) => path);
+
+  let parsed = schema.safeParse(data, { error: explain });
+  if (!parsed.success) {
+    const found = parsed.error.issues.flatMap(problemsOf);
+    problems.push(...found.filter(({ path }) => !removed.some((gone) => isWithin(path, gone))));
+  }
+  while (!parsed.success) {
+    const gone = parsed.error.issues.flatMap(problemsOf).flatMap(({ path }) => remove(data, path));
+    if (gone.length === 0) throw new DeclarationError(problems);
+    removed.push(...gone);
+    parsed = schema.safeParse(data);
+  }
+
+  const later: Problem[] = [];
+  const result = use(parsed.data, later);
+  problems.push(...later.filter(({ path }) => !removed.some((gone) => isWithin(path, gone))));
+  if (problems.length > 0) throw new DeclarationError(problems);
+  return result;
+}
+
+function plainCopy(value: unknown, path: Path, problems: Problem[]): unknown {
+  const refuse = (message: string) => void problems.push({ path, message });
+  if (path.at(-1) === "__proto__") return refuse("JavaScript reserves this name. Choose another.");
+  if (path.length > DEEPEST) return refuse("This is nested more deeply than any setting. Does it contain itself?");
+  if (Array.isArray(value)) return value.map((item, index) => plainCopy(item, [...path, index], problems));
+  if (isPlainObject(value)) {
+    const copies = Object.entries(value).map(([key, item]) => [key, plainCopy(item, [...path, key], problems)]);
+    return Object.fromEntries(copies.filter(([, copy]) => copy !== undefined));
+  }
+  if (value === null || ["string", "number", "boolean", "undefined"].includes(typeof value)) return value;
+  return refuse(
+    "This must be a plain value, not an Output, a Promise or another object, because it decides which resources exist. " +
+      "Pass the value itself, and use dependsOn for order.",
+  );
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return "This is required. Add it.";
+  if (issue.code === "invalid_value")
+    return `${quote(issue.input)} is not allowed. Write one of ${issue.values.join(", ")}.`;
+  if (issue.code === "invalid_key") return issue.issues[0]?.message;
+  if (issue.code !== "invalid_type") return undefined;
+
+  const expected = EXPECTED[issue.expected] ?? issue.expected;
+  if (issue.input === null) return `This is empty. Write ${expected}, or remove it.`;
+  if (typeof issue.input === "object")
+    return `This is ${Array.isArray(issue.input) ? "a list" : "a map"}. Write ${expected}.`;
+  if (issue.expected === "string") return `${quote(issue.input)} is not text. Put it in quotes.`;
+  if (issue.expected === "object" && issue.input === false)
+    return "This takes a map of settings. To turn it off, write { enabled: false } or remove it.";
+  return `${quote(issue.input)} will not do. Write ${expected}.`;
+}
+
+function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+  const path = issue.path as Path;
+  if (issue.code !== "unrecognized_keys") return [{ path, message: issue.message }];
+  const messages = issue.message.split("\n");
+  return issue.keys.map((key, index) => ({ path: [...path, key], message: messages[index] ?? issue.message }));
+}
+
+/** Deletes the innermost key on `path` that exists. A list goes whole, since closing a gap would shift later paths. */
+function remove(data: unknown, path: Path): Path[] {
+  let innermost: { parent: Container; depth: number } | undefined;
+  let current = data;
+  for (const [depth, step] of path.entries()) {
+    if (current === null || typeof current !== "object" || !Object.hasOwn(current, step)) break;
+    if (!Array.isArray(current)) innermost = { parent: current as Container, depth };
+    current = (current as Container)[step];
+  }
+  if (innermost === undefined) return [];
+  Reflect.deleteProperty(innermost.parent, path[innermost.depth] ?? "");
+  return [path.slice(0, innermost.depth + 1)];
+}

@@ -1,0 +1,176 @@
+// Where `replay` sends each message, decided from the bindings before anything is published: an exchange with an
+// alternate exchange accepts what it cannot route, so publishing would never tell.
+
+import type { Table } from "../rabbitmq/definitions";
+import type { Route, Router } from "../rabbitmq/routing/router";
+import { describeObject, type Place } from "../rabbitmq/routing/vhost";
+import { nearest, quote } from "../util/text";
+import type { HeldMessage } from "./held-message";
+import { countHeaders, type Origins } from "./origins";
+
+/** What the broker adds as a message fails. Without these, it has all its attempts again. */
+const BROKER_BOOKKEEPING = [
+  "x-death",
+  ...["first", "last"].flatMap((end) => ["exchange", "queue", "reason"].map((part) => `x-${end}-death-${part}`)),
+  "x-delivery-count",
+  "x-acquired-count",
+];
+const MOST_REMEMBERED_ROUTES = 10_000;
+
+export interface Redirection {
+  toExchange?: string;
+  toQueue?: string;
+  toKey?: string;
+  allowDropHead?: boolean;
+  /** The file that the messages come from, in which case their own queue is a destination like any other. */
+  from?: string;
+}
+
+export interface Sender {
+  name: string;
+  isImpersonator: boolean;
+}
+
+export interface Destination {
+  exchange: string;
+  /** Set where it is not the message's own. */
+  key?: string;
+  /** A further routing key, which the broker uses and no consumer sees. */
+  blindKey?: string;
+  removed: ReadonlySet<string>;
+  /** The queues that get it, as far as is known. */
+  queues: string[];
+  /** One of several queues has a length limit, so it can refuse a message that the others take. */
+  canSplit: boolean;
+}
+
+export interface Stays {
+  /** The cause, then the way out. */
+  stays: string;
+  unrouted?: boolean;
+}
+
+type Verdict = Pick<Destination, "queues" | "canSplit"> | Stays;
+
+export class Destinations {
+  private readonly replayExchanges = new Map<string, string>();
+  private readonly bookkeeping = new Map<string, ReadonlySet<string>>();
+  private readonly plainBookkeeping = new Set(BROKER_BOOKKEEPING);
+  private readonly verdicts = new Map<string, Verdict>();
+
+  constructor(
+    private readonly router: Router,
+    private readonly origins: Origins,
+    private readonly redirection: Redirection = {},
+    private readonly sender?: Sender,
+  ) {
+    for (const exchange of router.index.exchanges.values()) {
+      const { role, serves = "" } = exchange.marker ?? {};
+      if (role === "replay") this.replayExchanges.set(serves, exchange.name);
+      if (role !== "control") continue;
+      const earlier = this.bookkeeping.get(serves) ?? BROKER_BOOKKEEPING;
+      this.bookkeeping.set(serves, new Set([...earlier, "x-delay", ...countHeaders(exchange)]));
+    }
+    this.requireExisting("exchange", redirection.toExchange);
+    this.requireExisting("queue", redirection.toQueue);
+  }
+
+  of(message: HeldMessage): Destination | Stays {
+    const { sender } = this;
+    const { toExchange, toQueue, toKey } = this.redirection;
+    const { userId } = message;
+    if (sender && userId !== undefined && userId !== sender.name && !sender.isImpersonator) {
+      return { stays: `its user_id is ${quote(userId)}. Replay as that user, or as one with the impersonator tag` };
+    }
+
+    const origin = this.origins.of(message);
+    if (origin.kind === "parked") {
+      const key = toKey ?? origin.key;
+      if (toExchange === undefined) return this.toQueue(message, toQueue ?? origin.queue, key, this.plainBookkeeping);
+      return this.checked(message, { exchange: toExchange, key, removed: this.plainBookkeeping });
+    }
+    const removed = this.bookkeeping.get(origin.exchange) ?? this.plainBookkeeping;
+    if (toQueue !== undefined) return this.toQueue(message, toQueue, toKey, removed);
+    return this.checked(message, { exchange: toExchange ?? origin.exchange, key: toKey, removed });
+  }
+
+  private requireExisting(kind: Place["kind"], name: string | undefined): void {
+    const { index } = this.router;
+    if (name === undefined || index.find({ kind, name }) !== undefined) return;
+    throw new Error(missing(kind, name, [...(kind === "queue" ? index.queues : index.exchanges).keys()]));
+  }
+
+  private toQueue(
+    message: HeldMessage,
+    name: string,
+    key: string | undefined,
+    removed: ReadonlySet<string>,
+  ): Destination | Stays {
+    const { index } = this.router;
+    const queue = index.queues.get(name);
+    if (queue === undefined) return { stays: `queue ${quote(name)} does not exist. Deploy it, or give --to-queue` };
+    const exchange = this.replayExchanges.get(name);
+    if (exchange !== undefined) return this.checked(message, { exchange, key, removed });
+    if (index.fallbackOf(queue)?.marker?.role === "retry") {
+      return { stays: `the replay exchange of ${quote(name)} is missing. Restore it with pulumi up --refresh` };
+    }
+
+    // The default exchange routes by queue name. A blind copy gets there with the key intact, unless the key is a queue's name too.
+    const route = index.queues.has(key ?? message.key) ? { key: name } : { key, blindKey: name };
+    const destination = this.checked(message, { exchange: "", ...route, removed });
+    if ("stays" in destination || destination.queues.length === 1) return destination;
+    return { stays: "its CC header would copy it to other queues. Give --to-exchange" };
+  }
+
+  private checked(message: HeldMessage, destination: Omit<Destination, "queues" | "canSplit">): Destination | Stays {
+    const { exchange, key = message.key, blindKey, removed } = destination;
+    const id = message.header("CC") === undefined ? `${exchange}\n${blindKey ?? ""}\n${key}` : undefined;
+    let verdict = id === undefined ? undefined : this.verdicts.get(id);
+    if (verdict === undefined) {
+      const headers: Table = Object.fromEntries(Object.entries(message.headers).filter(([name]) => !removed.has(name)));
+      if (blindKey !== undefined) headers.BCC = [blindKey];
+      const route = this.router.route({ exchange, key, headers });
+      verdict = this.judge(exchange, route);
+      const byHeaders = route.hops
+        .map((hop) => this.router.index.find(hop))
+        .some((place) => place?.routingType === "headers" || place?.isDelayed);
+      if (this.verdicts.size >= MOST_REMEMBERED_ROUTES) this.verdicts.clear();
+      if (id !== undefined && !byHeaders) this.verdicts.set(id, verdict);
+    }
+    return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, ...verdict };
+  }
+
+  private judge(exchange: string, { queues, bound, certain, hops }: Route): Verdict {
+    const named = describeObject({ kind: "exchange", name: exchange });
+    if (hops[0]?.end === "missing") return { stays: `${named} does not exist. Deploy it, or give --to-exchange` };
+    if (hops[0]?.end === "internal") return { stays: `${named} is internal. Give --to-exchange` };
+    if (bound.includes(this.origins.queue) && this.redirection.from === undefined) {
+      return { stays: `${named} leads straight back here. Give --to-exchange or --to-queue` };
+    }
+    const catches = (name: string) =>
+      name === this.origins.queue || this.origins.roles.get(name)?.role === "unroutable";
+    if (queues.some((name) => catches(name) && !bound.includes(name)) || (queues.length === 0 && certain)) {
+      return { stays: `${named} has no binding for it. Add one, or give --to-key`, unrouted: true };
+    }
+    const lossy = queues.find((name) => dropsWhenFull(this.router.index.queues.get(name)));
+    const canSplit = queues.length > 1 && queues.some((name) => isBounded(this.router.index.queues.get(name)));
+    if (lossy === undefined || this.redirection.allowDropHead) return { queues, canSplit };
+    return {
+      stays: `queue ${quote(lossy)} drops its oldest messages when full. If it has room, add --allow-drop-head`,
+    };
+  }
+}
+
+function isBounded(queue: Place | undefined): boolean {
+  if (queue === undefined || queue.type === "stream") return false;
+  return ["max-length", "max-length-bytes"].some((limit) => queue.settings.get(limit).value !== undefined);
+}
+
+function dropsWhenFull(queue: Place | undefined): boolean {
+  return queue?.dropsHead === true && isBounded(queue);
+}
+
+export function missing(kind: Place["kind"], name: string, names: string[]): string {
+  const meant = nearest(name, names);
+  return `There is no ${kind} ${quote(name)}. ${meant ? `Did you mean ${quote(meant)}?` : "Check the name, and --vhost."}`;
+}

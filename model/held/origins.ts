@@ -1,0 +1,70 @@
+// Where a held message came from, and why it is held.
+
+import type { Marker } from "../rabbitmq/roles";
+import { headerRule } from "../rabbitmq/routing/matchers";
+import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { counted, quote } from "../util/text";
+import { deathsOf, type HeldMessage } from "./held-message";
+import { queueRoles } from "../operations/roles";
+
+export type Origin =
+  /** A queue dead-lettered it. `key` is set if dead-lettering replaced the one that it had there. */
+  { kind: "parked"; queue: string; key?: string } | { kind: "unprocessed" | "unroutable"; exchange: string };
+
+/** The headers by which a chain's control exchange counts. */
+export function countHeaders(control: Place): string[] {
+  return control.outgoing.flatMap((binding) => headerRule(binding).conditions.map(([name]) => name));
+}
+
+export class Origins {
+  readonly roles: ReadonlyMap<string, Marker>;
+  private readonly own: Marker | undefined;
+
+  constructor(
+    private readonly index: VhostIndex,
+    readonly queue: string,
+  ) {
+    this.roles = queueRoles(index.definitions);
+    this.own = this.roles.get(queue);
+  }
+
+  /** The exchange that a message last went through says the most: the broker sets it, and a publisher sets headers. */
+  of(message: HeldMessage): Origin {
+    const { own } = this;
+    const via = this.index.exchanges.get(message.exchange)?.marker;
+    if (own?.role === "work") return { kind: "parked", queue: own.serves };
+    if (via?.role === "retry") return { kind: "parked", queue: via.serves };
+    const primary = via?.role === "control" || via?.role === "delayed" ? via.serves : undefined;
+    if (own?.role === "unroutable") return { kind: "unroutable", exchange: primary ?? message.exchange };
+    if (own?.role === "unprocessed") return { kind: "unprocessed", exchange: primary ?? own.serves };
+
+    const [death] = deathsOf(message);
+    const diedIn = death && this.index.queues.get(death.queue);
+    // A queue that someone else's dead-letter exchange feeds, or that several work queues share.
+    if (death !== undefined && (own?.role !== "parked" || diedIn?.fallbackName === message.exchange)) {
+      const queue = diedIn?.marker?.role === "wait" ? diedIn.marker.serves : death.queue;
+      if (diedIn?.marker?.role === "delay") return { kind: "unprocessed", exchange: diedIn.marker.serves };
+      return { kind: "parked", queue, key: death.key === message.key ? undefined : death.key };
+    }
+    if (own?.role === "parked") return { kind: "parked", queue: own.serves };
+    return { kind: "unroutable", exchange: message.exchange };
+  }
+
+  /** The exchange that people know the message by: where it was published, and not the plumbing since. */
+  publishedTo(message: HeldMessage): string {
+    const origin = this.of(message);
+    if (origin.kind !== "parked") return origin.exchange;
+    const first = message.header("x-first-death-exchange");
+    return typeof first === "string" ? first : message.exchange;
+  }
+}
+
+export function describeFailure(message: HeldMessage, queue: string): string {
+  const last = deathsOf(message).find((death) => death.queue === queue);
+  const name = quote(queue);
+  if (last?.reason === "rejected") return `rejected ${counted(last.count, "time")} by ${name}`;
+  if (last?.reason === "expired") return `expired in ${name}`;
+  if (last?.reason === "maxlen") return `pushed out of ${name}, which was full`;
+  if (last?.reason === "delivery_limit") return `reached the delivery limit of ${name}: its consumers crash or requeue`;
+  return `parked from ${name}, with no reason recorded`;
+}

@@ -1,0 +1,156 @@
+// Prometheus rules for the queues of a topology.
+
+import type { Definitions } from "../rabbitmq/definitions";
+import { formatDuration } from "../util/duration";
+import { isHoldingRole } from "../rabbitmq/roles";
+import { nearest, quote } from "../util/text";
+import { commandLine } from "./command-line";
+import { queueRoles } from "../operations/roles";
+
+export interface Threshold {
+  /** Left out, it is for every queue that has none of its own. */
+  queue?: string;
+  value: number;
+}
+
+export interface AlertSettings {
+  /** The most messages that a holding queue may have. */
+  depth: Threshold[];
+  /** The most that it may gain in `window`. */
+  growth: Threshold[];
+  /** The fewest consumers that a work queue may have. */
+  consumers: Threshold[];
+  /** Milliseconds for which a condition must hold. */
+  pending: number;
+  window: number;
+}
+
+export const DEFAULT_THRESHOLDS = { depth: 0, growth: 100, consumers: 1 };
+
+interface Rule {
+  alert: string;
+  expr: string;
+  for?: string;
+  labels: Record<string, string>;
+  annotations: { summary: string; command: string };
+}
+
+export interface RuleFile {
+  groups: { name: string; rules: Rule[] }[];
+}
+
+export const DETAILED_METRICS = "/metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count";
+const DEAD_LETTER_REASONS = ["rejected", "expired", "maxlen", "delivery_limit"];
+
+/** Labels and annotations are templates, so a name's braces must print themselves. */
+function literal(text: string): string {
+  return text.replace(/\{{2,}/g, (braces) => `{{ "${braces}" }}`);
+}
+
+function thresholds(setting: keyof typeof DEFAULT_THRESHOLDS, given: Threshold[], queues: string[]) {
+  const values = new Map(given.map(({ queue, value }) => [queue, value]));
+  for (const queue of values.keys()) {
+    if (queue === undefined || queues.includes(queue)) continue;
+    const meant = nearest(queue, queues);
+    const kind = setting === "consumers" ? "work" : "holding";
+    throw new Error(
+      `--${setting}: there is no ${kind} queue ${quote(queue)}.${meant ? ` Did you mean ${quote(meant)}?` : ""}`,
+    );
+  }
+  return (queue: string) => values.get(queue) ?? values.get(undefined) ?? DEFAULT_THRESHOLDS[setting];
+}
+
+function droppedRules(window: string): Rule[] {
+  const counters = [
+    ["unroutable", "unroutable_dropped_total"],
+    ...DEAD_LETTER_REASONS.map((why) => [why, `dead_lettered_${why}_total{dead_letter_strategy="disabled"}`] as const),
+  ] as const;
+  return counters.map(([reason, counter]) => ({
+    alert: "RabbitMQMessagesDropped",
+    expr: `sum by (instance) (increase(rabbitmq_global_messages_${counter}[${window}])) > 0`,
+    labels: { severity: "critical", reason },
+    annotations: {
+      summary: `The broker dropped messages (${reason}) in the last ${window}, in some vhost.`,
+      command: 'rabbitmq-topology check "$RABBITMQ_ENDPOINT"',
+    },
+  }));
+}
+
+export function alertRules(vhosts: Definitions[], settings: AlertSettings): RuleFile {
+  const ours = vhosts
+    .map((definitions) => {
+      const roles = [...queueRoles(definitions)];
+      return {
+        vhost: definitions.vhost,
+        holding: roles.filter(([, { role }]) => isHoldingRole(role)).map(([name]) => name),
+        work: roles.filter(([, { role }]) => role === "work").map(([name]) => name),
+      };
+    })
+    .filter(({ holding, work }) => holding.length + work.length > 0);
+  if (ours.length === 0) throw new Error("This source has no queue of a topology. Check it, and --vhost.");
+
+  const all = (kind: "holding" | "work") => ours.flatMap((queues) => queues[kind]);
+  const depth = thresholds("depth", settings.depth, all("holding"));
+  const growth = thresholds("growth", settings.growth, all("holding"));
+  const consumers = thresholds("consumers", settings.consumers, all("work"));
+  const window = formatDuration(settings.window);
+
+  function rule(
+    alert: string,
+    severity: string,
+    vhost: string,
+    queue: string | undefined,
+    expr: string,
+  ): Omit<Rule, "annotations"> {
+    const labels = { severity, vhost: literal(vhost), ...(queue !== undefined && { queue: literal(queue) }) };
+    return { alert: `RabbitMQ${alert}`, expr, for: formatDuration(settings.pending), labels };
+  }
+
+  function* rulesFor({ vhost, holding, work }: (typeof ours)[number]): Generator<Rule> {
+    const series = (metric: string, queue?: string) =>
+      `rabbitmq_detailed_queue_${metric}{vhost=${quote(vhost)}${queue === undefined ? "" : `,queue=${quote(queue)}`}}`;
+    const says = (summary: string, queue?: string) => ({
+      summary: literal(summary),
+      command: literal(commandLine(queue === undefined ? "status" : "peek", vhost, queue)),
+    });
+
+    for (const queue of holding) {
+      const messages = series("messages", queue);
+      const tolerated = depth(queue) === 0 ? "" : `more than ${depth(queue)} `;
+      yield {
+        ...rule("MessagesHeld", "warning", vhost, queue, `max(${messages}) > ${depth(queue)}`),
+        annotations: says(`${quote(queue)} holds ${tolerated}messages that were not delivered.`, queue),
+      };
+      const gained = `max(${messages}) - min(min_over_time(${messages}[${window}]))`;
+      yield {
+        ...rule("HoldingQueueGrowing", "critical", vhost, queue, `${gained} > ${growth(queue)}`),
+        annotations: says(`${quote(queue)} gained more than ${growth(queue)} messages in ${window}.`, queue),
+      };
+    }
+    for (const queue of work.filter((name) => consumers(name) > 0)) {
+      const fewest = consumers(queue);
+      yield {
+        ...rule("NoConsumer", "warning", vhost, queue, `max(${series("consumers", queue)}) < ${fewest}`),
+        annotations: says(`${quote(queue)} has ${fewest === 1 ? "no consumer" : `fewer than ${fewest} consumers`}.`),
+      };
+    }
+    // Without this, a wrong scrape would look the same as a quiet broker.
+    yield {
+      ...rule(
+        "MetricsMissing",
+        "warning",
+        vhost,
+        undefined,
+        `absent(${series("messages")}) or absent(${series("consumers")})`,
+      ),
+      annotations: says(`No queue in vhost ${quote(vhost)} reports. Scrape ${DETAILED_METRICS} on every node.`),
+    };
+  }
+
+  return {
+    groups: [
+      ...ours.map((queues) => ({ name: `rabbitmq-topology vhost ${queues.vhost}`, rules: [...rulesFor(queues)] })),
+      { name: "rabbitmq-topology broker", rules: droppedRules(window) },
+    ],
+  };
+}

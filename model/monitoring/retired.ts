@@ -1,0 +1,78 @@
+// The wait queues and return exchanges that nothing leads to any more.
+
+import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { counted } from "../util/text";
+import { isWaitRole } from "../operations/roles";
+import { type QueueCounts, sum } from "./status";
+
+export interface Retired {
+  kind: Place["kind"];
+  name: string;
+  /** Why it must stay for now. */
+  keep?: string;
+}
+
+/** `declared` is a stack's own index: what a stack declares is not retired, even while its binding is missing. */
+export function retiredQueues(live: VhostIndex, declared?: VhostIndex): Place[] {
+  const queues = [...live.queues.values()];
+  // The default exchange reaches a queue with no binding.
+  const namedAsKey = new Set(
+    queues
+      .filter((queue) => queue.fallbackName === "")
+      .map(({ settings }) => settings.get("dead-letter-routing-key").value),
+  );
+  return queues.filter(
+    (queue) =>
+      isWaitRole(queue.marker?.role) &&
+      queue.incoming.length === 0 &&
+      !namedAsKey.has(queue.name) &&
+      !declared?.find(queue),
+  );
+}
+
+function whyKeep(counts: QueueCounts | undefined): string | undefined {
+  const messages = counts ? sum([counts.ready, counts.unacknowledged]) : null;
+  if (messages) return `${counted(messages, "message")} still waiting`;
+  if (counts?.deadLetters) return `${counted(counts.deadLetters, "dead letter")} not yet passed on`;
+  if (counts?.consumers) return `it has ${counted(counts.consumers, "consumer")}`;
+  return counts && !Object.values(counts).includes(null) ? undefined : "the broker gave no fresh figures for it";
+}
+
+/** Queues come first, since a queue needs its return exchange to the end. `counts` must postdate the unbinding. */
+export function retiredObjects(
+  live: VhostIndex,
+  counts: ReadonlyMap<string, QueueCounts>,
+  declared?: VhostIndex,
+): Retired[] {
+  const queues = retiredQueues(live, declared).map(({ kind, name }) => ({
+    kind,
+    name,
+    keep: whyKeep(counts.get(name)),
+  }));
+  const retired = new Map(queues.map((queue) => [queue.name, queue]));
+
+  const inUse = new Set<unknown>(
+    live.definitions.bindings.map((binding) => binding.arguments["x-last-death-exchange"]),
+  );
+  const draining = new Set<unknown>();
+  for (const place of [...live.queues.values(), ...live.exchanges.values()]) {
+    const queue = place.kind === "queue" ? retired.get(place.name) : undefined;
+    if (queue === undefined) inUse.add(place.fallbackName);
+    else if (queue.keep !== undefined) draining.add(place.fallbackName);
+  }
+  // Whichever policy wins now, one that names an exchange may win later.
+  for (const { definition } of [...live.definitions.policies, ...live.definitions.operatorPolicies]) {
+    inUse.add(definition["dead-letter-exchange"]).add(definition["alternate-exchange"]);
+  }
+
+  const exchanges = [...live.exchanges.values()]
+    .filter(({ marker, incoming, name }) => marker?.role === "return" && incoming.length === 0 && !inUse.has(name))
+    .filter(({ marker, outgoing }) => outgoing.every(({ destination }) => destination === marker?.serves))
+    .filter((exchange) => !declared?.find(exchange))
+    .map(({ kind, name }) => ({
+      kind,
+      name,
+      keep: draining.has(name) ? "a wait queue still drains through it" : undefined,
+    }));
+  return [...queues, ...exchanges];
+}

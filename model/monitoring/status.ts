@@ -1,0 +1,115 @@
+// What a vhost's queues hold, and which of that needs a person.
+
+import type { Definitions } from "../rabbitmq/definitions";
+import { isHoldingRole, type Role } from "../rabbitmq/roles";
+import { append } from "../util/collections";
+import { counted, quote } from "../util/text";
+import { commandLine } from "./command-line";
+import { queueRoles } from "../operations/roles";
+
+/** Null where the broker gave no figure. */
+export type Count = number | null;
+
+export interface QueueCounts {
+  ready: Count;
+  unacknowledged: Count;
+  /** Dead letters that no queue has accepted yet. */
+  deadLetters: Count;
+  consumers: Count;
+}
+
+export interface Concern {
+  kind: "held" | "stuck" | "no-consumer" | "unknown" | "empty" | "alarm" | "drift";
+  vhost?: string;
+  name: string;
+  message: string;
+}
+
+export interface VhostStatus {
+  vhost: string;
+  holding: { name: string; role: Role; messages: Count }[];
+  work: { name: string; ready: Count; unacknowledged: Count; waiting: Count; stuck: Count; consumers: Count }[];
+  /** Redelivery chains, and the wait queues that a deleted work queue left behind. */
+  delays: { name: string; waiting: Count; stuck: Count }[];
+}
+
+export interface NodeStatus {
+  name: string;
+  running: boolean;
+  memoryAlarm: boolean | null;
+  diskAlarm: boolean | null;
+}
+
+const UNKNOWN: QueueCounts = { ready: null, unacknowledged: null, deadLetters: null, consumers: null };
+
+export function sum(counts: Count[]): Count {
+  return counts.reduce((total, count) => (total === null || count === null ? null : total + count), 0);
+}
+
+export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string, QueueCounts>): VhostStatus {
+  const of = (name: string) => counts.get(name) ?? UNKNOWN;
+  const roles = queueRoles(definitions);
+  const waits = { wait: new Map<string, QueueCounts[]>(), delay: new Map<string, QueueCounts[]>() };
+  for (const [name, { role, serves }] of roles) {
+    if (role === "wait" || role === "delay") append(waits[role], serves, of(name));
+  }
+  const totals = (queues: QueueCounts[]) => ({
+    waiting: sum(queues.flatMap(({ ready, unacknowledged }) => [ready, unacknowledged])),
+    stuck: sum(queues.map(({ deadLetters }) => deadLetters)),
+  });
+
+  const status: VhostStatus = { vhost: definitions.vhost, holding: [], work: [], delays: [] };
+  for (const [name, { role }] of roles) {
+    const { ready, unacknowledged, deadLetters, consumers } = of(name);
+    if (isHoldingRole(role)) status.holding.push({ name, role, messages: sum([ready, unacknowledged]) });
+    if (role !== "work") continue;
+    const { waiting, stuck } = totals(waits.wait.get(name) ?? []);
+    status.work.push({ name, ready, unacknowledged, waiting, stuck: sum([stuck, deadLetters]), consumers });
+    waits.wait.delete(name);
+  }
+  status.delays = [...waits.delay, ...waits.wait].map(([name, queues]) => ({ name, ...totals(queues) }));
+  return status;
+}
+
+/** `streams` keep their messages after they are read, so one with no consumer is no concern. */
+export function* queueConcerns(status: VhostStatus, streams: ReadonlySet<string>): Generator<Concern> {
+  const { vhost, holding, work, delays } = status;
+  const concern = (kind: Concern["kind"], name: string, message: string) => ({ kind, vhost, name, message });
+  const rows = [...holding, ...work, ...delays];
+  if (rows.length === 0) {
+    yield concern("empty", vhost, `Vhost ${quote(vhost)} has no queue of a topology. Check --vhost, or deploy one.`);
+  }
+  for (const { name, messages } of holding) {
+    if (!messages) continue;
+    const peek = commandLine("peek", vhost, name);
+    yield concern("held", name, `${quote(name)} holds ${counted(messages, "message")}. Run: ${peek}`);
+  }
+  for (const { name, stuck } of [...work, ...delays]) {
+    if (!stuck) continue;
+    const cause = "the next queue is full, missing or unbound. The broker tries again every 3 minutes";
+    yield concern("stuck", name, `${quote(name)} cannot pass on ${counted(stuck, "dead letter")}: ${cause}.`);
+  }
+  for (const { name, ready, consumers } of work) {
+    if (!ready || consumers !== 0 || streams.has(name)) continue;
+    yield concern("no-consumer", name, `${quote(name)} has ${counted(ready, "message")} and no consumer. Start one.`);
+  }
+  for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
+    const cause = "It is new or down, or the broker's statistics are off";
+    yield concern("unknown", name, `The broker gives no figures for ${quote(name)}. ${cause}.`);
+  }
+}
+
+export function* nodeConcerns(nodes: NodeStatus[] | null): Generator<Concern> {
+  if (nodes === null) {
+    yield { kind: "unknown", name: "nodes", message: "The alarms cannot be read. Give the user the monitoring tag." };
+  }
+  for (const { name, running, memoryAlarm, diskAlarm } of nodes ?? []) {
+    const node = `Node ${quote(name)}`;
+    if (!running) yield { kind: "alarm", name, message: `${node} is down. Start it.` };
+    else if (memoryAlarm === null || diskAlarm === null) {
+      yield { kind: "unknown", name, message: `${node} does not say whether it has an alarm.` };
+    }
+    if (memoryAlarm) yield { kind: "alarm", name, message: `${node} has a memory alarm, so publishers are blocked.` };
+    if (diskAlarm) yield { kind: "alarm", name, message: `${node} has a disk alarm, so publishers are blocked.` };
+  }
+}

@@ -1,0 +1,75 @@
+// From a component's arguments to what it declares. Each function throws a `DeclarationError` for bad arguments.
+
+import type { z } from "zod";
+import type { AcceptArgs, CommonDeclaration } from "../declaration/arguments";
+import { DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
+import { nameFault } from "../declaration/names";
+import type { ExchangeOutputs, QueueOutputs, RedeliveryOutputs, TopologyOutputs } from "../declaration/outputs";
+import { planBindings } from "./patterns/bindings";
+import { catchesUnroutable, planOwnAlternate, planPrimary } from "./patterns/primary";
+import { planRedelivery } from "./patterns/redelivery";
+import { exchangeOutputs, planWholeTopology } from "./patterns/topology";
+import { planUnroutable } from "./patterns/unroutable";
+import { planWorkQueue as planQueuePattern } from "./patterns/work-queue";
+import { type Part, Planner } from "./planner";
+import * as schemas from "../declaration/schema";
+import { validated } from "../declaration/validate";
+
+export interface Plan<Outputs = unknown> {
+  definitions: Definitions;
+  /** The same objects, with how each is created and removed. */
+  parts: Part[];
+  createVhost: boolean;
+  accept: AcceptArgs[];
+  outputs: Outputs;
+}
+
+function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: boolean }, Outputs>(
+  schema: z.ZodType<Args>,
+  input: unknown,
+  pattern: (planner: Planner, args: Args) => Outputs,
+): Plan<Outputs> {
+  return validated(schema, input, (args, problems) => {
+    const { vhost = DEFAULT_VHOST, protect = true, createVhost = false, accept = [] } = args;
+    const planner = Planner.start(protect, problems);
+    planner.at("vhost").checkName(nameFault(vhost));
+    const outputs = pattern(planner, args);
+    return { definitions: planner.definitions(vhost), parts: planner.parts(), createVhost, accept, outputs };
+  });
+}
+
+export function planTopology(name: string, input: unknown): Plan<TopologyOutputs> {
+  return plan(schemas.topologySchema, input, (planner, args) => planWholeTopology(planner, name, args));
+}
+
+export function planUnroutableExchange(name: string, input: unknown): Plan<{ name: string; queues: string[] }> {
+  return plan(schemas.unroutableExchangeSchema, input, (planner, args) => {
+    const { exchange, queues } = planUnroutable(planner, name, args);
+    return { name: exchange, queues };
+  });
+}
+
+export function planPrimaryExchange(component: string, input: unknown): Plan<ExchangeOutputs> {
+  return plan(schemas.primaryExchangeSchema, input, (outer, args) => {
+    const { name = component } = args;
+    const planner = outer.forUnit("exchange", name);
+    const target = args.unroutable?.exchange ?? `${name}.unroutable`;
+    const alternate = catchesUnroutable(args) ? planOwnAlternate(planner, target, args) : undefined;
+    planPrimary(planner, name, args, alternate);
+    planBindings(planner, undefined, { kind: "exchange", name }, args.bindings);
+    return exchangeOutputs(name, alternate);
+  });
+}
+
+export function planRedeliveryChain(input: unknown): Plan<RedeliveryOutputs> {
+  return plan(schemas.redeliveryChainSchema, input, (planner, args) => {
+    planner.refer("exchange", args.exchange);
+    return planRedelivery(planner.forUnit("redelivery", args.exchange), args.exchange, args, []);
+  });
+}
+
+export function planWorkQueue(component: string, input: unknown): Plan<QueueOutputs> {
+  return plan(schemas.workQueueSchema, input, (planner, args) =>
+    planQueuePattern(planner, undefined, args.name ?? component, args),
+  );
+}

@@ -1,0 +1,155 @@
+// Users whose permissions allow what they are declared to do, and nothing else.
+
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../../rabbitmq/definitions";
+import { isHoldingRole, markerOf, userTag } from "../../rabbitmq/roles";
+import type { TopologyOutputs } from "../../declaration/outputs";
+import type { Planner } from "../planner";
+import { append } from "../../util/collections";
+import type { ApplicationConfig, TopologyConfig } from "../../declaration/schema";
+import { escapePattern, nearest, quote } from "../../util/text";
+import { plumbingNames } from "./work-queue";
+
+/** The broker compiles a pattern into at most 64 KiB, at about two bytes for each of its own. */
+const LONGEST_PATTERN = 30_000;
+const DELAY_SUFFIX = "\\.[0-9]+(?:ms|s|m|h|d)";
+
+/** Each is a list of regular expressions for whole names. */
+interface Rights {
+  configure: string[];
+  write: string[];
+  read: string[];
+}
+
+export function planApplications(
+  outer: Planner,
+  topologyName: string,
+  topology: TopologyConfig,
+  applications: [string, ApplicationConfig][],
+  outputs: TopologyOutputs,
+): void {
+  const definitions = outer.definitions("");
+  const referred = (kind: string) =>
+    definitions.references.filter((reference) => reference.kind === kind).map(({ name }) => name);
+  const queues = new Set([...Object.keys(outputs.queues), ...holdingQueues(definitions), ...referred("queue")]);
+  const delayed = Object.values(outputs.exchanges).flatMap(({ redelivery }) => redelivery?.delayedExchange ?? []);
+  const exchanges = new Set([
+    ...Object.keys(outputs.exchanges),
+    ...delayed,
+    ...referred("exchange"),
+    ...BUILT_IN_EXCHANGES.keys(),
+  ]);
+  const chainsFeeding = delayedExchangesByQueue(definitions, outputs);
+  const { vhost = DEFAULT_VHOST, renamedFrom = topologyName } = topology;
+  const [tag, formerTag] = [userTag(vhost, topologyName), userTag(vhost, renamedFrom)];
+
+  for (const [name, args] of applications) {
+    const planner = outer.at("applications", name).forUnit("application", name, false);
+    const { publishesTo = [], consumesFrom = [], operator = false } = args;
+    refuseUnknown(planner.at("publishesTo"), publishesTo, exchanges, "exchange");
+    refuseUnknown(planner.at("consumesFrom"), consumesFrom, queues, "queue");
+
+    const granted = operator ? operatorRights(topology, definitions, outputs) : { configure: [], write: [], read: [] };
+    // A chain's consumer retries by publishing.
+    const written = [...publishesTo, ...consumesFrom.flatMap((queue) => chainsFeeding(queue))];
+    const permissions = {
+      name,
+      configure: anyOf(planner, granted.configure),
+      write: anyOf(planner, [...granted.write, ...written.map(escapePattern)]),
+      read: anyOf(planner, [...granted.read, ...consumesFrom.map(escapePattern)]),
+    };
+
+    if (args.existing)
+      planner.refuse(args, ["password"], "An existing user keeps its password. Remove this, or remove existing.");
+    else {
+      if (args.password === undefined)
+        planner.at("password").problem("This is required. Set it with `pulumi config set --secret --path`.");
+      planner.user({ name, tags: operator ? ["monitoring", tag] : [tag], knownBy: [tag, formerTag] });
+    }
+    planner.permissions(permissions);
+  }
+}
+
+function holdingQueues({ queues }: Definitions): string[] {
+  return queues.filter((queue) => isHoldingRole(markerOf(queue)?.role)).map(({ name }) => name);
+}
+
+function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: string): void {
+  for (const [index, name] of names.entries()) {
+    if (kind === "exchange" && (name === "" || name === "amq.default")) {
+      planner
+        .at(index)
+        .problem(
+          "The default exchange reaches every queue, and keeps nothing that it cannot route. Use a named exchange.",
+        );
+    } else if (!known.has(name)) {
+      const meant = nearest(name, [...known]);
+      const hint = meant ? `Did you mean ${quote(meant)}? ` : "";
+      planner
+        .at(index)
+        .problem(
+          `There is no ${kind} ${quote(name)} in this topology. ${hint}List it, with existing: true if it is someone else's.`,
+        );
+    }
+  }
+}
+
+/** For a queue, the delayed exchanges of the chains whose primary reaches it through bindings and alternate exchanges. */
+function delayedExchangesByQueue(
+  { bindings }: Definitions,
+  { exchanges }: TopologyOutputs,
+): (queue: string) => string[] {
+  const sources = new Map<string, string[]>();
+  for (const { destinationType, destination, source } of bindings) {
+    if (Object.hasOwn(exchanges, source)) append(sources, `${destinationType} ${destination}`, source);
+  }
+  for (const { name, alternateExchange } of Object.values(exchanges))
+    append(sources, `exchange ${alternateExchange}`, name);
+
+  return (queue) => {
+    const upstream = new Set(sources.get(`queue ${queue}`));
+    for (const exchange of upstream)
+      for (const source of sources.get(`exchange ${exchange}`) ?? []) upstream.add(source);
+    return [...upstream].flatMap((exchange) => exchanges[exchange]?.redelivery?.delayedExchange ?? []);
+  };
+}
+
+function operatorRights(topology: TopologyConfig, definitions: Definitions, outputs: TopologyOutputs): Rights {
+  const listed = Object.values(outputs.exchanges);
+  const work = Object.values(outputs.queues);
+  const holding = [
+    ...holdingQueues(definitions),
+    ...listed.flatMap(({ unroutableQueues, redelivery }) =>
+      [...unroutableQueues, redelivery?.unprocessedQueue ?? []].flat(),
+    ),
+    ...work.flatMap(({ parkedQueue }) => parkedQueue ?? []),
+  ];
+  const waysBack = definitions.exchanges.filter((exchange) => markerOf(exchange)?.role === "replay");
+
+  // By pattern, because what `prune` removes is no longer declared.
+  const retired = [
+    ...work
+      .filter(({ replayExchange }) => replayExchange !== undefined)
+      .map(({ name }) => plumbingNames(name, topology.queues?.[name] ?? {}))
+      .flatMap(({ waitPrefix, returnPrefix }) => [
+        `${escapePattern(waitPrefix)}\\.[0-9]+${DELAY_SUFFIX}`,
+        `${escapePattern(returnPrefix)}\\.[0-9]+`,
+      ]),
+    ...listed.flatMap(({ name, redelivery }) => {
+      const prefix = topology.exchanges?.[name]?.redelivery?.names?.waitPrefix ?? redelivery?.delayedExchange;
+      return prefix === undefined ? [] : escapePattern(prefix) + DELAY_SUFFIX;
+    }),
+  ];
+  const write = [...listed, ...waysBack].map(({ name }) => escapePattern(name));
+  if (topology.unroutable?.prefix !== undefined) write.push(`${escapePattern(topology.unroutable.prefix)}.*`);
+  return { configure: retired, write, read: holding.map(escapePattern) };
+}
+
+function anyOf(planner: Planner, alternatives: string[]): string {
+  const pattern = alternatives.length === 0 ? "^$" : `^(?:${[...new Set(alternatives)].sort().join("|")})$`;
+  if (Buffer.byteLength(pattern) > LONGEST_PATTERN) {
+    planner.checkName(
+      `Its permissions need a pattern longer than the broker takes (${LONGEST_PATTERN} bytes). Split the topology.`,
+    );
+  }
+  return pattern;
+}

@@ -1,0 +1,154 @@
+// The three kinds of queue that patterns are built from: any queue with a user's settings, a holding queue, a wait queue.
+
+import { distance } from "fastest-levenshtein";
+import type { HoldingQueueArgs, QueueSettings, QueueType } from "../../declaration/arguments";
+import type { Table } from "../../rabbitmq/definitions";
+import { parseDuration } from "../../util/duration";
+import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
+import type { Destination, Part, Planner } from "../planner";
+import { exactPattern } from "../../util/text";
+import { OWN_PRIORITY, planOwnPolicy } from "./policy";
+
+/** 4.x drops a message on its 21st delivery by default, and 3.10 takes -1 to mean none at all. */
+export const NO_DELIVERY_LIMIT = 2 ** 31 - 1;
+
+/** At-least-once dead-lettering silently turns itself off under any other overflow setting. */
+export const LOSSLESS_DEAD_LETTERING = { "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish" };
+
+const SETTING_FOR_ARGUMENT = new Map([
+  ["x-queue-type", "type"],
+  ["x-max-priority", "maxPriority"],
+  ["x-message-ttl", "ttl"],
+  ["x-max-length", "maxLength"],
+  ["x-max-length-bytes", "maxBytes"],
+  ["x-dead-letter-exchange", "a work queue's deadLetter"],
+  ["x-dead-letter-routing-key", "a work queue's deadLetter"],
+  ["x-single-active-consumer", "a work queue's singleActiveConsumer"],
+]);
+
+/** The setting whose argument is a letter or two away. The broker stores an unknown argument without a word. */
+function slipFor(key: string): string | undefined {
+  return [...SETTING_FOR_ARGUMENT].find(([argument]) => distance(key, argument) <= 2)?.[1];
+}
+
+export function typeOf(settings: QueueSettings): QueueType {
+  return settings.type ?? "quorum";
+}
+
+/** Declares a queue with `ours` and the user's arguments, or refers to it if it exists. Returns its arguments. */
+export function planQueue(
+  planner: Planner,
+  name: string,
+  settings: QueueSettings,
+  ours: Table,
+  after: Part[] = [],
+): Table {
+  if (settings.existing) {
+    planner.refuse(
+      settings,
+      ["maxPriority", "ttl", "maxLength", "maxBytes", "policy", "arguments"],
+      "An existing queue is only bound, never changed. Remove this, or declare a new queue.",
+    );
+    planner.refer("queue", name, settings.type);
+    return {};
+  }
+
+  const type = typeOf(settings);
+  if (type !== "classic") {
+    planner.refuse(
+      settings,
+      ["maxPriority"],
+      'Only a classic queue takes a highest priority. Set type: "classic", or remove this.',
+    );
+  }
+  if (type === "stream") {
+    planner.refuse(
+      settings,
+      ["ttl", "maxLength"],
+      "A stream does not take this. Use maxBytes, or max-age in policy.definition.",
+    );
+  }
+  for (const key of Object.keys(settings.arguments ?? {})) {
+    const setting = SETTING_FOR_ARGUMENT.get(key);
+    if (setting !== undefined) planner.at("arguments", key).problem(`This has its own setting. Use ${setting}.`);
+    else if (slipFor(key) !== undefined)
+      planner.at("arguments", key).problem(`RabbitMQ would ignore this. Did you mean ${slipFor(key)}?`);
+    else if (Object.hasOwn(ours, key) || isMarkerArgument(key)) {
+      planner
+        .at("arguments", key)
+        .problem("The pattern sets this argument, to keep messages from being lost. Remove it.");
+    }
+  }
+
+  const table = {
+    ...settings.arguments,
+    ...ours,
+    ...(settings.maxPriority && { "x-max-priority": settings.maxPriority }),
+  };
+  const limits = planLimits(planner, name, settings, table);
+  planner.queue(name, type, table, { care: "protected", after: [...after, ...limits] });
+  return { "x-queue-type": type, ...table };
+}
+
+/** Limits go in a policy, because changing an argument replaces the queue. */
+function planLimits(planner: Planner, queue: string, settings: QueueSettings, table: Table): Part[] {
+  const definition: Table = {};
+  if (settings.ttl !== undefined) definition["message-ttl"] = parseDuration(settings.ttl);
+  if (settings.maxLength !== undefined) definition["max-length"] = settings.maxLength;
+  if (settings.maxBytes !== undefined) definition["max-length-bytes"] = settings.maxBytes;
+  const bounded = settings.maxLength !== undefined || settings.maxBytes !== undefined;
+  if (bounded && typeOf(settings) !== "stream" && !("x-overflow" in table)) definition.overflow = "reject-publish";
+  if (Object.keys({ ...definition, ...settings.policy?.definition }).length === 0) return [];
+
+  const policy = {
+    name: `${queue}.limits`,
+    pattern: exactPattern(queue),
+    applyTo: "queues",
+    priority: OWN_PRIORITY,
+    definition,
+  };
+  // Not protected: lifting the last limit deletes this policy, and loses nothing.
+  return [planOwnPolicy(planner, policy, settings.policy, { care: "replaceable" })];
+}
+
+export function planHoldingQueue(
+  planner: Planner,
+  defaultName: string,
+  role: Role,
+  serves: string,
+  args: HoldingQueueArgs = {},
+): Destination {
+  const name = args.name ?? defaultName;
+  if (args.type === "stream") {
+    planner.at("type").problem('Messages cannot be taken out of a stream to replay them. Use "quorum" or "classic".');
+  }
+  planQueue(planner, name, args, {
+    ...marker(role, serves),
+    "x-overflow": "reject-publish",
+    ...(typeOf(args) === "quorum" && { "x-delivery-limit": NO_DELIVERY_LIMIT }),
+  });
+  return { kind: "queue", name };
+}
+
+export interface Wait {
+  name: string;
+  role: Role;
+  serves: string;
+  delay: number;
+  /** The exchange that takes a message once its time is up. */
+  then: string;
+  after: Part[];
+}
+
+/** A wait queue never changes: another delay is another queue, and the old one is left to drain. */
+export function planWaitQueue(planner: Planner, { name, role, serves, delay, then, after }: Wait): Destination {
+  const table = {
+    ...marker(role, serves),
+    ...LOSSLESS_DEAD_LETTERING,
+    "x-dead-letter-exchange": then,
+    "x-message-ttl": delay,
+    "x-delivery-limit": NO_DELIVERY_LIMIT,
+  };
+  planner.queue(name, "quorum", table, { care: "retained", after });
+  return { kind: "queue", name };
+}

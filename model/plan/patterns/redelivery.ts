@@ -1,0 +1,107 @@
+// delayed exchange → control exchange → the primary, or the unprocessed queue once the count reaches the limit.
+
+import type { RedeliveryArgs } from "../../declaration/arguments";
+import { DELAYED_EXCHANGE_TYPE } from "../../rabbitmq/definitions";
+import { formatDuration, parseDuration } from "../../util/duration";
+import { marker } from "../../rabbitmq/roles";
+import type { RedeliveryOutputs } from "../../declaration/outputs";
+import type { Destination, Part, Planner } from "../planner";
+import { allOf } from "./bindings";
+import { planHoldingQueue, planWaitQueue } from "./queue";
+
+interface Chain {
+  primary: string;
+  delayed: string;
+  control: string;
+  /** What must exist before a message may reach the control exchange. */
+  ready: Part[];
+}
+
+export function planRedelivery(
+  planner: Planner,
+  primary: string,
+  args: RedeliveryArgs,
+  after: Part[],
+): RedeliveryOutputs {
+  const { limit = 5, window = 5, extraCounts = [], countHeader = "redeliver-count" } = args;
+  const { delayed = `${primary}.delayed`, control = `${primary}.redelivery.control` } = args.names ?? {};
+  if (countHeader === "x-match")
+    planner.at("countHeader").problem("Bindings reserve this name. Choose another header.");
+
+  const unprocessed = planHoldingQueue(
+    args.unprocessed ? planner.at("unprocessed") : planner,
+    `${primary}.unprocessed`,
+    "unprocessed",
+    primary,
+    args.unprocessed,
+  );
+  planner.exchange(
+    control,
+    "headers",
+    { ...marker("control", primary), "alternate-exchange": primary },
+    { care: "protected", after },
+  );
+  const counts = new Set([...Array.from({ length: window }, (_, step) => limit + step), ...extraCounts]);
+  const ready = [...counts].flatMap((count) => bindNumber(planner, control, unprocessed, countHeader, count));
+
+  const chain = { primary, delayed, control, ready };
+  if (args.plugin) planPluginDelay(planner, chain, args);
+  else planWaitQueueDelay(planner, chain, args);
+  return { delayedExchange: delayed, countHeader, limit, unprocessedQueue: unprocessed.name };
+}
+
+/** Clients send numbers as integers or as strings, and a headers exchange tells the two apart. */
+function bindNumber(planner: Planner, source: string, to: Destination, header: string, number: number): Part[] {
+  return [number, String(number)].map((value) =>
+    planner.bind(source, to, { care: "replaceable" }, allOf({ [header]: value })),
+  );
+}
+
+function planPluginDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {
+  const reason = "The plugin honours any x-delay, and uses no wait queues. Remove this, or remove plugin.";
+  planner.refuse(args, ["delays"], reason);
+  planner.at("names").refuse(args.names ?? {}, ["longest", "waitPrefix"], reason);
+
+  if (args.existing) planner.refer("exchange", delayed, DELAYED_EXCHANGE_TYPE);
+  else {
+    const table = { ...marker("delayed", primary), "x-delayed-type": "fanout" };
+    planner.exchange(delayed, DELAYED_EXCHANGE_TYPE, table, { care: "protected", after: ready });
+  }
+  // Protected, because a message that falls due while this is missing is lost.
+  planner.bind(delayed, { kind: "exchange", name: control }, { care: "protected", after: ready });
+}
+
+function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {
+  if (args.existing)
+    planner
+      .at("existing")
+      .problem("Only the plugin's delayed exchange can be reused. Add plugin: true, or remove this.");
+  const { longest = `${delayed}.longest`, waitPrefix = delayed } = args.names ?? {};
+  const delays = [...new Set((args.delays ?? ["10s"]).map(parseDuration))].sort((a, b) => b - a);
+
+  planner.exchange(
+    longest,
+    "fanout",
+    { ...marker("longest", primary), "alternate-exchange": control },
+    { care: "protected", after: ready },
+  );
+  // Named by delay alone: by position too, one x-delay would lead to two queues while the list changed.
+  const waits = delays.map((delay) => {
+    const name = `${waitPrefix}.${formatDuration(delay)}`;
+    return {
+      delay,
+      queue: planWaitQueue(planner, { name, role: "delay", serves: primary, delay, then: control, after: ready }),
+    };
+  });
+  const fallback = waits
+    .slice(0, 1)
+    .map(({ queue }) => planner.bind(longest, queue, { care: "replaceable", slot: "longest" }));
+
+  planner.exchange(
+    delayed,
+    "headers",
+    { ...marker("delayed", primary), "alternate-exchange": longest },
+    { care: "protected", after: fallback },
+  );
+  for (const { delay, queue } of waits) bindNumber(planner, delayed, queue, "x-delay", delay);
+}

@@ -1,0 +1,155 @@
+import type { ParkingArgs, PlumbingNames, QueueArgs } from "../../declaration/arguments";
+import type { Table } from "../../rabbitmq/definitions";
+import { marker } from "../../rabbitmq/roles";
+import { boundNameFault, declaredNameFault, routingKeyFault } from "../../declaration/names";
+import type { QueueOutputs } from "../../declaration/outputs";
+import type { Destination, Planner } from "../planner";
+import { MOST_DELAYS } from "../../declaration/schema";
+import { type Listed, planBindings, useExchange } from "./bindings";
+import { LOSSLESS_DEAD_LETTERING, NO_DELIVERY_LIMIT, planHoldingQueue, planQueue, typeOf } from "./queue";
+import { planRetry, retryDelays } from "./retry";
+
+/** Well above the most attempts, because from 4.3 each rejection counts toward it. */
+const DELIVERY_LIMIT = MOST_DELAYS + 30;
+
+export function planWorkQueue(outer: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
+  const planner = outer.forUnit("queue", name, args.protect);
+  // First, so that a fault is reported in the user's name and not in one derived from it.
+  if (!args.existing) planner.checkName(declaredNameFault(name) ?? boundNameFault(name));
+  const withoutParking = whyNoParking(args);
+  refuseConflicts(planner, args, withoutParking);
+
+  const outputs =
+    withoutParking === undefined
+      ? planWithParking(planner, listed, name, args)
+      : planAlone(planner, listed, name, args);
+  planBindings(planner, listed, { kind: "queue", name }, args.bindings);
+  return outputs;
+}
+
+export function plumbingNames(queue: string, { names }: QueueArgs): Required<PlumbingNames> {
+  return {
+    retry: `${queue}.retry`,
+    first: `${queue}.first`,
+    park: `${queue}.park`,
+    replay: `${queue}.replay`,
+    waitPrefix: `${queue}.wait`,
+    returnPrefix: `${queue}.return`,
+    ...names,
+  };
+}
+
+function whyNoParking(args: QueueArgs): string | undefined {
+  if (args.existing)
+    return "an existing queue's arguments cannot be changed. Declare a new queue, and move the traffic to it";
+  if (args.type === "stream") return "a stream cannot dead-letter. Use a quorum queue";
+  if (args.deadLetter !== undefined)
+    return "deadLetter takes its place. To hand failures to your own exchange, use parking.exchange";
+  if (args.parking?.enabled === false) return "parking is off. Turn it on";
+  return undefined;
+}
+
+function refuseConflicts(planner: Planner, args: QueueArgs, withoutParking: string | undefined): void {
+  if (withoutParking !== undefined) {
+    const reason = `This needs our dead-letter exchange on the queue, but ${withoutParking}, or remove this.`;
+    planner.refuse(args, ["retry", "names"], reason);
+    planner.at("parking").refuse(args.parking ?? {}, ["queue", "exchange", "existing"], reason);
+    if (args.parking?.enabled) planner.at("parking", "enabled").problem(reason);
+  } else if (args.type === "classic") {
+    planner.refuse(
+      args,
+      ["retry"],
+      "A classic queue can lose the messages that it dead-letters. Use a quorum queue, or remove retry.",
+    );
+  }
+
+  if (args.existing || args.type === "stream") {
+    const what = args.existing ? "An existing queue is only bound, never changed" : "A stream does not take this";
+    planner.refuse(args, ["deadLetter", "deliveryLimit", "singleActiveConsumer"], `${what}. Remove this.`);
+  } else if (args.type === "classic") {
+    planner.refuse(
+      args,
+      ["deliveryLimit"],
+      "A classic queue has no delivery limit. Use a quorum queue, or remove this.",
+    );
+  }
+}
+
+/** The queue's permanent arguments. They are the same with or without retry, so adding it replaces nothing. */
+function workArguments(name: string, args: QueueArgs, deadLetterExchange: string | undefined): Table {
+  const table: Table = marker("work", name);
+  const deadLetters = deadLetterExchange !== undefined;
+  if (deadLetters)
+    Object.assign(table, { "x-dead-letter-exchange": deadLetterExchange, "x-overflow": "reject-publish" });
+  if (args.deadLetter?.key !== undefined) table["x-dead-letter-routing-key"] = args.deadLetter.key;
+  if (args.singleActiveConsumer) table["x-single-active-consumer"] = true;
+  if (typeOf(args) === "quorum") {
+    if (deadLetters) Object.assign(table, LOSSLESS_DEAD_LETTERING);
+    table["x-delivery-limit"] = args.deliveryLimit ?? (deadLetters ? DELIVERY_LIMIT : NO_DELIVERY_LIMIT);
+  }
+  return table;
+}
+
+function planAlone(planner: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
+  const { deadLetter } = args;
+  if (deadLetter !== undefined) {
+    useExchange(planner.at("deadLetter"), listed, deadLetter.exchange, deadLetter.existing);
+    planner.at("deadLetter", "key").checkName(routingKeyFault(deadLetter.key ?? ""));
+  }
+  return { name, arguments: planQueue(planner, name, args, workArguments(name, args, deadLetter?.exchange)) };
+}
+
+function planWithParking(planner: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
+  const names = plumbingNames(name, args);
+  const delays = retryDelays(planner, args.retry);
+  if (args.deliveryLimit !== undefined && args.deliveryLimit <= delays.length) {
+    planner
+      .at("deliveryLimit")
+      .problem(`From RabbitMQ 4.3 this would cut the retries short. Raise it above ${delays.length}.`);
+  }
+
+  // Each exchange falls through to the next, so a dead letter that nothing claims is parked.
+  const end = planEnd(planner, listed, name, args.parking);
+  planner.exchange(names.park, "fanout", marker("park", name), { care: "protected" });
+  let ready = planner.bind(names.park, end, { care: "protected" });
+  for (const [role, next] of [
+    ["first", names.park],
+    ["retry", names.first],
+  ] as const) {
+    const table = { ...marker(role, name), "alternate-exchange": next };
+    ready = planner.exchange(names[role], "headers", table, { care: "protected", after: [ready] });
+  }
+
+  const table = planQueue(planner, name, args, workArguments(name, args, names.retry), [ready]);
+  planner.exchange(names.replay, "fanout", marker("replay", name), { care: "protected" });
+  planner.bind(names.replay, { kind: "queue", name }, { care: "protected" });
+  planRetry(planner, name, names, delays, end);
+
+  return {
+    name,
+    arguments: table,
+    replayExchange: names.replay,
+    ...(end.kind === "queue" && { parkedQueue: end.name }),
+  };
+}
+
+function planEnd(planner: Planner, listed: Listed, queue: string, parking: ParkingArgs = {}): Destination {
+  const here = planner.at("parking");
+  if (parking.exchange === undefined) {
+    here.refuse(
+      parking,
+      ["existing"],
+      "This describes parking.exchange. For an existing parked queue, set it under parking.queue.",
+    );
+    return planHoldingQueue(
+      parking.queue ? here.at("queue") : planner,
+      `${queue}.parked`,
+      "parked",
+      queue,
+      parking.queue,
+    );
+  }
+  here.refuse(parking, ["queue"], "Give either a parked queue or an exchange.");
+  useExchange(here, listed, parking.exchange, parking.existing);
+  return { kind: "exchange", name: parking.exchange };
+}

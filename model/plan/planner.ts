@@ -1,0 +1,189 @@
+// What a pattern writes its objects to. It notes where each came from, and refuses bad names and duplicates.
+
+import {
+  type Binding,
+  bindingIdentity,
+  BUILT_IN_EXCHANGES,
+  type Definitions,
+  emptyDefinitions,
+  type Exchange,
+  type ObjectKind,
+  type Permissions,
+  type Policy,
+  type Queue,
+  type Reference,
+  type Table,
+  type User,
+} from "../rabbitmq/definitions";
+import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "../declaration/names";
+import { formatPath, type Path, type Problem } from "../util/problems";
+import { quote } from "../util/text";
+
+/**
+ * What happens to an object that leaves the declaration.
+ * `protected`: refused while protection is on. `retained`: left on the broker to drain. `replaceable`: deleted.
+ */
+export type Care = "protected" | "retained" | "replaceable";
+
+/** Objects that come and go together, such as a work queue and its plumbing. */
+export interface Unit {
+  kind: string;
+  name: string;
+  protect: boolean;
+}
+
+export interface Placement {
+  care: Care;
+  /** What must exist first. A binding also waits for its two ends. */
+  after?: Part[];
+  /** Names a binding by its position, so that a change removes the old one first and the two never both route. */
+  slot?: string;
+}
+
+type Content =
+  | { kind: "exchange"; object: Exchange }
+  | { kind: "queue"; object: Queue }
+  | { kind: "binding"; object: Binding }
+  | { kind: "policy"; object: Policy }
+  | { kind: "user"; object: User }
+  | { kind: "permissions"; object: Permissions };
+
+export type Part = Content & Placement & { unit: Unit; path: Path };
+
+export interface Destination {
+  kind: ObjectKind;
+  name: string;
+}
+
+export function identityOf(content: Content): string {
+  return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
+}
+
+export function describePart({ kind, object }: Content): string {
+  if (kind === "permissions") return `permission set of ${quote(object.name)}`;
+  if (kind !== "binding") return `${kind} ${quote(object.name)}`;
+  return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
+}
+
+interface Draft {
+  parts: Map<string, Part>;
+  references: Map<string, Reference>;
+  problems: Problem[];
+  /** One bad name spoils every name derived from it, and is reported once. */
+  faulted: Set<string>;
+}
+
+export class Planner {
+  private constructor(
+    private readonly draft: Draft,
+    private readonly path: Path,
+    private readonly unit: Unit,
+  ) {}
+
+  static start(protect: boolean, problems: Problem[]): Planner {
+    const draft = { parts: new Map(), references: new Map(), problems, faulted: new Set<string>() };
+    return new Planner(draft, [], { kind: "component", name: "", protect });
+  }
+
+  /** The same planner, reporting at a deeper path. */
+  at(...steps: Path): Planner {
+    return new Planner(this.draft, [...this.path, ...steps], this.unit);
+  }
+
+  /** The same planner, adding to a new unit. */
+  forUnit(kind: string, name: string, protect = this.unit.protect): Planner {
+    return new Planner(this.draft, this.path, { kind, name, protect });
+  }
+
+  problem(message: string): void {
+    this.draft.problems.push({ path: this.path, message });
+  }
+
+  /** Reports each of `keys` that is set. */
+  refuse<Args extends object>(args: Args, keys: (keyof Args & string)[], reason: string): void {
+    for (const key of keys) if (args[key] !== undefined) this.at(key).problem(reason);
+  }
+
+  checkName(fault: string | undefined): void {
+    if (fault === undefined) return;
+    const place = `${this.unit.kind} ${this.unit.name}`;
+    if (!this.draft.faulted.has(place)) this.problem(fault);
+    this.draft.faulted.add(place);
+  }
+
+  exchange(name: string, type: string, table: Table, placement: Placement): Part {
+    this.checkName(declaredNameFault(name));
+    const object = { name, type, durable: true, autoDelete: false, internal: false, arguments: table };
+    return this.add({ kind: "exchange", object }, placement);
+  }
+
+  queue(name: string, type: string, table: Table, placement: Placement): Part {
+    this.checkName(declaredNameFault(name));
+    // 4.x adds the type where it is missing, which the provider would take for a change, and replace the queue.
+    const object = { name, type, durable: true, autoDelete: false, arguments: { "x-queue-type": type, ...table } };
+    return this.add({ kind: "queue", object }, placement);
+  }
+
+  bind(source: string, to: Destination, placement: Placement, table: Table = {}, routingKey = ""): Part {
+    this.checkName(boundNameFault(source) ?? boundNameFault(to.name));
+    const keyFault = routingKeyFault(routingKey);
+    if (keyFault !== undefined) this.problem(keyFault);
+    const object = { source, destination: to.name, destinationType: to.kind, routingKey, arguments: table };
+    return this.add({ kind: "binding", object }, placement);
+  }
+
+  policy(object: Policy, placement: Placement): Part {
+    this.checkName(nameFault(object.name));
+    return this.add({ kind: "policy", object }, placement);
+  }
+
+  user(object: User): void {
+    this.add({ kind: "user", object }, { care: "replaceable" });
+  }
+
+  permissions(object: Permissions): void {
+    this.checkName(nameFault(object.name));
+    this.add({ kind: "permissions", object }, { care: "replaceable" });
+  }
+
+  refer(kind: ObjectKind, name: string, type?: string): void {
+    const key = `${kind} ${name}`;
+    const known =
+      type ?? this.draft.references.get(key)?.type ?? (kind === "exchange" ? BUILT_IN_EXCHANGES.get(name) : undefined);
+    this.draft.references.set(key, known === undefined ? { kind, name } : { kind, name, type: known });
+  }
+
+  /** The parts, each after those that it waits for. */
+  parts(): Part[] {
+    return [...this.draft.parts.values()];
+  }
+
+  definitions(vhost: string): Definitions {
+    const definitions = emptyDefinitions(vhost);
+    for (const part of this.draft.parts.values()) {
+      if (part.kind === "exchange") definitions.exchanges.push(part.object);
+      else if (part.kind === "queue") definitions.queues.push(part.object);
+      else if (part.kind === "binding") definitions.bindings.push(part.object);
+      else if (part.kind === "policy") definitions.policies.push(part.object);
+    }
+    for (const [key, reference] of this.draft.references) {
+      if (!this.draft.parts.has(key)) definitions.references.push(reference);
+    }
+    return definitions;
+  }
+
+  private add(content: Content, placement: Placement): Part {
+    const part = { ...content, ...placement, unit: this.unit, path: this.path };
+    const identity = identityOf(content);
+    const earlier = this.draft.parts.get(identity);
+    if (earlier === undefined) {
+      this.draft.parts.set(identity, part);
+      return part;
+    }
+    const where = formatPath(earlier.path) || "this component";
+    const message = `The ${describePart(content)} is also declared by ${where}. Remove one of them, or give one another name.`;
+    if (content.kind === "binding" && earlier.unit === this.unit) this.problem(message);
+    else this.checkName(message);
+    return earlier;
+  }
+}

@@ -1,0 +1,232 @@
+// Which policy applies to an object, and what its settings then come to.
+
+import type { Definitions, ObjectKind, Policy, Table, Value } from "../definitions";
+import { quote } from "../../util/text";
+import { append, cached } from "../../util/collections";
+import { compilePattern, exactName, type NameTest } from "./pattern";
+
+/** A queue or exchange. A reference has no arguments, and may have no type. */
+export interface Subject {
+  kind: ObjectKind;
+  name: string;
+  type?: string;
+  arguments?: Table;
+}
+
+export interface PolicyMatch {
+  policy: Policy;
+  /** False if only the broker can tell: the pattern is beyond us, or the queue's type is unknown. */
+  certain: boolean;
+}
+
+/** A key's value in force. With `doubt` set there is none, because it depends on which policy the broker picks. */
+export interface Setting {
+  value?: Value;
+  from?: "argument" | "policy" | "operator policy";
+  policy?: Policy;
+  doubt?: string;
+}
+
+const QUEUE_TYPES = new Map([
+  ["classic_queues", "classic"],
+  ["quorum_queues", "quorum"],
+  ["streams", "stream"],
+]);
+
+const words = (text: string) => text.trim().split(/\s+/);
+const MIRRORING = "ha-mode ha-params ha-sync-mode ha-promote-on-shutdown ha-promote-on-failure queue-master-locator";
+const STREAM_ONLY = "max-age stream-max-segment-size-bytes initial-cluster-size";
+const QUORUM_ONLY = "delivery-limit dead-letter-strategy max-in-memory-length max-in-memory-bytes target-group-size";
+
+/** One of these keys makes the broker pass over the whole policy, for a queue of that type. */
+const UNSUPPORTED_KEYS = new Map([
+  ["classic", words(`${STREAM_ONLY} ${QUORUM_ONLY}`)],
+  ["quorum", words(`${STREAM_ONLY} ${MIRRORING} max-priority queue-mode`)],
+  [
+    "stream",
+    words(`${QUORUM_ONLY} ${MIRRORING} max-priority queue-mode expires message-ttl max-length overflow
+      dead-letter-exchange dead-letter-routing-key`),
+  ],
+]);
+
+const LIMITS = new Set(["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"]);
+const UNSET: Setting = Object.freeze({});
+
+/** A source that gives no version is taken to be current. */
+export function isBefore(version: string | undefined, major: number, minor = 0): boolean {
+  const [itsMajor = NaN, itsMinor = 0] = (version ?? "").split(".").map((part) => parseInt(part));
+  return itsMajor < major || (itsMajor === major && itsMinor < minor);
+}
+
+interface Candidate {
+  policy: Policy;
+  test: NameTest;
+}
+
+/** The policies, or the operator policies, of one vhost. */
+export class PolicyIndex {
+  /** Our own policies each name one object, and there can be thousands. */
+  private readonly byName = new Map<string, Policy[]>();
+  private readonly general: Candidate[] = [];
+
+  constructor(
+    policies: readonly Policy[],
+    private readonly version?: string,
+  ) {
+    for (const policy of policies) {
+      const name = exactName(policy.pattern);
+      if (name === undefined) this.general.push({ policy, test: compilePattern(policy.pattern) });
+      else append(this.byName, name, policy);
+    }
+  }
+
+  /** The policies that could apply, highest priority first. Equal priorities are in name order; the broker has none. */
+  matching(subject: Subject): PolicyMatch[] {
+    return this.aimedAt(subject).filter(({ policy }) => this.unsupportedKey(policy, subject) === undefined);
+  }
+
+  /** As `matching`, with those that the broker passes over for a key that the queue's type does not support. */
+  aimedAt(subject: Subject): PolicyMatch[] {
+    const matches: PolicyMatch[] = [];
+    const consider = (policy: Policy, named: boolean | undefined) => {
+      const covered = named !== false && covers(policy.applyTo, subject);
+      if (covered !== false) matches.push({ policy, certain: named === true && covered === true });
+    };
+    for (const policy of this.byName.get(subject.name) ?? []) consider(policy, true);
+    for (const { policy, test } of this.general) consider(policy, test(subject.name));
+    return matches.sort((a, b) => b.policy.priority - a.policy.priority || (a.policy.name < b.policy.name ? -1 : 1));
+  }
+
+  unsupportedKey({ definition }: Policy, { kind, type = "" }: Subject): string | undefined {
+    if (kind !== "queue") return undefined;
+    const has = (key: string) => Object.hasOwn(definition, key);
+    if (type === "classic" && has("queue-leader-locator") && isBefore(this.version, 4)) return "queue-leader-locator";
+    return UNSUPPORTED_KEYS.get(type)?.find(has);
+  }
+}
+
+function covers(applyTo: string, { kind, type }: Subject): boolean | undefined {
+  if (applyTo === "all" || applyTo === `${kind}s`) return true;
+  if (kind === "exchange" || !QUEUE_TYPES.has(applyTo)) return false;
+  return type === undefined ? undefined : QUEUE_TYPES.get(applyTo) === type;
+}
+
+/** Each policy that may be the one in force, with undefined if none may be. More than one is a tie or a doubt. */
+export function contenders(matches: PolicyMatch[]): (Policy | undefined)[] {
+  const floor = matches.find(({ certain }) => certain)?.policy.priority;
+  const policies = matches.map(({ policy }) => policy);
+  return floor === undefined ? [...policies, undefined] : policies.filter(({ priority }) => priority >= floor);
+}
+
+/** The policies that certainly match at the highest priority, if there are several. */
+export function tied(matches: PolicyMatch[]): Policy[] {
+  const certain = matches.filter((match) => match.certain).map(({ policy }) => policy);
+  const top = certain.filter(({ priority }) => priority === certain[0]?.priority);
+  return top.length > 1 ? top : [];
+}
+
+export function nameTied(policies: Policy[]): string {
+  const names = policies.slice(0, 2).map(({ name }) => quote(name));
+  return policies.length > 2 ? `${names.join(", ")} and ${policies.length - 2} more` : names.join(" and ");
+}
+
+/** One object's arguments, policy and operator policy, combined as the broker combines them. */
+export class Settings {
+  /** As `PolicyIndex.aimedAt` and `matching` give them. */
+  readonly aimed: PolicyMatch[];
+  readonly matches: PolicyMatch[];
+  readonly operatorMatches: PolicyMatch[];
+  private readonly policies: (Policy | undefined)[];
+  private readonly operatorPolicies: (Policy | undefined)[];
+  private readonly known = new Map<string, Setting>();
+
+  constructor(
+    readonly subject: Subject,
+    { regular, operator }: Policies,
+  ) {
+    this.aimed = regular.aimedAt(subject);
+    this.matches = this.aimed.filter(({ policy }) => regular.unsupportedKey(policy, subject) === undefined);
+    this.operatorMatches = operator.matching(subject);
+    this.policies = contenders(this.matches);
+    this.operatorPolicies = contenders(this.operatorMatches);
+  }
+
+  /** The policy in force, if that is certain. */
+  get policy(): Policy | undefined {
+    return this.policies.length === 1 ? this.policies[0] : undefined;
+  }
+
+  /** `key` is spelled as in a policy, such as `dead-letter-exchange`. */
+  get(key: string): Setting {
+    return cached(this.known, key, () => this.resolve(key));
+  }
+
+  private resolve(key: string): Setting {
+    const { kind, type, arguments: table } = this.subject;
+    const value = table?.[kind === "queue" ? `x-${key}` : key];
+    const argument: Setting = value === undefined ? UNSET : { value, from: "argument" };
+    const policyWins = key === "overflow" && type === "quorum";
+
+    let result: Setting | undefined;
+    const operators = valuesOf(this.operatorPolicies, key, "operator policy");
+    for (const policy of valuesOf(this.policies, key, "policy")) {
+      for (const operator of operators) {
+        const merged = prevailing(key, operator, policy);
+        const setting = policyWins ? prevailing(key, merged, argument) : prevailing(key, argument, merged);
+        if (result !== undefined && result.value !== setting.value) return { doubt: this.doubt() };
+        result ??= setting;
+      }
+    }
+    return result ?? UNSET;
+  }
+
+  private doubt(): string {
+    const unsure = [...this.matches, ...this.operatorMatches].find(({ certain }) => !certain);
+    const ties = [this.matches, this.operatorMatches].map(tied).find((policies) => policies.length > 0);
+    if (ties !== undefined) return `policies ${nameTied(ties)} have the same priority`;
+    return `only the broker knows whether policy ${quote(unsure?.policy.name)} applies`;
+  }
+}
+
+/** Each value that the key has among these policies, once. */
+function valuesOf(policies: (Policy | undefined)[], key: string, from: Setting["from"]): Setting[] {
+  const settings: Setting[] = [];
+  for (const policy of policies) {
+    const value = policy?.definition[key];
+    if (settings.some((setting) => setting.value === value)) continue;
+    settings.push(value === undefined ? UNSET : { value, from, policy });
+  }
+  return settings;
+}
+
+/** The lower of two limits, where a negative one is no limit. For any other key, the first that is set. */
+function prevailing(key: string, first: Setting, second: Setting): Setting {
+  if (first.value === undefined) return second;
+  if (!LIMITS.has(key) || typeof first.value !== "number" || typeof second.value !== "number") return first;
+  return second.value >= 0 && (first.value < 0 || second.value < first.value) ? second : first;
+}
+
+/** Both kinds of policy in one vhost. */
+export class Policies {
+  readonly regular: PolicyIndex;
+  readonly operator: PolicyIndex;
+
+  constructor({ policies, operatorPolicies, version }: Pick<Definitions, "policies" | "operatorPolicies" | "version">) {
+    this.regular = new PolicyIndex(policies, version);
+    this.operator = new PolicyIndex(operatorPolicies, version);
+  }
+
+  settings(subject: Subject): Settings {
+    return new Settings(subject, this);
+  }
+}
+
+/** Where a setting comes from, to follow "set by". */
+export function describeSource({ from, policy }: Setting): string {
+  return policy === undefined ? "its argument" : `${from} ${quote(policy.name)}`;
+}
+
+/** A policy as a message names it beside a rival. */
+export function ranked({ name, priority }: Policy): string {
+  return `${quote(name)} (priority ${priority})`;
+}

@@ -1,0 +1,142 @@
+// A vhost's definitions, indexed by name, with each object's settings.
+
+import {
+  type Binding,
+  BUILT_IN_EXCHANGES,
+  type Definitions,
+  DELAYED_EXCHANGE_TYPE,
+  type ObjectKind,
+  type Table,
+} from "../definitions";
+import { type Marker, markerOf } from "../roles";
+import { quote } from "../../util/text";
+import { isBefore, Policies, type Setting, type Settings } from "./policies";
+
+/** The limit that a quorum queue has from RabbitMQ 4.0 unless it sets another. */
+const DEFAULT_DELIVERY_LIMIT = 20;
+
+export interface ObjectName {
+  kind: ObjectKind;
+  name: string;
+}
+
+interface Properties {
+  name: string;
+  type?: string;
+  durable?: boolean;
+  autoDelete?: boolean;
+  internal?: boolean;
+  arguments?: Table;
+}
+
+export function describeObject({ kind, name }: { kind: string; name: string }): string {
+  return kind === "exchange" && name === "" ? "the default exchange" : `${kind} ${quote(name)}`;
+}
+
+/** A queue or an exchange. */
+export class Place {
+  readonly name: string;
+  readonly type: string | undefined;
+  readonly arguments: Table;
+  readonly marker: Marker | undefined;
+  readonly incoming: Binding[] = [];
+  readonly outgoing: Binding[] = [];
+  private resolved?: Settings;
+
+  constructor(
+    readonly kind: ObjectKind,
+    readonly properties: Properties,
+    /** It is someone else's, so it may have other arguments and more bindings than are known. */
+    readonly isReference: boolean,
+    private readonly vhost: VhostIndex,
+  ) {
+    this.name = properties.name;
+    this.type = properties.type;
+    this.arguments = properties.arguments ?? {};
+    this.marker = markerOf(this);
+  }
+
+  get settings(): Settings {
+    return (this.resolved ??= this.vhost.policies.settings(this));
+  }
+
+  get isDelayed(): boolean {
+    return this.type === DELAYED_EXCHANGE_TYPE;
+  }
+
+  /** The type by which an exchange matches its bindings. */
+  get routingType(): string | undefined {
+    const type = this.isDelayed ? this.arguments["x-delayed-type"] : this.type;
+    return typeof type === "string" ? type : undefined;
+  }
+
+  /** An exchange's alternate exchange, or a queue's dead-letter exchange. */
+  get fallback(): Setting {
+    return this.settings.get(this.kind === "queue" ? "dead-letter-exchange" : "alternate-exchange");
+  }
+
+  get fallbackName(): string | undefined {
+    const { value } = this.fallback;
+    return typeof value === "string" ? value : undefined;
+  }
+
+  /** Whether a full queue drops its oldest message. A quorum queue takes `reject-publish-dlx` to mean that too. */
+  get dropsHead(): boolean {
+    const { value = "drop-head", doubt } = this.settings.get("overflow");
+    return doubt === undefined && (value === "drop-head" || (this.type === "quorum" && value !== "reject-publish"));
+  }
+
+  /** Whether a queue keeps a dead letter until another queue has it. */
+  get isAtLeastOnce(): boolean {
+    const asked = this.type === "quorum" && this.settings.get("dead-letter-strategy").value === "at-least-once";
+    return asked && !this.dropsHead;
+  }
+
+  /** Has no value where there is no limit, and no source where it is the broker's default. */
+  get deliveryLimit(): Setting {
+    if (this.type !== "quorum") return {};
+    const limit = this.settings.get("delivery-limit");
+    const isOld = isBefore(this.vhost.definitions.version, 4);
+    if (typeof limit.value === "number" && limit.value < 0) return isOld ? { ...limit, value: 0 } : {};
+    return limit.value !== undefined || limit.doubt !== undefined || isOld ? limit : { value: DEFAULT_DELIVERY_LIMIT };
+  }
+}
+
+export class VhostIndex {
+  readonly exchanges = new Map<string, Place>();
+  readonly queues = new Map<string, Place>();
+  readonly policies: Policies;
+
+  constructor(readonly definitions: Definitions) {
+    this.policies = new Policies(definitions);
+    const add = (kind: ObjectKind, properties: Properties, isReference: boolean) => {
+      const places = kind === "queue" ? this.queues : this.exchanges;
+      if (!places.has(properties.name)) places.set(properties.name, new Place(kind, properties, isReference, this));
+    };
+    for (const exchange of definitions.exchanges) add("exchange", exchange, false);
+    for (const queue of definitions.queues) add("queue", queue, false);
+    for (const reference of definitions.references) add(reference.kind, reference, true);
+    for (const [name, type] of BUILT_IN_EXCHANGES) {
+      add("exchange", { name, type, internal: name === "amq.rabbitmq.trace" }, false);
+    }
+    for (const binding of definitions.bindings) {
+      const [source, destination] = [this.exchanges.get(binding.source), this.destinationOf(binding)];
+      // A broker never holds a binding with a missing end.
+      if (source === undefined || destination === undefined) continue;
+      source.outgoing.push(binding);
+      destination.incoming.push(binding);
+    }
+  }
+
+  find({ kind, name }: ObjectName): Place | undefined {
+    return (kind === "queue" ? this.queues : this.exchanges).get(name);
+  }
+
+  destinationOf({ destinationType, destination }: Binding): Place | undefined {
+    return (destinationType === "queue" ? this.queues : this.exchanges).get(destination);
+  }
+
+  fallbackOf({ fallbackName }: Place): Place | undefined {
+    return fallbackName === undefined ? undefined : this.exchanges.get(fallbackName);
+  }
+}
