@@ -68,13 +68,13 @@ export const NODE_LOSS: Fault = {
   strike: ([first]) => first.stop("SIGKILL"),
 };
 
-export interface Outcome extends Counts {
+export interface FaultResult extends Counts {
   design: string;
   /** Run with RabbitMQ's default dead-lettering in place of ours, to show that the count can find a loss. */
   control: boolean;
 }
 
-export function controlLost(outcomes: Outcome[]): boolean {
+export function controlLost(outcomes: FaultResult[]): boolean {
   return outcomes.some(({ control, lost }) => control && lost > 0);
 }
 
@@ -82,14 +82,14 @@ export function controlLost(outcomes: Outcome[]): boolean {
  * Whether a fault costs the control anything is a race, and a run in which it does not proves nothing. Such a run is
  * repeated, and the outcomes of every run are returned.
  */
-export async function countAcross(fault: Fault, messages: number): Promise<Outcome[]> {
-  const outcomes: Outcome[] = [];
+export async function countAcross(fault: Fault, messages: number): Promise<FaultResult[]> {
+  const outcomes: FaultResult[] = [];
   for (let runs = 0; runs < MOST_RUNS && !controlLost(outcomes); runs++)
     outcomes.push(...(await countOnce(fault, messages)));
   return outcomes;
 }
 
-function countOnce(fault: Fault, messages: number): Promise<Outcome[]> {
+function countOnce(fault: Fault, messages: number): Promise<FaultResult[]> {
   const runs = DESIGNS.flatMap((design) => [false, true].map((control) => ({ design, control })));
   return withBrokers(fault.nodes, {}, async (nodes) => {
     const started: { design: string; control: boolean; traffic: Traffic; ends: string[] }[] = [];

@@ -40,7 +40,7 @@ const HEADERS = {
   ),
 };
 
-interface Sample {
+interface ReplayRun {
   perSecond: number;
   peakMib?: number;
 }
@@ -80,7 +80,7 @@ async function park(channel: ConfirmChannel, count: number): Promise<void> {
   }
 }
 
-async function measure(broker: LocalBroker, count: number, move: Move): Promise<Sample> {
+async function measure(broker: LocalBroker, count: number, move: Move): Promise<ReplayRun> {
   const vhost = `replay-${randomBytes(4).toString("hex")}`;
   await declare(broker, planTopology("shop", { vhost, queues: { [WORK]: {} } }).definitions);
   const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
@@ -112,8 +112,8 @@ export function run(): Promise<void> {
     });
     const many = await measure(broker, MANY, replay);
 
-    const speeds = (samples: Sample[]) => samples.map(({ perSecond }) => perSecond);
-    const peaks = (samples: Sample[]) => samples.map(({ peakMib }) => peakMib ?? NaN);
+    const speeds = (samples: ReplayRun[]) => samples.map(({ perSecond }) => perSecond);
+    const peaks = (samples: ReplayRun[]) => samples.map(({ peakMib }) => peakMib ?? NaN);
     printTable(
       ["Mover", "Messages", "Messages/s", "Peak memory, MiB"],
       [

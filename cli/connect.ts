@@ -104,7 +104,7 @@ function chooseAccess(options: ConnectOptions, stack: Partial<BrokerAccess>): Br
   return { ...env, ...given, endpoint, username, password };
 }
 
-export interface Broker {
+export interface BrokerTarget {
   management: Management;
   /** The one asked for, or the stack's. */
   vhosts: string[];
@@ -112,7 +112,7 @@ export interface Broker {
   declared: ReadonlyMap<string, VhostIndex>;
 }
 
-export function findBroker(options: ConnectOptions): Broker {
+export function findBroker(options: ConnectOptions): BrokerTarget {
   const path = options.stack === undefined ? undefined : stackPath(options.stack);
   const stack = path === undefined ? undefined : readStackFile(path);
   const management = new Management(chooseAccess(options, stack && path ? accessInStack(stack, dirname(path)) : {}));
@@ -124,7 +124,7 @@ export function findBroker(options: ConnectOptions): Broker {
   return { management, vhosts, declared };
 }
 
-export function vhostOf({ vhosts, declared }: Broker, queue: string): string {
+export function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
   const having = vhosts.filter((vhost) => declared.get(vhost)?.queues.has(queue));
   const [only, ...others] = having.length > 0 ? having : vhosts;
   if (only !== undefined && others.length === 0) return only;

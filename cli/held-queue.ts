@@ -1,16 +1,16 @@
-// What peek, replay and discard share: the queue, the filter, and a walk with progress that can be interrupted.
+// What peek, replay and discard share: the queue, the filter, and a scan with progress that can be interrupted.
 
 import { SingleBar } from "cli-progress";
 import { type Command, InvalidArgumentError } from "commander";
 import { type AmqpTarget, Connection } from "../client/amqp/connection";
-import type { Message } from "../client/amqp/message";
-import { type Visit, type Walked, type WalkOptions, walkQueue } from "../client/amqp/scan-queue";
+import type { AmqpMessage } from "../client/amqp/message";
+import { type Visit, type ScanResult, type ScanOptions, scanQueue } from "../client/amqp/scan-queue";
 import type { Management } from "../client/management";
 import { readDefinitions } from "../client/read";
 import type { Causes } from "../model/held/causes";
 import { missing } from "../model/held/destinations";
 import { type Filter, isEmptyFilter, matches } from "../model/held/held-message";
-import { costOfLooking } from "../model/held/delivery-cost";
+import { deliveryCost } from "../model/held/delivery-cost";
 import { Origins } from "../model/held/origins";
 import { Router } from "../model/rabbitmq/routing/router";
 import { quote } from "../model/util/text";
@@ -51,7 +51,7 @@ export interface HeldQueue {
   router: Router;
   origins: Origins;
   isFiltered: boolean;
-  selects(message: Message): boolean;
+  selects(message: AmqpMessage): boolean;
 }
 
 /** `looks` is false if the queue is only named, and not read. */
@@ -66,7 +66,7 @@ export async function findHeldQueue(name: string, options: HeldQueueOptions, loo
     const queue = router.index.queues.get(name);
     if (queue === undefined) throw new Error(missing("queue", name, [...router.index.queues.keys()]));
     if (queue.type === "stream") throw new Error(`${quote(name)} is a stream. Read it with a stream consumer.`);
-    const cost = costOfLooking(queue, origins.roles.get(name));
+    const cost = deliveryCost(queue, origins.roles.get(name));
     if (cost !== undefined && !options.force) throw new Error(`${cost} Add --force to go on.`);
   }
 
@@ -95,7 +95,7 @@ export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>
   return work(controller.signal).finally(release);
 }
 
-export async function walk(queue: HeldQueue, visit: Visit, options: WalkOptions): Promise<Walked> {
+export async function scan(queue: HeldQueue, visit: Visit, options: ScanOptions): Promise<ScanResult> {
   // It draws only on a terminal.
   const bar = new SingleBar({
     format: "{bar} {value}/{total}, {eta_formatted} left",
@@ -111,7 +111,7 @@ export async function walk(queue: HeldQueue, visit: Visit, options: WalkOptions)
   const onDepth = (depth: number) => bar.start(queue.isFiltered ? depth : Math.min(depth, options.limit ?? depth), 0);
   try {
     return await Connection.use(queue.amqp, (connection) =>
-      walkQueue(connection, queue.name, counting, { ...options, onDepth }),
+      scanQueue(connection, queue.name, counting, { ...options, onDepth }),
     );
   } finally {
     clearInterval(timer);

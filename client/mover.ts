@@ -5,7 +5,7 @@ import { Tally } from "../model/held/causes";
 import type { Destination, Destinations } from "../model/held/destinations";
 import { quote } from "../model/util/text";
 import { tagged } from "./amqp/field-table";
-import type { Message } from "./amqp/message";
+import type { AmqpMessage } from "./amqp/message";
 import type { Publisher } from "./amqp/publisher";
 
 /** Spaces turns evenly, in the order that they were asked for, and never bursts to make up for a pause. */
@@ -39,7 +39,7 @@ export class Mover {
   }
 
   /** False if the message stays. Otherwise it is on its way, and the promise says whether it arrived. */
-  move(message: Message): false | Promise<boolean> {
+  move(message: AmqpMessage): false | Promise<boolean> {
     const destination = this.destinations.of(message);
     if ("stays" in destination) return this.stay(destination.stays);
     const { publisher } = this;
@@ -52,7 +52,7 @@ export class Mover {
     return (this.lastAlone = this.lastAlone.then(() => this.publish(publisher, message, destination)));
   }
 
-  private async publish(publisher: Publisher, message: Message, destination: Destination): Promise<boolean> {
+  private async publish(publisher: Publisher, message: AmqpMessage, destination: Destination): Promise<boolean> {
     if (this.nextTurn !== undefined) await this.nextTurn();
     if (this.signal.aborted) return false;
     const { exchange, key, blindKey, removed } = destination;

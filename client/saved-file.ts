@@ -4,9 +4,9 @@ import { createReadStream } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { printable, quote } from "../model/util/text";
-import type { Message } from "./amqp/message";
+import type { AmqpMessage } from "./amqp/message";
 import { fromLine, toLine } from "./amqp/saved-format";
-import { type Visit, type Walked, type WalkOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
+import { type Visit, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
 import { FileError } from "./files";
 
 /** Room for a 128 MiB body in base64. */
@@ -36,7 +36,7 @@ export class SavedFile {
   }
 
   /** Resolves once the message is on the disk. Messages that arrive together share one sync. */
-  append(queue: string, message: Message): Promise<void> {
+  append(queue: string, message: AmqpMessage): Promise<void> {
     if (this.lines.push(toLine(queue, message)) === 1) this.written = this.written.then(() => this.write());
     return this.written;
   }
@@ -73,7 +73,7 @@ async function* linesOf(path: string): AsyncGenerator<string> {
 }
 
 /** Refuses a message that was saved from another queue, since the queue decides where a message belongs. */
-async function* readSaved(path: string, queue: string): AsyncGenerator<Message> {
+async function* readSaved(path: string, queue: string): AsyncGenerator<AmqpMessage> {
   let number = 1;
   try {
     for await (const line of linesOf(path)) {
@@ -92,8 +92,8 @@ async function* readSaved(path: string, queue: string): AsyncGenerator<Message> 
   }
 }
 
-/** As `walkQueue`, except that the file stays as it is. All of it is checked before the first visit. */
-export async function walkSaved(path: string, queue: string, visit: Visit, options: WalkOptions): Promise<Walked> {
+/** As `scanQueue`, except that the file stays as it is. All of it is checked before the first visit. */
+export async function scanSaved(path: string, queue: string, visit: Visit, options: ScanOptions): Promise<ScanResult> {
   const { limit = Infinity, signal } = options;
   const result = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   for (const messages = readSaved(path, queue); !(await messages.next()).done;) result.depth++;

@@ -60,7 +60,7 @@ export async function whyNotDocker(): Promise<string | undefined> {
   return (await findPulumi()).hasDockerProvider ? undefined : "This build of Pulumi has no Docker provider";
 }
 
-type StackFile = { config: Record<string, unknown>; encryptionsalt?: string };
+type DevConfig = { config: Record<string, unknown>; encryptionsalt?: string };
 
 export const DEFAULT_STACK_FILE = join(CHECKOUT, "Pulumi.dev.yaml");
 
@@ -70,8 +70,8 @@ export function copyConfig(
   source = existsSync(SOURCE) ? readFileSync(SOURCE, "utf8") : DEFAULT_STACK_FILE,
 ): void {
   writeFileSync(SOURCE, source);
-  const stack = parseYaml(source, readText(source)) as StackFile;
-  const { encryptionsalt } = parseYaml(DEV_CONFIG, readFileSync(DEV_CONFIG, "utf8")) as StackFile;
+  const stack = parseYaml(source, readText(source)) as DevConfig;
+  const { encryptionsalt } = parseYaml(DEV_CONFIG, readFileSync(DEV_CONFIG, "utf8")) as DevConfig;
   if (inDocker) writeFileSync(IN_DOCKER, "");
   else delete stack.config[`${CONFIG_NAMESPACE}:broker`];
   writeFileSync(DEV_CONFIG, stringify({ encryptionsalt, ...stack }, { aliasDuplicateObjects: false }));

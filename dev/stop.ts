@@ -5,7 +5,7 @@ import { existsSync, rmSync } from "node:fs";
 import { DEV_FOLDER, isInDocker, localBroker, sealedEnv, whyNotDocker } from "./dev-stack";
 import { main, run } from "./system";
 
-interface State {
+interface StackExport {
   deployment: { resources?: { type: string; id?: string }[] };
 }
 
@@ -17,7 +17,7 @@ async function removeFromDocker(): Promise<void> {
     env: await sealedEnv(),
     maxBuffer: Infinity,
   });
-  const { resources = [] } = (JSON.parse(exported.toString()) as State).deployment;
+  const { resources = [] } = (JSON.parse(exported.toString()) as StackExport).deployment;
   for (const [kind, token] of [
     ["container", "docker:index/container:Container"],
     ["volume", "docker:index/volume:Volume"],

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Message } from "../../client/amqp/message";
+import type { AmqpMessage } from "../../client/amqp/message";
 import { SavedFile } from "../../client/saved-file";
 import { Causes } from "../../model/held/causes";
 import { counted, quote } from "../../model/util/text";
@@ -10,7 +10,7 @@ import {
   type HeldQueueOptions,
   interruptible,
   sayCauses,
-  walk,
+  scan,
   whyStopped,
   withHeldQueueOptions,
 } from "../held-queue";
@@ -34,25 +34,25 @@ export function define(command: Command): void {
     .action(discard);
 }
 
-/** One walk, over the messages that match. Without `remove` it only counts them. */
+/** One scan, over the messages that match. Without `remove` it only counts them. */
 function pass(
   queue: HeldQueue,
   limit: number,
-  admits: (message: Message) => boolean,
-  remove?: (message: Message) => Promise<boolean>,
+  admits: (message: AmqpMessage) => boolean,
+  remove?: (message: AmqpMessage) => Promise<boolean>,
 ) {
   return interruptible(async (signal) => {
     const causes = new Causes(queue.router, queue.origins);
     let matched = 0;
-    function visit(message: Message): false | Promise<boolean> {
+    function visit(message: AmqpMessage): false | Promise<boolean> {
       if (matched >= limit || !queue.selects(message) || !admits(message)) return false;
       matched++;
       causes.add(message);
       return remove?.(message) ?? false;
     }
     // Counting reads the whole queue, because only that keeps its order: the limit then picks the same messages again.
-    const walked = await walk(queue, visit, { limit, signal });
-    return { ...walked, matched, causes, stopped: whyStopped(walked.failure, signal) };
+    const scanned = await scan(queue, visit, { limit, signal });
+    return { ...scanned, matched, causes, stopped: whyStopped(scanned.failure, signal) };
   });
 }
 
@@ -63,7 +63,7 @@ async function discard(name: string, options: Options): Promise<void> {
   let limit = options.limit ?? Infinity;
   // What was shown, by fingerprint, with how many are alike. The queue can change while the question is open.
   const shown = new Map<string, number>();
-  function tally(message: Message, change: number): boolean {
+  function tally(message: AmqpMessage, change: number): boolean {
     const fingerprint = message.fingerprint();
     const count = (shown.get(fingerprint) ?? 0) + change;
     if (count >= 0) shown.set(fingerprint, count);

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Message } from "../../client/amqp/message";
+import type { AmqpMessage } from "../../client/amqp/message";
 import { toSaved } from "../../client/amqp/saved-format";
 import { SavedFile } from "../../client/saved-file";
 import { Causes } from "../../model/held/causes";
@@ -9,7 +9,7 @@ import {
   type HeldQueueOptions,
   interruptible,
   sayCauses,
-  walk,
+  scan,
   whyStopped,
   withHeldQueueOptions,
 } from "../held-queue";
@@ -39,7 +39,7 @@ function preview(text: string): string {
   return text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH)}…` : text;
 }
 
-function sayMessage(message: Message, exchange: string): void {
+function sayMessage(message: AmqpMessage, exchange: string): void {
   // The groups already say what the broker's own headers do.
   const headers = Object.entries(message.headers).filter(
     ([name]) => !/^x-((first-|last-)?death|delivery-count|acquired-count)/.test(name),
@@ -53,20 +53,20 @@ function sayMessage(message: Message, exchange: string): void {
 async function peek(name: string, options: Options): Promise<void> {
   const queue = await findHeldQueue(name, options);
   const causes = new Causes(queue.router, queue.origins);
-  const shown: Message[] = [];
+  const shown: AmqpMessage[] = [];
   let matched = 0;
 
   const { depth, visited, stopped } = await SavedFile.use(options.save, (file) =>
     interruptible(async (signal) => {
-      async function visit(message: Message): Promise<false> {
+      async function visit(message: AmqpMessage): Promise<false> {
         if (!queue.selects(message)) return false;
         if (matched++ < options.show) shown.push(message);
         causes.add(message);
         await file?.append(name, message);
         return false;
       }
-      const walked = await walk(queue, visit, { limit: options.all ? undefined : options.limit, signal });
-      return { ...walked, stopped: whyStopped(walked.failure, signal) };
+      const scanned = await scan(queue, visit, { limit: options.all ? undefined : options.limit, signal });
+      return { ...scanned, stopped: whyStopped(scanned.failure, signal) };
     }),
   );
 

@@ -6,7 +6,7 @@ import { type Retired, retiredObjects, retiredQueues } from "../../model/monitor
 import { describeObject, VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import { confirm, requireTerminal } from "../confirm";
-import { type Broker, type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
+import { type BrokerTarget, type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
@@ -30,7 +30,7 @@ export function define(command: Command): void {
 }
 
 /** A quorum queue cannot be deleted "if empty", so it must be seen unbound, then empty, then still unbound. */
-async function survey({ management, vhosts, declared }: Broker, wait: number): Promise<Found[]> {
+async function survey({ management, vhosts, declared }: BrokerTarget, wait: number): Promise<Found[]> {
   async function inVhost(vhost: string): Promise<Found[]> {
     const read = async () => new VhostIndex(await readDefinitions(management, vhost));
     const names = retiredQueues(await read(), declared.get(vhost)).map(({ name }) => name);

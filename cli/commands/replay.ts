@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { Connection } from "../../client/amqp/connection";
-import type { Message } from "../../client/amqp/message";
+import type { AmqpMessage } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
 import { Mover } from "../../client/mover";
-import { walkSaved } from "../../client/saved-file";
+import { scanSaved } from "../../client/saved-file";
 import { Destinations, type Redirection, type Sender } from "../../model/held/destinations";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
@@ -12,7 +12,7 @@ import {
   type HeldQueue,
   type HeldQueueOptions,
   interruptible,
-  walk,
+  scan,
   whyStopped,
   withHeldQueueOptions,
 } from "../held-queue";
@@ -62,11 +62,11 @@ async function move(queue: HeldQueue, destinations: Destinations, publisher: Pub
   return interruptible(async (interrupted) => {
     const signal = publisher ? AbortSignal.any([interrupted, publisher.stopped]) : interrupted;
     const mover = new Mover(destinations, publisher, signal, rate);
-    const visit = (message: Message) => queue.selects(message) && mover.move(message);
+    const visit = (message: AmqpMessage) => queue.selects(message) && mover.move(message);
     const bounds = { limit, ahead: Math.ceil(rate * SECONDS_AHEAD), signal };
     const { depth, chosen, removed, failure } = await (from === undefined
-      ? walk(queue, visit, bounds)
-      : walkSaved(from, queue.name, visit, bounds));
+      ? scan(queue, visit, bounds)
+      : scanSaved(from, queue.name, visit, bounds));
     const moved = publisher === undefined ? chosen : removed;
     return { moved, left: depth - moved, mover, stopped: whyStopped(failure, signal) };
   });

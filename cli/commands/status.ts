@@ -7,10 +7,10 @@ import type { Definitions } from "../../model/rabbitmq/definitions";
 import { drift } from "../../model/change/drift";
 import { queueRoles } from "../../model/operations/roles";
 import {
-  type Concern,
-  nodeConcerns,
+  type StatusProblem,
+  nodeProblems,
   type NodeStatus,
-  queueConcerns,
+  queueProblems,
   type QueueCounts,
   type VhostStatus,
   vhostStatus,
@@ -97,7 +97,7 @@ function sayVhost({ vhost, holding, work, delays }: VhostStatus, address: string
 async function status(options: Options): Promise<void> {
   const { management, vhosts: names, declared } = findBroker(options);
   const vhosts: VhostStatus[] = [];
-  const problems: Concern[] = [];
+  const problems: StatusProblem[] = [];
   for (const vhost of names) {
     const stack = declared.get(vhost);
     const live = await readDefinitions(management, vhost);
@@ -105,10 +105,10 @@ async function status(options: Options): Promise<void> {
     const found = vhostStatus(definitions, await settledCounts(management, definitions, options.wait ?? DEFAULT_WAIT));
     const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
     vhosts.push(found);
-    problems.push(...queueConcerns(found, streams), ...(stack ? drift(stack, new VhostIndex(live)) : []));
+    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, new VhostIndex(live)) : []));
   }
   const nodes = await readNodes(management);
-  problems.unshift(...nodeConcerns(nodes));
+  problems.unshift(...nodeProblems(nodes));
 
   if (problems.length > 0) process.exitCode = PROBLEM_FOUND;
   if (options.json) return printJson({ ok: problems.length === 0, vhosts, nodes, problems });

@@ -3,7 +3,7 @@
 
 import type { Socket } from "node:net";
 import type { ChannelModel, ConfirmChannel, Message as Decoded } from "amqplib";
-import { Message, splitProperties } from "./message";
+import { AmqpMessage, splitProperties } from "./message";
 
 const METHOD_FRAME = 1;
 const HEADER_FRAME = 2;
@@ -89,9 +89,9 @@ export function keepBytesExact(model: ChannelModel): void {
   };
 }
 
-export function exactMessage({ fields, properties, content }: Decoded): Message {
+export function exactMessage({ fields, properties, content }: Decoded): AmqpMessage {
   const { keyBytes } = fields as unknown as { keyBytes: Buffer };
-  return new Message(fields.exchange, keyBytes, splitProperties(properties as unknown as Buffer), content);
+  return new AmqpMessage(fields.exchange, keyBytes, splitProperties(properties as unknown as Buffer), content);
 }
 
 export function channelLimit(model: ChannelModel): number {

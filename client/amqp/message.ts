@@ -70,7 +70,7 @@ export function joinProperties(properties: Properties): Buffer {
   return Buffer.concat([Buffer.of(flags >> 8, flags & 0xff), ...parts]);
 }
 
-export class Message implements HeldMessage {
+export class AmqpMessage implements HeldMessage {
   readonly key: string;
   private readonly table: Buffer;
 

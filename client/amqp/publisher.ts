@@ -9,11 +9,11 @@ const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
 
 /** `sent`: confirmed and routed. `too-large`: this one cannot be sent. `stopped`: see `Publisher.stopped`. */
-export type Outcome = "sent" | "too-large" | "stopped";
+export type PublishOutcome = "sent" | "too-large" | "stopped";
 
 interface Sending extends Outgoing {
   returned?: boolean;
-  resolve(outcome: Outcome): void;
+  resolve(outcome: PublishOutcome): void;
 }
 
 export class Publisher {
@@ -42,7 +42,7 @@ export class Publisher {
     return publisher;
   }
 
-  send({ exchange, key, properties, body }: Outgoing): Promise<Outcome> {
+  send({ exchange, key, properties, body }: Outgoing): Promise<PublishOutcome> {
     return new Promise((resolve) => {
       if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) queueMicrotask(() => this.flush());
     });

@@ -17,7 +17,7 @@ import {
   tagOf,
   valueEnd,
 } from "./field-table";
-import { Message, PROPERTY_KINDS, type PropertyName } from "./message";
+import { AmqpMessage, PROPERTY_KINDS, type PropertyName } from "./message";
 
 const SAVED_VERSION = 1;
 
@@ -72,7 +72,7 @@ const SAVE_PROPERTY = {
   time: (bytes: Buffer) => String(bytes.readBigUInt64BE()),
 };
 
-export function toSaved(queue: string, { exchange, keyBytes, properties, body }: Message): SavedMessage {
+export function toSaved(queue: string, { exchange, keyBytes, properties, body }: AmqpMessage): SavedMessage {
   const saved = Object.entries(properties).map(
     ([name, bytes]) => [name, SAVE_PROPERTY[PROPERTY_KINDS[name as PropertyName]](bytes)] as const,
   );
@@ -87,7 +87,7 @@ export function toSaved(queue: string, { exchange, keyBytes, properties, body }:
 }
 
 /** Escaped so that the file is safe to print. */
-export function toLine(queue: string, message: Message): string {
+export function toLine(queue: string, message: AmqpMessage): string {
   return `${printable(JSON.stringify(toSaved(queue, message)))}\n`;
 }
 
@@ -172,7 +172,7 @@ function lineSchema() {
 
 let schema: ReturnType<typeof lineSchema> | undefined;
 
-export function fromLine(line: string): { queue: string; message: Message } {
+export function fromLine(line: string): { queue: string; message: AmqpMessage } {
   let json: { version?: unknown } | null;
   try {
     json = JSON.parse(line) as typeof json;
@@ -188,5 +188,5 @@ export function fromLine(line: string): { queue: string; message: Message } {
     throw new Error(`${formatPath(issue?.path as (string | number)[])}: ${printable(issue?.message ?? "")}`);
   }
   const { queue, exchange, routingKey, properties, body } = data;
-  return { queue, message: new Message(exchange.toString(), routingKey, properties, body) };
+  return { queue, message: new AmqpMessage(exchange.toString(), routingKey, properties, body) };
 }

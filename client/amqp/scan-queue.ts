@@ -1,7 +1,7 @@
 // Visits the messages that a queue holds, removes some, and puts the rest back in their order.
 //
 // A message that stays is held unacknowledged until the end, or it would be delivered again. Held messages use up a
-// consumer's prefetch, so the walk goes in rounds, each with a new consumer. Only their tags are kept in memory.
+// consumer's prefetch, so the scan goes in rounds, each with a new consumer. Only their tags are kept in memory.
 
 import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
@@ -9,7 +9,7 @@ import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
 import { type Connection, reasonOf } from "./connection";
 import { channelLimit, exactMessage } from "./exact";
-import type { Message } from "./message";
+import type { AmqpMessage } from "./message";
 
 /** The most messages that are delivered and not yet settled, and so the most that a crash can duplicate. */
 export const WINDOW = 1000;
@@ -22,25 +22,25 @@ const IDLE = 1000;
 const SAFE_BURST = 16;
 
 /** False passes a message over. A promise chooses it, and says in the end whether to remove it. */
-export type Visit = (message: Message) => false | Promise<boolean>;
+export type Visit = (message: AmqpMessage) => false | Promise<boolean>;
 
-export interface WalkOptions {
-  /** Ends the walk once this many are chosen. */
+export interface ScanOptions {
+  /** Ends the scan once this many are chosen. */
   limit?: number;
   /** How many to take ahead of need, where that is less than the window. */
   ahead?: number;
-  /** Ends the walk once the visits that have begun are settled. */
+  /** Ends the scan once the visits that have begun are settled. */
   signal?: AbortSignal;
   onDepth?: (depth: number) => void;
 }
 
-export interface Walked {
+export interface ScanResult {
   /** Ready messages at the start, less any that another consumer turned out to have taken. */
   depth: number;
   visited: number;
   chosen: number;
   removed: number;
-  /** Why the walk ended early. */
+  /** Why the scan ended early. */
   failure?: Error;
 }
 
@@ -56,7 +56,7 @@ interface Lane {
   held: number;
 }
 
-interface Delivery {
+interface PendingDelivery {
   tag: number;
   round: Round;
   remove?: boolean;
@@ -64,11 +64,11 @@ interface Delivery {
 
 const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
 
-class Walk {
-  private readonly result: Walked = { depth: 0, visited: 0, chosen: 0, removed: 0 };
+class QueueScan {
+  private readonly result: ScanResult = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   private readonly lanes: Lane[] = [];
   private readonly rounds: Round[] = [];
-  private readonly unsettled: Delivery[] = [];
+  private readonly unsettled: PendingDelivery[] = [];
   private bytes = 0;
   private burst = 0;
   private delivered = 0;
@@ -80,10 +80,10 @@ class Walk {
     private readonly connection: Connection,
     private readonly queue: string,
     private readonly visit: Visit,
-    private readonly options: WalkOptions,
+    private readonly options: ScanOptions,
   ) {}
 
-  async run(): Promise<Walked> {
+  async run(): Promise<ScanResult> {
     try {
       while (!this.finished() && (await this.getOne())) {
         if (!this.finished()) await this.consume();
@@ -195,7 +195,7 @@ class Walk {
   }
 
   private receive(decoded: Decoded, round: Round): void {
-    const delivery: Delivery = { tag: decoded.fields.deliveryTag, round };
+    const delivery: PendingDelivery = { tag: decoded.fields.deliveryTag, round };
     this.unsettled.push(delivery);
     this.delivered++;
     const decide = (remove: boolean) => {
@@ -277,11 +277,11 @@ class Walk {
 }
 
 /** Stops at the depth that the queue had at the start, so a message that comes back is not visited again. */
-export function walkQueue(
+export function scanQueue(
   connection: Connection,
   queue: string,
   visit: Visit,
-  options: WalkOptions = {},
-): Promise<Walked> {
-  return new Walk(connection, queue, visit, options).run();
+  options: ScanOptions = {},
+): Promise<ScanResult> {
+  return new QueueScan(connection, queue, visit, options).run();
 }

@@ -15,7 +15,7 @@ import { currentRun, type VhostScope } from "./scope";
 /** The components of one vhost share a reading. */
 const readings = new WeakMap<VhostScope, { plans: number; comparison: Promise<Comparison> }>();
 
-export async function preflight(component: pulumi.ComponentResource, prepared: Prepared<unknown>): Promise<void> {
+export async function brokerCheck(component: pulumi.ComponentResource, prepared: Prepared<unknown>): Promise<void> {
   const { name, verdicts: declared } = prepared;
   const warn = (text: string) => pulumi.log.warn(text, component);
   await Promise.all(declared.map(({ text }) => warn(text)));
@@ -91,7 +91,7 @@ async function look(management: Management, vhost: string, { scope, plan }: Prep
   }
   const plans = [...scope.plans];
   const wanted = {
-    users: plans.some(({ parts }) => parts.some(({ kind }) => kind === "permissions")),
+    users: plans.some(({ objects }) => objects.some(({ kind }) => kind === "permissions")),
     vhost: plans.some(({ createVhost }) => createVhost),
   };
   const comparison = readFacts(management, vhost, wanted).then((facts) => new Comparison(plans, facts));

@@ -2,14 +2,14 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import type { Part } from "../../model/plan/planner";
+import type { PlannedObject } from "../../model/plan/planner";
 import { groupBy } from "../../model/util/collections";
 import { known } from "./inputs";
-import { guardName, logicalName, partName } from "./logical-names";
-import { preflight } from "./broker-check";
+import { guardName, logicalName, objectName } from "./logical-names";
+import { brokerCheck } from "./broker-check";
 import { type Prepared, typeToken } from "./prepare";
 import {
-  careOptions,
+  removalOptions,
   newBinding,
   newExchange,
   newPermissions,
@@ -39,7 +39,7 @@ export function resourcesOf(component: pulumi.Resource): Resources {
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
   const { name, plan, scope, vhost } = prepared;
   // Every child waits for this, so none is touched until the broker has been looked at.
-  const passed = preflight(parent, prepared);
+  const passed = brokerCheck(parent, prepared);
   if (plan.createVhost && scope.createdVhost === undefined) {
     // Never deleted: that would take with it all that other stacks and applications keep there.
     const opts = { parent, dependsOn: passed.then(() => []), protect: false, retainOnDelete: true };
@@ -48,7 +48,7 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   // By then a later component has been constructed too, and it may be the one that creates the vhost.
   const ready = passed.then(() => (scope.createdVhost ? [scope.createdVhost] : []));
 
-  const guards = withoutStackTraces(() => declareGuards(parent, name, declareParts(parent, prepared, ready)));
+  const guards = withoutStackTraces(() => declareGuards(parent, name, declareObjects(parent, prepared, ready)));
   const exist = pulumi.all(guards.map((guard) => guard.urn));
   skipLeakTraces(passed.then(() => known(exist)));
   return {
@@ -58,73 +58,77 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   };
 }
 
-function declareParts(
+function declareObjects(
   parent: pulumi.ComponentResource,
   { name, plan, scope, passwords, vhost }: Prepared<unknown>,
   ready: Promise<pulumi.Resource[]>,
-): Map<Part, pulumi.CustomResource> {
+): Map<PlannedObject, pulumi.CustomResource> {
   const resources = resourcesOf(parent);
   resourcesByComponent.set(parent, resources);
 
-  function create(part: Part, placing: Placing): pulumi.CustomResource {
+  function create(planned: PlannedObject, placing: Placing): pulumi.CustomResource {
     function named<T extends pulumi.CustomResource & { name: pulumi.Output<string> }>(resource: T): T {
-      scope.publish(part, resource.name);
+      scope.publish(planned, resource.name);
       return resource;
     }
-    switch (part.kind) {
+    switch (planned.kind) {
       case "exchange":
-        return (resources.exchanges[part.object.name] = named(newExchange(placing, part.object)));
+        return (resources.exchanges[planned.object.name] = named(newExchange(placing, planned.object)));
       case "queue":
-        return (resources.queues[part.object.name] = named(newQueue(placing, part.object)));
+        return (resources.queues[planned.object.name] = named(newQueue(placing, planned.object)));
       case "policy":
-        return (resources.policies[part.object.name] = newPolicy(placing, part.object));
+        return (resources.policies[planned.object.name] = newPolicy(placing, planned.object));
       case "user":
-        return (resources.users[part.object.name] = named(
-          newUser(placing, part.object, passwords?.get(part.object.name)),
+        return (resources.users[planned.object.name] = named(
+          newUser(placing, planned.object, passwords?.get(planned.object.name)),
         ));
       case "permissions":
-        return newPermissions(placing, part.object, scope.nameOf("user", part.object.name));
+        return newPermissions(placing, planned.object, scope.nameOf("user", planned.object.name));
       case "binding": {
-        const { source, destination, destinationType } = part.object;
+        const { source, destination, destinationType } = planned.object;
         const ends = {
           source: scope.nameOf("exchange", source),
           destination: scope.nameOf(destinationType, destination),
         };
-        const binding = newBinding(placing, part.object, ends);
+        const binding = newBinding(placing, planned.object, ends);
         resources.bindings.push(binding);
         return binding;
       }
     }
   }
 
-  const children = new Map<Part, pulumi.CustomResource>();
-  for (const part of plan.parts) {
+  const children = new Map<PlannedObject, pulumi.CustomResource>();
+  for (const planned of plan.objects) {
     const dependsOn = ready.then((first) => [
       ...first,
-      ...(part.after ?? []).flatMap((earlier) => children.get(earlier) ?? []),
+      ...(planned.after ?? []).flatMap((earlier) => children.get(earlier) ?? []),
     ]);
     children.set(
-      part,
-      create(part, { name: partName(name, part), vhost, opts: { parent, dependsOn, ...careOptions(part) } }),
+      planned,
+      create(planned, {
+        name: objectName(name, planned),
+        vhost,
+        opts: { parent, dependsOn, ...removalOptions(planned) },
+      }),
     );
   }
   return children;
 }
 
 /**
- * A guard depends on all of its unit, so Pulumi must delete it first; being protected, it stops the run there.
+ * A guard depends on all of its group, so Pulumi must delete it first; being protected, it stops the run there.
  * Without one, a run that skips its preview deletes a queue's bindings before it is refused the queue.
  */
 function declareGuards(
   parent: pulumi.Resource,
   name: string,
-  children: Map<Part, pulumi.CustomResource>,
+  children: Map<PlannedObject, pulumi.CustomResource>,
 ): pulumi.Resource[] {
-  // An application must stay free to go, so it shelters behind another unit's guard.
-  const shelter = [...children.keys()].find(({ unit }) => unit.protect)?.unit;
-  const units = groupBy(children, ([{ unit }]) => (unit.kind === "application" ? (shelter ?? unit) : unit));
-  return [...units].map(([unit, members]) => {
-    const opts = { parent, dependsOn: members.map(([, child]) => child), protect: unit.protect };
-    return new pulumi.ComponentResource(typeToken("Guard"), guardName(name, unit), {}, opts);
+  // An application must stay free to go, so it shelters behind another group's guard.
+  const shelter = [...children.keys()].find(({ group }) => group.protect)?.group;
+  const units = groupBy(children, ([{ group }]) => (group.kind === "application" ? (shelter ?? group) : group));
+  return [...units].map(([group, members]) => {
+    const opts = { parent, dependsOn: members.map(([, child]) => child), protect: group.protect };
+    return new pulumi.ComponentResource(typeToken("Guard"), guardName(name, group), {}, opts);
   });
 }

@@ -1,4 +1,4 @@
-// One provider resource for each part of a plan.
+// One provider resource for each object of a plan.
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
@@ -13,7 +13,7 @@ import {
   type User,
 } from "../../model/rabbitmq/definitions";
 import { isPrimary, PRIMARY_MARK } from "../../model/rabbitmq/roles";
-import type { Part } from "../../model/plan/planner";
+import type { PlannedObject } from "../../model/plan/planner";
 
 /** The provider's resources that a component declares, by their names on the broker. */
 export interface Resources {
@@ -34,10 +34,10 @@ export interface Placing {
  * Both options are always explicit: inherited by a binding, they would leave its old and new forms live together.
  * What is protected is retained too, so that it survives `pulumi state unprotect`, which Pulumi's refusal suggests.
  */
-export function careOptions({ care, unit }: Part): pulumi.CustomResourceOptions {
-  const protect = care === "protected" && unit.protect;
+export function removalOptions({ removal, group }: PlannedObject): pulumi.CustomResourceOptions {
+  const protect = removal === "refuse" && group.protect;
   // Creating first would adopt the live object, and then delete it.
-  return { protect, retainOnDelete: protect || care === "retained", deleteBeforeReplace: true };
+  return { protect, retainOnDelete: protect || removal === "retain", deleteBeforeReplace: true };
 }
 
 function asStrings(table: Table): Record<string, string> {

@@ -3,7 +3,7 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import type { Plan } from "../../model/plan";
-import { describePart, identityOf, type Part } from "../../model/plan/planner";
+import { describePlanned, identityOf, type PlannedObject } from "../../model/plan/planner";
 import { DeclarationError, type Problem } from "../../model/util/problems";
 import { cached } from "../../model/util/collections";
 import { alreadyDeclared } from "../../model/plan/stack";
@@ -27,21 +27,21 @@ export class VhostScope {
 
   claim(component: string, plan: Plan): void {
     const problems = new Map<unknown, Problem>();
-    for (const part of plan.parts) {
-      const owner = this.namespaceFor(part.kind).owners.get(identityOf(part));
-      if (owner === undefined || problems.has(part.unit)) continue;
-      problems.set(part.unit, {
-        path: part.path,
-        message: alreadyDeclared(describePart(part), `the component ${quote(owner)}`),
+    for (const planned of plan.objects) {
+      const owner = this.namespaceFor(planned.kind).owners.get(identityOf(planned));
+      if (owner === undefined || problems.has(planned.group)) continue;
+      problems.set(planned.group, {
+        path: planned.path,
+        message: alreadyDeclared(describePlanned(planned), `the component ${quote(owner)}`),
       });
     }
     if (problems.size > 0) throw new DeclarationError([...problems.values()]);
-    for (const part of plan.parts) this.namespaceFor(part.kind).owners.set(identityOf(part), component);
+    for (const planned of plan.objects) this.namespaceFor(planned.kind).owners.set(identityOf(planned), component);
     this.plans.push(plan);
   }
 
-  publish(part: Part, name: pulumi.Output<string>): void {
-    this.namespaceFor(part.kind).names.set(identityOf(part), name);
+  publish(planned: PlannedObject, name: pulumi.Output<string>): void {
+    this.namespaceFor(planned.kind).names.set(identityOf(planned), name);
   }
 
   /** A name that makes its user depend on the object, if this run declares it; a later component may do so yet. */
@@ -50,7 +50,7 @@ export class VhostScope {
     return declared() ?? pulumi.output(Promise.resolve().then(() => declared() ?? name));
   }
 
-  private namespaceFor(kind: Part["kind"]): Namespace {
+  private namespaceFor(kind: PlannedObject["kind"]): Namespace {
     return kind === "user" ? this.users : this.objects;
   }
 }

@@ -8,7 +8,7 @@ import { nameFault } from "../declaration/names";
 import { OWN_PRIORITY } from "../plan/patterns/policy";
 import { planTopology } from "../plan";
 import type { Settings } from "../rabbitmq/routing/policies";
-import { type Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import type { TopologyConfig } from "../declaration/schema";
 import { printable, quote } from "../util/text";
 
@@ -81,7 +81,7 @@ export function adopt(name: string, live: Definitions): Adoption {
   return { name, declaration, managed: plan.definitions, uncovered, unmended };
 }
 
-function whyUncovered(index: VhostIndex, exchange: Place): string | undefined {
+function whyUncovered(index: VhostIndex, exchange: RoutingNode): string | undefined {
   const { name, fallback, fallbackName } = exchange;
   if (name === "") return "the default exchange can have no alternate exchange";
   if (!isUsableKey(name)) return "its name cannot be declared";
@@ -101,7 +101,7 @@ function whyUncovered(index: VhostIndex, exchange: Place): string | undefined {
 }
 
 /** An exchange that can send one message both toward `start` and somewhere else. */
-function upstreamFork(index: VhostIndex, start: Place): Place | undefined {
+function upstreamFork(index: VhostIndex, start: RoutingNode): RoutingNode | undefined {
   const reached = new Set([start]);
   for (const place of reached) {
     for (const binding of place.incoming) {
@@ -120,7 +120,7 @@ function outranking({ aimed }: Settings): OwnPolicyArgs {
   return top >= OWN_PRIORITY ? { priority: top + 1 } : {};
 }
 
-function coveringArgs({ name, settings }: Place, policyNames: Set<string>): ExchangeArgs {
+function coveringArgs({ name, settings }: RoutingNode, policyNames: Set<string>): ExchangeArgs {
   const policy = outranking(settings);
   // Only one policy applies, so ours must carry on what the present one does for this exchange.
   const carried = Object.entries(settings.matches[0]?.policy.definition ?? {}).filter(

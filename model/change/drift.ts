@@ -2,10 +2,10 @@
 
 import { bindingIdentity, canonicalJson, type Policy, type Table } from "../rabbitmq/definitions";
 import { isPrimary, PRIMARY_MARK } from "../rabbitmq/roles";
-import { describePart } from "../plan/planner";
-import { describeObject, type Place, type VhostIndex } from "../rabbitmq/routing/vhost";
+import { describePlanned } from "../plan/planner";
+import { describeObject, type RoutingNode, type VhostIndex } from "../rabbitmq/routing/vhost";
 import { quote } from "../util/text";
-import type { Concern } from "../monitoring/status";
+import type { StatusProblem } from "../monitoring/status";
 
 const RESTORE = "Restore it with pulumi up --refresh.";
 
@@ -20,7 +20,7 @@ function tableOf({
   type = "",
   properties: { durable = true, autoDelete = false, internal = false },
   arguments: table,
-}: Place): Table {
+}: RoutingNode): Table {
   return { ...table, type, durable, "auto-delete": autoDelete, internal };
 }
 
@@ -28,7 +28,7 @@ function policyTable({ pattern, applyTo, priority, definition }: Policy): Table 
   return { ...definition, pattern, "apply-to": applyTo, priority };
 }
 
-function* objectDrift(declared: Place, live: Place | undefined): Generator<string> {
+function* objectDrift(declared: RoutingNode, live: RoutingNode | undefined): Generator<string> {
   const named = describeObject(declared);
   if (live === undefined) {
     yield `The ${named} is missing. ${declared.isReference ? "The stack counts on it, and does not create it." : RESTORE}`;
@@ -46,12 +46,12 @@ function* objectDrift(declared: Place, live: Place | undefined): Generator<strin
   }
 }
 
-export function* drift(declared: VhostIndex, live: VhostIndex): Generator<Concern> {
+export function* drift(declared: VhostIndex, live: VhostIndex): Generator<StatusProblem> {
   const { vhost, bindings, policies } = declared.definitions;
-  const concern = (name: string, message: string): Concern => ({ kind: "drift", vhost, name, message });
+  const problem = (name: string, message: string): StatusProblem => ({ kind: "drift", vhost, name, message });
 
-  for (const place of [...declared.exchanges.values(), ...declared.queues.values()]) {
-    for (const message of objectDrift(place, live.find(place))) yield concern(place.name, message);
+  for (const node of [...declared.exchanges.values(), ...declared.queues.values()]) {
+    for (const message of objectDrift(node, live.find(node))) yield problem(node.name, message);
   }
 
   const livePolicies = new Map(live.definitions.policies.map((policy) => [policy.name, policy]));
@@ -59,16 +59,16 @@ export function* drift(declared: VhostIndex, live: VhostIndex): Generator<Concer
     const found = livePolicies.get(policy.name);
     const changed = found && differences(policyTable(policy), policyTable(found));
     const state = changed === undefined ? "is missing" : `differs: ${changed.join("; ")}`;
-    if (changed?.length !== 0) yield concern(policy.name, `The policy ${quote(policy.name)} ${state}. ${RESTORE}`);
+    if (changed?.length !== 0) yield problem(policy.name, `The policy ${quote(policy.name)} ${state}. ${RESTORE}`);
   }
 
   const describe = (object: (typeof bindings)[number]) =>
-    describePart({ kind: "binding", object }) +
+    describePlanned({ kind: "binding", object }) +
     (Object.keys(object.arguments).length > 0 ? ` and arguments ${canonicalJson(object.arguments)}` : "");
   const liveBindings = new Set(live.definitions.bindings.map(bindingIdentity));
   for (const binding of bindings) {
     if (liveBindings.has(bindingIdentity(binding))) continue;
-    yield concern(binding.destination, `The ${describe(binding)} is missing. ${RESTORE}`);
+    yield problem(binding.destination, `The ${describe(binding)} is missing. ${RESTORE}`);
   }
 
   // Others may bind to the exchanges that applications publish to, but not to our plumbing or our work queues.
@@ -79,6 +79,6 @@ export function* drift(declared: VhostIndex, live: VhostIndex): Generator<Concer
       source !== undefined && source !== "unroutable" && declared.exchanges.get(binding.source)?.marker;
     const toWorkQueue = source !== "return" && declared.destinationOf(binding)?.marker?.role === "work";
     if (declaredBindings.has(bindingIdentity(binding)) || !(fromPlumbing || toWorkQueue)) continue;
-    yield concern(binding.destination, `The ${describe(binding)} is not in the stack. Declare it, or remove it.`);
+    yield problem(binding.destination, `The ${describe(binding)} is not in the stack. Declare it, or remove it.`);
   }
 }

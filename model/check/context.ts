@@ -6,8 +6,8 @@ import { cached } from "../util/collections";
 import { exactName } from "../rabbitmq/routing/pattern";
 import type { Setting } from "../rabbitmq/routing/policies";
 import { type Hop, type Message, Router } from "../rabbitmq/routing/router";
-import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
-import { type Journey, takeJourneys } from "./trials";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { type FailureTrial, runTrials } from "./trials";
 import { MOST_HOPS, strayMessages } from "./samples";
 
 export interface Loss {
@@ -15,19 +15,19 @@ export interface Loss {
   hops: Hop[];
 }
 
-export class Survey {
+export class CheckContext {
   readonly router: Router;
   readonly index: VhostIndex;
   /** Without the default exchange, and the built-in ones that nothing uses. */
-  readonly exchanges: Place[];
+  readonly exchanges: RoutingNode[];
   /** Without references, of which nothing is known. */
-  readonly queues: Place[];
+  readonly queues: RoutingNode[];
   /** The exchanges that take dead letters or unroutable messages. */
-  readonly fallbacks = new Set<Place>();
-  private readonly holding = new Set<Place>();
+  readonly fallbacks = new Set<RoutingNode>();
+  private readonly holding = new Set<RoutingNode>();
   private readonly broadPolicies = new Set<Policy>();
-  private readonly losses = new Map<Place, Loss | undefined>();
-  private taken?: Journey[];
+  private readonly losses = new Map<RoutingNode, Loss | undefined>();
+  private taken?: FailureTrial[];
 
   constructor(
     readonly definitions: Definitions,
@@ -38,13 +38,13 @@ export class Survey {
     this.exchanges = [...this.index.exchanges.values()].filter(isInUse);
     this.queues = [...this.index.queues.values()].filter(({ isReference }) => !isReference);
 
-    const ends = new Set<Place | undefined>();
-    for (const place of [...this.exchanges, ...this.queues]) {
-      const fallback = this.index.fallbackOf(place);
+    const ends = new Set<RoutingNode | undefined>();
+    for (const node of [...this.exchanges, ...this.queues]) {
+      const fallback = this.index.fallbackOf(node);
       // A control exchange falls back on the primary, which is where applications publish.
-      if (fallback === undefined || place.marker?.role === "control") continue;
+      if (fallback === undefined || node.marker?.role === "control") continue;
       this.fallbacks.add(fallback);
-      if (!looksLikeWaitQueue(place)) ends.add(fallback);
+      if (!looksLikeWaitQueue(node)) ends.add(fallback);
     }
     for (const queue of this.queues) {
       if (queue.marker ? isHoldingRole(queue.marker.role) : this.isEndOfTheLine(queue, ends)) this.holding.add(queue);
@@ -54,24 +54,24 @@ export class Survey {
     }
   }
 
-  get journeys(): Journey[] {
-    return (this.taken ??= takeJourneys(this));
+  get trials(): FailureTrial[] {
+    return (this.taken ??= runTrials(this));
   }
 
   /** One of ours, or any queue that gets only failed messages and passes none on. */
-  isHolding(queue: Place): boolean {
+  isHolding(queue: RoutingNode): boolean {
     return this.holding.has(queue);
   }
 
   /** A policy should have given it a fallback. The rules for policies say why it did not, and once is enough. */
-  wasMeantToFallBack({ kind, settings }: Place): boolean {
+  wasMeantToFallBack({ kind, settings }: RoutingNode): boolean {
     const key = kind === "queue" ? "dead-letter-exchange" : "alternate-exchange";
     const candidates = [...settings.aimed.slice(0, 1), ...settings.matches];
     return candidates.some(({ policy, certain }) => certain && Object.hasOwn(policy.definition, key));
   }
 
   /** Whether a setting reaches a queue from a policy that was written for others. */
-  isImposed(queue: Place, { from, policy }: Setting): boolean {
+  isImposed(queue: RoutingNode, { from, policy }: Setting): boolean {
     if (policy === undefined) return false;
     if (queue.marker === undefined) return this.broadPolicies.has(policy);
     const isOwn = from === "policy" && (this.ownPolicies?.has(policy.name) ?? true);
@@ -79,7 +79,7 @@ export class Survey {
   }
 
   /** A message that no binding of this exchange matches, and that certainly ends in no queue. */
-  strayLoss(exchange: Place): Loss | undefined {
+  strayLoss(exchange: RoutingNode): Loss | undefined {
     return cached(this.losses, exchange, () => {
       for (const message of strayMessages(exchange)) {
         const { queues, certain, hops } = this.router.route(message, MOST_HOPS);
@@ -92,7 +92,7 @@ export class Survey {
     });
   }
 
-  private isEndOfTheLine(queue: Place, ends: Set<Place | undefined>): boolean {
+  private isEndOfTheLine(queue: RoutingNode, ends: Set<RoutingNode | undefined>): boolean {
     const sources = queue.incoming.map(({ source }) => this.index.exchanges.get(source));
     const onward = queue.fallbackName;
     const staysHere = onward === undefined || queue.incoming.some(({ source }) => source === onward);
@@ -100,14 +100,14 @@ export class Survey {
   }
 }
 
-function isInUse({ name, outgoing, incoming, isReference, settings }: Place): boolean {
+function isInUse({ name, outgoing, incoming, isReference, settings }: RoutingNode): boolean {
   if (!name.startsWith("amq.")) return name !== "";
   const isNamed = settings.matches.some(({ policy }) => exactName(policy.pattern) === name);
   return isReference || isNamed || outgoing.length + incoming.length > 0;
 }
 
 /** Its dead letters are on their way back to work. A TTL from a pattern that matches any name says nothing of that. */
-function looksLikeWaitQueue(place: Place): boolean {
-  const { value, policy } = place.settings.get("message-ttl");
-  return place.kind === "queue" && value !== undefined && (policy === undefined || /\w/.test(policy.pattern));
+function looksLikeWaitQueue(node: RoutingNode): boolean {
+  const { value, policy } = node.settings.get("message-ttl");
+  return node.kind === "queue" && value !== undefined && (policy === undefined || /\w/.test(policy.pattern));
 }

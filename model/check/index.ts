@@ -5,13 +5,13 @@ import type { Definitions } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
 import { type Finding, LEVELS, PREVIEW_RULES } from "./finding";
-import type { Flaw, Rule } from "./rule";
+import type { RuleMatch, Rule } from "./rule";
 import * as bindings from "./rules/bindings";
 import * as deadLetters from "./rules/dead-letters";
 import * as exchanges from "./rules/exchanges";
 import * as policies from "./rules/policies";
 import * as queues from "./rules/queues";
-import { Survey } from "./context";
+import { CheckContext } from "./context";
 
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
 
@@ -75,7 +75,7 @@ export function check(definitions: Definitions, accept: AcceptArgs[] = [], optio
 
 /** An acceptance names an object, or a policy and so every object that the policy harms. */
 export function review(definitions: Definitions, accept: AcceptArgs[] = [], options: CheckOptions = {}): Review {
-  const survey = new Survey(definitions, options.ownPolicies);
+  const context = new CheckContext(definitions, options.ownPolicies);
   const acceptedByRule = groupBy(accept, ({ rule }) => rule);
   const used = new Set<AcceptArgs>();
   const findings: Finding[] = [];
@@ -83,13 +83,13 @@ export function review(definitions: Definitions, accept: AcceptArgs[] = [], opti
 
   for (const rule of RULES) {
     const byName = groupBy(acceptedByRule.get(rule.id) ?? [], ({ name }) => name);
-    const reasonFor = ({ object, policies = [] }: Flaw) => {
+    const reasonFor = ({ object, policies = [] }: RuleMatch) => {
       const entries = [object, ...policies].flatMap(({ name }) => byName.get(name) ?? []);
       for (const entry of entries) used.add(entry);
       return entries[0]?.reason;
     };
-    for (const [reason, flaws] of groupBy(rule.find(survey), reasonFor)) {
-      for (const finding of merge(rule, definitions.vhost, flaws)) {
+    for (const [reason, matches] of groupBy(rule.find(context), reasonFor)) {
+      for (const finding of merge(rule, definitions.vhost, matches)) {
         if (reason === undefined) findings.push(finding);
         else accepted.push({ ...finding, reason });
       }
@@ -109,11 +109,11 @@ export function worstFirst(findings: Finding[]): Finding[] {
 }
 
 /** One finding for each cause. An object that one cause touches at two levels is listed at the worse. */
-function merge(rule: Rule, vhost: string, flaws: Flaw[]): Finding[] {
+function merge(rule: Rule, vhost: string, matches: RuleMatch[]): Finding[] {
   const findings = new Map<string, { finding: Finding; policies: Set<string> }>();
   const seen = new Set<string>();
-  const rank = ({ level }: Flaw) => LEVELS.indexOf(level);
-  for (const { level, object, cause = "", message, fix, example, policies = [] } of flaws.sort(
+  const rank = ({ level }: RuleMatch) => LEVELS.indexOf(level);
+  for (const { level, object, cause = "", message, fix, example, policies = [] } of matches.sort(
     (a, b) => rank(a) - rank(b),
   )) {
     const { kind, name } = object;

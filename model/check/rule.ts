@@ -1,10 +1,10 @@
 import type { Policy } from "../rabbitmq/definitions";
 import { describeSource, type Setting } from "../rabbitmq/routing/policies";
 import type { Example, Level, Named } from "./finding";
-import type { Survey } from "./context";
+import type { CheckContext } from "./context";
 
 /** What a rule says about one object. Those of one level and cause become one finding. */
-export interface Flaw {
+export interface RuleMatch {
   level: Level;
   object: Named;
   /** Left out where the cause is one habit, such as never setting an alternate exchange. */
@@ -18,11 +18,11 @@ export interface Flaw {
 export interface Rule {
   /** Stable, since declarations accept findings by it. */
   id: string;
-  find(survey: Survey): Iterable<Flaw>;
+  find(context: CheckContext): Iterable<RuleMatch>;
 }
 
 /** Puts a flaw down to the policy that a setting comes from, if it does, and to whatever else tells causes apart. */
-export function causedBy(setting: Setting, detail = ""): Pick<Flaw, "cause" | "policies"> {
+export function causedBy(setting: Setting, detail = ""): Pick<RuleMatch, "cause" | "policies"> {
   const { from, policy } = setting;
   return { cause: `${describeSource(setting)} ${detail}`, policies: from === "policy" && policy ? [policy] : [] };
 }

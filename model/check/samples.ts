@@ -3,7 +3,7 @@
 import type { Binding } from "../rabbitmq/definitions";
 import { headerRule, topicWords } from "../rabbitmq/routing/matchers";
 import type { Message } from "../rabbitmq/routing/router";
-import type { Place } from "../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
 
 /** How far each trial message is followed, which keeps the whole check linear. The longest retry takes about 90. */
 export const MOST_HOPS = 200;
@@ -12,7 +12,7 @@ const WORD = "anything";
 /** A topic binding can match an unknown word only by wildcard, so only the number of words is left to vary. */
 const STRAY_KEYS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0].map((words) => Array<string>(words).fill("unmatched").join("."));
 
-export function strayMessages({ name }: Place): Message[] {
+export function strayMessages({ name }: RoutingNode): Message[] {
   return STRAY_KEYS.map((key) => ({ exchange: name, key }));
 }
 
@@ -22,14 +22,14 @@ export function withWildcardsFilled(pattern: string): string {
     .join(".");
 }
 
-export interface Sample {
+export interface SampleMessage {
   message: Message;
   /** The binding says nothing of the key, so publishers may never use this one. */
   isGuess: boolean;
 }
 
 /** Undefined for a binding that matches nothing. */
-export function sampleFor(source: Place, binding: Binding): Sample | undefined {
+export function sampleFor(source: RoutingNode, binding: Binding): SampleMessage | undefined {
   const { source: exchange, routingKey } = binding;
   const type = source.routingType;
   if (type === "direct") return { message: { exchange, key: routingKey }, isGuess: false };
@@ -45,6 +45,6 @@ export function sampleFor(source: Place, binding: Binding): Sample | undefined {
 }
 
 /** Reaches this queue and no other. */
-export function straightTo({ name }: Place): Message {
+export function straightTo({ name }: RoutingNode): Message {
   return { exchange: "", key: name };
 }

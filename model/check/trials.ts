@@ -1,16 +1,16 @@
 // Sends trial messages into each queue that dead-letters, and follows them once they fail there.
 
 import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../rabbitmq/routing/deaths";
-import { type Death, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
-import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { type DeathReason, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import type { Example } from "./finding";
-import { MOST_HOPS, type Sample, sampleFor, straightTo } from "./samples";
-import type { Survey } from "./context";
+import { MOST_HOPS, type SampleMessage, sampleFor, straightTo } from "./samples";
+import type { CheckContext } from "./context";
 
-export interface Journey extends Sample {
-  origin: Place;
+export interface FailureTrial extends SampleMessage {
+  origin: RoutingNode;
   /** What happens each time that it is in `origin`. In other queues it expires, or stays. */
-  death: Death;
+  death: DeathReason;
   stays: Stay[];
 }
 
@@ -18,8 +18,8 @@ const ACTIONS = { rejected: "reject", expired: "expire", delivery_limit: "crash"
 
 /** Undefined where no client could publish it. */
 export function exampleOf(
-  { index }: Survey,
-  { message, origin, death }: Journey,
+  { index }: CheckContext,
+  { message, origin, death }: FailureTrial,
   fate: Example["fate"],
 ): Example | undefined {
   const source = index.exchanges.get(message.exchange);
@@ -29,24 +29,29 @@ export function exampleOf(
 }
 
 /** The stay in which the message is back where it began. */
-export function homecoming({ origin, stays }: Journey): Stay | undefined {
+export function returnToOrigin({ origin, stays }: FailureTrial): Stay | undefined {
   return stays.find(({ queue, previous }) => queue === origin && previous !== undefined);
 }
 
-export function isWaitQueue({ marker }: Place): boolean {
+export function isWaitQueue({ marker }: RoutingNode): boolean {
   return marker?.role === "wait" || marker?.role === "delay";
 }
 
 /** A wait queue that nothing leads to any more is only draining. */
-export function isRetired(queue: Place): boolean {
+export function isRetired(queue: RoutingNode): boolean {
   return isWaitQueue(queue) && queue.incoming.length === 0;
 }
 
-function travel({ router }: Survey, origin: Place, sample: Sample, death: Death): Journey {
+function runTrial(
+  { router }: CheckContext,
+  origin: RoutingNode,
+  sample: SampleMessage,
+  death: DeathReason,
+): FailureTrial {
   const hop: Hop = { kind: "queue", name: origin.name, via: "publish", end: "queued" };
   const start = { queue: origin, hop, index: 0, envelope: envelopeOf(sample.message), byAlternate: false };
-  const fortune = (queue: Place) => (queue === origin ? death : expiryIn(queue));
-  const stays = followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], fortune);
+  const deathPolicy = (queue: RoutingNode) => (queue === origin ? death : expiryIn(queue));
+  const stays = followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], deathPolicy);
   return { message: sample.message, isGuess: sample.isGuess, origin, death, stays };
 }
 
@@ -59,24 +64,24 @@ function takesAnyKey(index: VhostIndex, hop: Hop): boolean {
   );
 }
 
-export function takeJourneys(survey: Survey): Journey[] {
-  const { index, fallbacks } = survey;
-  const journeys: Journey[] = [];
-  const passedThrough = new Set<Place>();
-  const arrivals = new Map<Place, Sample>();
+export function runTrials(context: CheckContext): FailureTrial[] {
+  const { index, fallbacks } = context;
+  const trials: FailureTrial[] = [];
+  const passedThrough = new Set<RoutingNode>();
+  const arrivals = new Map<RoutingNode, SampleMessage>();
 
-  function send(queue: Place, samples: Sample[]): void {
+  function send(queue: RoutingNode, samples: SampleMessage[]): void {
     const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
     for (const sample of samples) {
-      const taken = isWaitQueue(queue) ? [] : [travel(survey, queue, sample, "rejected")];
+      const taken = isWaitQueue(queue) ? [] : [runTrial(context, queue, sample, "rejected")];
       // Only a way back can turn a crash into a cycle.
-      if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(homecoming)) {
-        taken.push(travel(survey, queue, sample, "delivery_limit"));
+      if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(returnToOrigin)) {
+        taken.push(runTrial(context, queue, sample, "delivery_limit"));
       }
-      if (expiryIn(queue)) taken.push(travel(survey, queue, sample, "expired"));
-      journeys.push(...taken);
+      if (expiryIn(queue)) taken.push(runTrial(context, queue, sample, "expired"));
+      trials.push(...taken);
 
-      const stays = taken.flatMap((journey) => journey.stays);
+      const stays = taken.flatMap((trial) => trial.stays);
       for (const { queue: reached, hop, envelope } of stays) {
         if (hop.death !== undefined) passedThrough.add(reached);
         else if (!arrivals.has(reached)) {
@@ -91,7 +96,7 @@ export function takeJourneys(survey: Survey): Journey[] {
     }
   }
 
-  function samplesFrom(queue: Place, wanted: (source: Place) => boolean): Sample[] {
+  function samplesFrom(queue: RoutingNode, wanted: (source: RoutingNode) => boolean): SampleMessage[] {
     const samples = queue.incoming.flatMap((binding) => {
       const source = index.exchanges.get(binding.source);
       return (source && wanted(source) && sampleFor(source, binding)) || [];
@@ -100,19 +105,19 @@ export function takeJourneys(survey: Survey): Journey[] {
   }
 
   // A queue that only dead letters reach gets the keys that they carry, so those that publishers reach go first.
-  const later: Place[] = [];
-  for (const queue of survey.queues) {
+  const later: RoutingNode[] = [];
+  for (const queue of context.queues) {
     if (queue.fallbackName === undefined || isRetired(queue)) continue;
     const samples = samplesFrom(queue, (source) => !fallbacks.has(source) && source.marker === undefined);
     if (samples.length > 0) send(queue, samples);
     else later.push(queue);
   }
-  const waits = (queue: Place) => Number(expiryIn(queue) !== undefined);
+  const waits = (queue: RoutingNode) => Number(expiryIn(queue) !== undefined);
   for (const queue of later.sort((a, b) => waits(a) - waits(b))) {
     if (passedThrough.has(queue)) continue;
     const arrival = arrivals.get(queue);
     const samples = arrival ? [arrival] : samplesFrom(queue, () => true);
     send(queue, samples.length > 0 ? samples : [{ message: straightTo(queue), isGuess: false }]);
   }
-  return journeys;
+  return trials;
 }

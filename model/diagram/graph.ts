@@ -6,7 +6,7 @@ import { formatDuration } from "../util/duration";
 import { isHoldingRole, markerOf, type Role } from "../rabbitmq/roles";
 import { append, cached, groupBy } from "../util/collections";
 import { headerRule } from "../rabbitmq/routing/matchers";
-import { type ObjectName, type Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import { type ObjectName, type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { printable, quote } from "../util/text";
 
 export interface Box {
@@ -58,17 +58,17 @@ const shortened = (text: string) =>
 /** Also without what XML forbids. */
 const shown = (text: string) => printable(text).replace(/[\p{Cs}\uFFFE\uFFFF]/gu, "\uFFFD");
 
-function ttlOf({ settings, kind }: Place): string[] {
+function ttlOf({ settings, kind }: RoutingNode): string[] {
   const { value } = settings.get("message-ttl");
   return kind === "queue" && typeof value === "number" ? [value > 0 ? formatDuration(value) : "0s"] : [];
 }
 
-function describe(place: Place): Pick<Box, "lines" | "look"> {
-  const { kind, name, type, marker, isReference } = place;
+function describe(node: RoutingNode): Pick<Box, "lines" | "look"> {
+  const { kind, name, type, marker, isReference } = node;
   if (name === "") return { lines: ["default exchange"], look: "exchange" };
   const facts = [
     type === undefined ? kind : type === "stream" ? type : `${type} ${kind}`,
-    ...ttlOf(place).map((ttl) => `TTL ${ttl}`),
+    ...ttlOf(node).map((ttl) => `TTL ${ttl}`),
   ];
   if (isReference) return { lines: [name, `${facts[0]}, declared elsewhere`], look: "elsewhere" };
   const isHolding = kind === "queue" && isHoldingRole(marker?.role);
@@ -79,7 +79,7 @@ function describe(place: Place): Pick<Box, "lines" | "look"> {
 }
 
 /** Bindings that differ only in one header's value share a line. */
-function bindingLabels(source: Place, bindings: Binding[]): string[] {
+function bindingLabels(source: RoutingNode, bindings: Binding[]): string[] {
   if (source.routingType === "fanout") return [];
   if (source.routingType !== "headers") return bindings.map(({ routingKey }) => routingKey || '""');
   const values = new Map<string, Set<string>>();
@@ -108,38 +108,38 @@ export function isFolded(object: { arguments: Table }): boolean {
 }
 
 /** Each piece of plumbing, with the work queue or delayed exchange that stands for it. */
-function folds(places: Place[]): Map<Place, Place> {
-  const byRole = groupBy(places, ({ marker }) => `${marker?.role} ${marker?.serves}`);
-  const owners = new Map<Place, Place>();
-  for (const place of places) {
-    const role = place.marker && FOLDS_INTO[place.marker.role];
-    const owner = role && byRole.get(`${role} ${place.marker?.serves}`)?.[0];
-    if (owner) owners.set(place, owner);
+function folds(nodes: RoutingNode[]): Map<RoutingNode, RoutingNode> {
+  const byRole = groupBy(nodes, ({ marker }) => `${marker?.role} ${marker?.serves}`);
+  const owners = new Map<RoutingNode, RoutingNode>();
+  for (const node of nodes) {
+    const role = node.marker && FOLDS_INTO[node.marker.role];
+    const owner = role && byRole.get(`${role} ${node.marker?.serves}`)?.[0];
+    if (owner) owners.set(node, owner);
   }
   return owners;
 }
 
 export function buildGraph(definitions: Definitions, { findings = [], expand = false }: GraphOptions = {}): Graph {
   const index = new VhostIndex(definitions);
-  const isBuiltIn = ({ kind, name }: Place) => kind === "exchange" && (name === "" || name.startsWith("amq."));
-  const places = [...index.exchanges.values(), ...index.queues.values()].filter(
-    (place) => !isBuiltIn(place) || place.outgoing.length > 0 || (place.isReference && place.name !== ""),
+  const isBuiltIn = ({ kind, name }: RoutingNode) => kind === "exchange" && (name === "" || name.startsWith("amq."));
+  const nodes = [...index.exchanges.values(), ...index.queues.values()].filter(
+    (node) => !isBuiltIn(node) || node.outgoing.length > 0 || (node.isReference && node.name !== ""),
   );
-  const owners = expand ? new Map<Place, Place>() : folds(places);
-  const fallbacks = new Set(places.map((place) => place.marker?.role !== "control" && index.fallbackOf(place)));
+  const owners = expand ? new Map<RoutingNode, RoutingNode>() : folds(nodes);
+  const fallbacks = new Set(nodes.map((node) => node.marker?.role !== "control" && index.fallbackOf(node)));
   const boxes = new Map<string, Box>();
   const arrows = new Map<string, Arrow>();
 
   function boxFor(object: ObjectName): Box {
     const found = index.find(object);
-    const place = found && (owners.get(found) ?? found);
-    const { kind, name } = place ?? object;
+    const node = found && (owners.get(found) ?? found);
+    const { kind, name } = node ?? object;
     return cached(boxes, `${kind} ${name}`, () => {
-      const { lines, look } = place ? describe(place) : { lines: [name, `missing ${kind}`], look: "error" as const };
+      const { lines, look } = node ? describe(node) : { lines: [name, `missing ${kind}`], look: "error" as const };
       return { id: `n${boxes.size}`, kind, name, lines: lines.map(shown), look };
     });
   }
-  function connect(source: Place, target: ObjectName, path: Arrow["path"], labels: string[]): void {
+  function connect(source: RoutingNode, target: ObjectName, path: Arrow["path"], labels: string[]): void {
     const [from, to] = [boxFor(source), boxFor(target)];
     const lines = labels
       .slice(0, labels.length > MOST_LABELS ? MOST_LABELS - 1 : undefined)
@@ -147,44 +147,44 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
     if (lines.length < labels.length) lines.push(`and ${labels.length - lines.length} more`);
     cached(arrows, `${from.id} ${to.id} ${path}`, () => ({ from, to, path, lines }));
   }
-  function pathOf(source: Place, target: Place | undefined): Arrow["path"] {
+  function pathOf(source: RoutingNode, target: RoutingNode | undefined): Arrow["path"] {
     const role = source.marker?.role;
     if (role === "park" || isHoldingRole(target?.marker?.role) || target?.marker?.role === "park") return "failure";
     if (role !== undefined && role !== "work" && !isHoldingRole(role)) return "retry";
     return fallbacks.has(source) || source.kind === "queue" ? "failure" : "route";
   }
 
-  const delays = new Map<Place, Place[]>();
-  for (const [place, owner] of owners)
-    if (place.kind === "queue" && place.incoming.length > 0) append(delays, owner, place);
+  const delays = new Map<RoutingNode, RoutingNode[]>();
+  for (const [node, owner] of owners)
+    if (node.kind === "queue" && node.incoming.length > 0) append(delays, owner, node);
 
-  for (const place of places) {
-    const owner = owners.get(place) ?? place;
-    const isInside = (target: Place | undefined) =>
-      target && (owner !== place || owners.has(target)) && (owners.get(target) ?? target) === owner;
+  for (const node of nodes) {
+    const owner = owners.get(node) ?? node;
+    const isInside = (target: RoutingNode | undefined) =>
+      target && (owner !== node || owners.has(target)) && (owners.get(target) ?? target) === owner;
     const waits = (delays.get(owner) ?? [])
       .sort((a, b) => byNumber(a.fallbackName ?? "", b.fallbackName ?? ""))
       .flatMap(ttlOf);
     // What leaves folded plumbing leaves its owner.
     const folded = owner.kind === "queue" ? "failed" : `after ${waits.toReversed().join(" or ")}`;
-    boxFor(place);
-    if (owner === place && owner.kind === "queue" && waits.length > 0)
-      connect(place, place, "retry", [`retry after ${waits.join(", ")}`]);
+    boxFor(node);
+    if (owner === node && owner.kind === "queue" && waits.length > 0)
+      connect(node, node, "retry", [`retry after ${waits.join(", ")}`]);
 
-    for (const [target, bindings] of groupBy(place.outgoing, (binding) => index.destinationOf(binding))) {
+    for (const [target, bindings] of groupBy(node.outgoing, (binding) => index.destinationOf(binding))) {
       if (target === undefined || isInside(target)) continue;
-      if (owner === place) connect(place, target, pathOf(place, target), bindingLabels(place, bindings));
-      else connect(place, target, owner.kind === "queue" ? "failure" : "retry", [folded]);
+      if (owner === node) connect(node, target, pathOf(node, target), bindingLabels(node, bindings));
+      else connect(node, target, owner.kind === "queue" ? "failure" : "retry", [folded]);
     }
 
-    const { fallbackName: name } = place;
-    const fallback = index.fallbackOf(place);
-    if (name === undefined || isInside(fallback) || place.type === "stream") continue;
-    const key = place.kind === "queue" ? place.settings.get("dead-letter-routing-key").value : undefined;
+    const { fallbackName: name } = node;
+    const fallback = index.fallbackOf(node);
+    if (name === undefined || isInside(fallback) || node.type === "stream") continue;
+    const key = node.kind === "queue" ? node.settings.get("dead-letter-routing-key").value : undefined;
     const target: ObjectName =
       name === "" && typeof key === "string" ? { kind: "queue", name: key } : { kind: "exchange", name };
-    const path = place.marker ? pathOf(place, fallback) : "failure";
-    connect(place, target, path, owner === place ? fallbackLabel(place, key) : [folded]);
+    const path = node.marker ? pathOf(node, fallback) : "failure";
+    connect(node, target, path, owner === node ? fallbackLabel(node, key) : [folded]);
   }
 
   for (const { level, rule, objects } of findings) {
@@ -198,7 +198,7 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
   return { vhost: shown(definitions.vhost), boxes: [...boxes.values()], arrows: [...arrows.values()] };
 }
 
-function fallbackLabel({ kind, marker }: Place, key: unknown): string[] {
+function fallbackLabel({ kind, marker }: RoutingNode, key: unknown): string[] {
   if (marker?.role === "control") return ["below the limit"];
   if (kind === "exchange") return [marker ? "otherwise" : "unroutable"];
   if (marker?.role === "wait" || marker?.role === "delay") return ["expired"];

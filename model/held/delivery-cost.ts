@@ -2,11 +2,11 @@
 
 import { isHoldingRole, type Marker } from "../rabbitmq/roles";
 import { NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
-import type { Place } from "../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import { quote } from "../util/text";
 
 /** What a message loses by being delivered and put back, if anything. */
-export function costOfLooking(queue: Place, role: Marker | undefined): string | undefined {
+export function deliveryCost(queue: RoutingNode, role: Marker | undefined): string | undefined {
   const name = quote(queue.name);
   const { value: limit, doubt } = queue.deliveryLimit;
   if (doubt !== undefined) return `${name} may have a delivery limit, since ${doubt}. Each look would count toward it.`;

@@ -3,7 +3,7 @@
 
 import type { Table } from "../rabbitmq/definitions";
 import type { Route, Router } from "../rabbitmq/routing/router";
-import { describeObject, type Place } from "../rabbitmq/routing/vhost";
+import { describeObject, type RoutingNode } from "../rabbitmq/routing/vhost";
 import { nearest, quote } from "../util/text";
 import type { HeldMessage } from "./held-message";
 import { countHeaders, type Origins } from "./origins";
@@ -50,13 +50,13 @@ export interface Stays {
   unrouted?: boolean;
 }
 
-type Verdict = Pick<Destination, "queues" | "canSplit"> | Stays;
+type RouteDecision = Pick<Destination, "queues" | "canSplit"> | Stays;
 
 export class Destinations {
   private readonly replayExchanges = new Map<string, string>();
   private readonly bookkeeping = new Map<string, ReadonlySet<string>>();
   private readonly plainBookkeeping = new Set(BROKER_BOOKKEEPING);
-  private readonly verdicts = new Map<string, Verdict>();
+  private readonly verdicts = new Map<string, RouteDecision>();
 
   constructor(
     private readonly router: Router,
@@ -94,7 +94,7 @@ export class Destinations {
     return this.checked(message, { exchange: toExchange ?? origin.exchange, key: toKey, removed });
   }
 
-  private requireExisting(kind: Place["kind"], name: string | undefined): void {
+  private requireExisting(kind: RoutingNode["kind"], name: string | undefined): void {
     const { index } = this.router;
     if (name === undefined || index.find({ kind, name }) !== undefined) return;
     throw new Error(missing(kind, name, [...(kind === "queue" ? index.queues : index.exchanges).keys()]));
@@ -133,14 +133,14 @@ export class Destinations {
       verdict = this.judge(exchange, route);
       const byHeaders = route.hops
         .map((hop) => this.router.index.find(hop))
-        .some((place) => place?.routingType === "headers" || place?.isDelayed);
+        .some((node) => node?.routingType === "headers" || node?.isDelayed);
       if (this.verdicts.size >= MOST_REMEMBERED_ROUTES) this.verdicts.clear();
       if (id !== undefined && !byHeaders) this.verdicts.set(id, verdict);
     }
     return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, ...verdict };
   }
 
-  private judge(exchange: string, { queues, bound, certain, hops }: Route): Verdict {
+  private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {
     const named = describeObject({ kind: "exchange", name: exchange });
     if (hops[0]?.end === "missing") return { stays: `${named} does not exist. Deploy it, or give --to-exchange` };
     if (hops[0]?.end === "internal") return { stays: `${named} is internal. Give --to-exchange` };
@@ -161,16 +161,16 @@ export class Destinations {
   }
 }
 
-function isBounded(queue: Place | undefined): boolean {
+function isBounded(queue: RoutingNode | undefined): boolean {
   if (queue === undefined || queue.type === "stream") return false;
   return ["max-length", "max-length-bytes"].some((limit) => queue.settings.get(limit).value !== undefined);
 }
 
-function dropsWhenFull(queue: Place | undefined): boolean {
+function dropsWhenFull(queue: RoutingNode | undefined): boolean {
   return queue?.dropsHead === true && isBounded(queue);
 }
 
-export function missing(kind: Place["kind"], name: string, names: string[]): string {
+export function missing(kind: RoutingNode["kind"], name: string, names: string[]): string {
   const meant = nearest(name, names);
   return `There is no ${kind} ${quote(name)}. ${meant ? `Did you mean ${quote(meant)}?` : "Check the name, and --vhost."}`;
 }

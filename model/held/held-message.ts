@@ -13,7 +13,7 @@ export interface HeldMessage {
 }
 
 /** One entry of `x-death`. */
-export interface Death {
+export interface DeathRecord {
   queue: string;
   reason: string;
   count: number;
@@ -21,7 +21,7 @@ export interface Death {
 }
 
 /** Newest first. A publisher can write anything in this header, so whatever is malformed is passed over. */
-export function deathsOf(message: HeldMessage): Death[] {
+export function deathsOf(message: HeldMessage): DeathRecord[] {
   const entries = message.header("x-death");
   return (Array.isArray(entries) ? entries : []).flatMap((entry) => {
     const { queue, reason, count, "routing-keys": keys } = (entry ?? {}) as Table;

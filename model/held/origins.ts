@@ -2,7 +2,7 @@
 
 import type { Marker } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
-import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { counted, quote } from "../util/text";
 import { deathsOf, type HeldMessage } from "./held-message";
 import { queueRoles } from "../operations/roles";
@@ -12,7 +12,7 @@ export type Origin =
   { kind: "parked"; queue: string; key?: string } | { kind: "unprocessed" | "unroutable"; exchange: string };
 
 /** The headers by which a chain's control exchange counts. */
-export function countHeaders(control: Place): string[] {
+export function countHeaders(control: RoutingNode): string[] {
   return control.outgoing.flatMap((binding) => headerRule(binding).conditions.map(([name]) => name));
 }
 

@@ -141,8 +141,10 @@ export class Comparison {
   }
 
   /** Keeps a finding about our objects or caused by our policies. An error in what we only refer to is a warning. */
-  private concerning({ definitions, parts }: Plan): (finding: Finding) => Finding[] {
-    const declared = new Set(parts.flatMap(({ kind, object }) => (kind === "binding" ? [] : `${kind} ${object.name}`)));
+  private concerning({ definitions, objects }: Plan): (finding: Finding) => Finding[] {
+    const declared = new Set(
+      objects.flatMap(({ kind, object }) => (kind === "binding" ? [] : `${kind} ${object.name}`)),
+    );
     const referred = new Set(definitions.references.map(({ kind, name }) => `${kind} ${name}`));
     const keepers = new Set(
       definitions.exchanges

@@ -4,7 +4,7 @@ import { BUILT_IN_EXCHANGES } from "../rabbitmq/definitions";
 import { isPrimary, markerOf } from "../rabbitmq/roles";
 import type { Plan } from "../plan";
 import { exactName } from "../rabbitmq/routing/pattern";
-import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { nearest, quote } from "../util/text";
 import type { LiveFinding, Situation } from "./facts";
 
@@ -20,9 +20,9 @@ const error = (rule: LiveFinding["rule"], kind: string, name: string, message: s
 const absence = (...terms: Parameters<typeof error>): LiveFinding => ({ ...error(...terms), isAbsence: true });
 
 /** Nothing of ours is there yet, so whatever is there is someone else's. */
-function isFirstRun({ parts }: Plan, before: VhostIndex): boolean {
+function isFirstRun({ objects }: Plan, before: VhostIndex): boolean {
   const policies = new Set(before.definitions.policies.map(({ name }) => name));
-  const traces = parts.flatMap(({ kind, object }) => {
+  const traces = objects.flatMap(({ kind, object }) => {
     if (kind === "policy") return policies.has(object.name);
     return (kind === "queue" || kind === "exchange") && markerOf(object)
       ? before.find({ kind, name: object.name }) !== undefined
@@ -69,7 +69,7 @@ export function* namesTaken({ plan, before, after }: Situation): Iterable<LiveFi
   const livePolicies = new Set(before.definitions.policies.map(({ name }) => name));
 
   /** One that an application declared again has lost its mark, but still has the safety net that we made before it. */
-  function isOurPrimary(live: Place): boolean {
+  function isOurPrimary(live: RoutingNode): boolean {
     const planned = after.find(live);
     const policies = planned?.settings.matches.filter(({ policy }) => plan.definitions.policies.includes(policy)) ?? [];
     const hasOurPolicy = policies.some(
@@ -81,7 +81,7 @@ export function* namesTaken({ plan, before, after }: Situation): Iterable<LiveFi
     );
   }
 
-  for (const { kind, object } of plan.parts) {
+  for (const { kind, object } of plan.objects) {
     if (kind !== "queue" && kind !== "exchange") continue;
     const live = before.find({ kind, name: object.name });
     const ours = markerOf(object);
@@ -101,12 +101,12 @@ export function* users({ plan, plans, facts }: Situation): Iterable<LiveFinding>
   if (facts?.users === undefined) return;
   const live = new Map(facts.users.map((user) => [user.name, user]));
   const declared = new Map(
-    plans.flatMap(({ parts }) =>
-      parts.flatMap(({ kind, object }) => (kind === "user" ? [[object.name, object.knownBy] as const] : [])),
+    plans.flatMap(({ objects }) =>
+      objects.flatMap(({ kind, object }) => (kind === "user" ? [[object.name, object.knownBy] as const] : [])),
     ),
   );
 
-  for (const { kind, object } of plan.parts) {
+  for (const { kind, object } of plan.objects) {
     if (kind !== "permissions") continue;
     const { name } = object;
     const user = live.get(name);

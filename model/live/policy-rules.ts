@@ -4,7 +4,7 @@ import type { Policy } from "../rabbitmq/definitions";
 import { isHoldingRole } from "../rabbitmq/roles";
 import { exactName } from "../rabbitmq/routing/pattern";
 import { contenders, ranked } from "../rabbitmq/routing/policies";
-import type { Place } from "../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import { quote } from "../util/text";
 import type { LiveFinding, Situation } from "./facts";
 
@@ -27,17 +27,18 @@ export function isManagedCatchAll({ pattern, priority, definition }: Policy): bo
   );
 }
 
-const certainly = (place: Place) => place.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
+const certainly = (node: RoutingNode) =>
+  node.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
 
 /** The keys of `policy` that would stop applying to `place` if `winner` applied instead. */
-function lostKeys(place: Place, policy: Policy, winner: Policy, isLost: (key: string) => boolean): string[] {
+function lostKeys(node: RoutingNode, policy: Policy, winner: Policy, isLost: (key: string) => boolean): string[] {
   return Object.keys(policy.definition).filter(
     (key) =>
-      KEYS_THAT_MATTER[place.kind].test(key) &&
+      KEYS_THAT_MATTER[node.kind].test(key) &&
       winner.definition[key] !== policy.definition[key] &&
-      !(place.kind === "queue" && Object.hasOwn(place.arguments, `x-${key}`)) &&
-      !(place.kind === "exchange" && Object.hasOwn(place.arguments, key)) &&
-      (place.type === "classic" || key !== "ha-mode") &&
+      !(node.kind === "queue" && Object.hasOwn(node.arguments, `x-${key}`)) &&
+      !(node.kind === "exchange" && Object.hasOwn(node.arguments, key)) &&
+      (node.type === "classic" || key !== "ha-mode") &&
       isLost(key),
   );
 }
@@ -46,37 +47,37 @@ export function* policyConflicts({ plan, plans, after, before }: Situation): Ite
   const ours = new Set(plan.definitions.policies);
   if (ours.size === 0) return;
   const listed = new Set(
-    plans.flatMap(({ parts }) => parts.filter(({ unit }) => unit.kind === "policy").map(({ object }) => object)),
+    plans.flatMap(({ objects }) => objects.filter(({ group }) => group.kind === "policy").map(({ object }) => object)),
   );
   const declared = new Set(plans.flatMap(({ definitions }) => definitions.policies));
   const { exchanges, queues, references } = plan.definitions;
   const named = new Set([...exchanges, ...queues, ...references].map(({ name }) => name));
 
-  for (const place of [...after.exchanges.values(), ...after.queues.values()]) {
-    const matches = certainly(place);
+  for (const node of [...after.exchanges.values(), ...after.queues.values()]) {
+    const matches = certainly(node);
     const own = matches.filter((candidate) => ours.has(candidate));
     const policy = own.find((candidate) => !listed.has(candidate)) ?? own[0];
     const other = matches.find((candidate) => candidate !== policy);
-    if (policy === undefined || other === undefined || place.name === "") continue;
+    if (policy === undefined || other === undefined || node.name === "") continue;
     // Between two listed policies, or two that patterns made, the ranking is what the declaration asked for.
     if (declared.has(other) && listed.has(other) === listed.has(policy)) continue;
-    const about = { kind: place.kind, name: place.name, policies: [policy.name, other.name], level: "error" as const };
+    const about = { kind: node.kind, name: node.name, policies: [policy.name, other.name], level: "error" as const };
 
     if (other.priority >= policy.priority) {
-      const keys = lostKeys(place, policy, other, () => true);
+      const keys = lostKeys(node, policy, other, () => true);
       const isTie = other.priority === policy.priority;
-      if (keys.length === 0 || !named.has(place.name)) continue;
+      if (keys.length === 0 || !named.has(node.name)) continue;
       yield {
         ...about,
         rule: isTie ? "policy-tie" : "policy-shadowed",
         message: `Policy ${ranked(other)} ${isTie ? "ties with" : "outranks"} ${ranked(policy)}, and only one applies, so ${keys.join(", ")} ${isTie ? "may" : "would"} not be in force.`,
         fix: `Narrow the pattern of ${quote(other.name)}, or raise the priority of ${quote(policy.name)} and copy the other's keys into its definition.`,
       };
-    } else if (declared.has(other) || before?.find(place)?.settings.policy?.name !== policy.name) {
+    } else if (declared.has(other) || before?.find(node)?.settings.policy?.name !== policy.name) {
       // A holding queue is better off without other policies' keys, and so is any exchange without a dead route.
-      if (isHoldingRole(place.marker?.role) && place.kind === "queue") continue;
+      if (isHoldingRole(node.marker?.role) && node.kind === "queue") continue;
       const isRoute = (key: string) => ROUTES.includes(key) && after.exchanges.has(other.definition[key] as string);
-      const keys = lostKeys(place, other, policy, (key) => isRoute(key) || !Object.hasOwn(policy.definition, key));
+      const keys = lostKeys(node, other, policy, (key) => isRoute(key) || !Object.hasOwn(policy.definition, key));
       if (keys.length === 0) continue;
       yield {
         ...about,
@@ -92,9 +93,9 @@ export function* policyConflicts({ plan, plans, after, before }: Situation): Ite
 
 export function* policyTaken({ plan, facts }: Situation): Iterable<LiveFinding> {
   const live = new Map(facts?.definitions.policies.map((policy) => [policy.name, policy]));
-  for (const { kind, object, unit } of plan.parts) {
+  for (const { kind, object, group } of plan.objects) {
     // A listed policy is ours by definition, and a prefix may change.
-    if (kind !== "policy" || unit.kind === "policy" || exactName(object.pattern) === undefined) continue;
+    if (kind !== "policy" || group.kind === "policy" || exactName(object.pattern) === undefined) continue;
     const pattern = live.get(object.name)?.pattern;
     if (pattern === undefined || pattern === object.pattern) continue;
     yield {
@@ -111,10 +112,10 @@ export function* policyTaken({ plan, facts }: Situation): Iterable<LiveFinding> 
 
 export function* ownAlternate({ plan, after }: Situation): Iterable<LiveFinding> {
   for (const reference of plan.definitions.references) {
-    const place = after.find(reference);
-    const argument = place?.arguments["alternate-exchange"];
-    if (place === undefined || argument === undefined) continue;
-    const policy = certainly(place).find(
+    const node = after.find(reference);
+    const argument = node?.arguments["alternate-exchange"];
+    if (node === undefined || argument === undefined) continue;
+    const policy = certainly(node).find(
       (match) => exactName(match.pattern) !== undefined && plan.definitions.policies.includes(match),
     );
     const wanted = policy?.definition["alternate-exchange"];
@@ -140,19 +141,19 @@ export function* uncertainPolicies({ plan, after }: Situation): Iterable<LiveFin
     ...references.map((reference) => after.find(reference)),
   ];
 
-  for (const place of named.filter((found) => found !== undefined)) {
-    const own = certainly(place).find((policy) => ours.has(policy));
-    const isHolding = place.kind === "queue" && isHoldingRole(place.marker?.role);
-    for (const { policy, certain } of place.settings.matches) {
-      if (certain || ours.has(policy) || !contenders(place.settings.matches).includes(policy)) continue;
-      const lost = own === undefined ? [] : lostKeys(place, own, policy, () => true);
+  for (const node of named.filter((found) => found !== undefined)) {
+    const own = certainly(node).find((policy) => ours.has(policy));
+    const isHolding = node.kind === "queue" && isHoldingRole(node.marker?.role);
+    for (const { policy, certain } of node.settings.matches) {
+      if (certain || ours.has(policy) || !contenders(node.settings.matches).includes(policy)) continue;
+      const lost = own === undefined ? [] : lostKeys(node, own, policy, () => true);
       const drops = isHolding && dropsMessages(policy);
       if (lost.length === 0 && !drops) continue;
       yield {
         rule: "cannot-tell",
         level: "error",
-        kind: place.kind,
-        name: place.name,
+        kind: node.kind,
+        name: node.name,
         policies: [own?.name ?? "", policy.name],
         message: `Only the broker can tell whether the pattern of policy ${ranked(policy)} matches this name. If it does, ${drops ? "it drops what this queue keeps" : `${lost.join(", ")} will not be in force`}.`,
         fix: "Write that pattern without lookaround or backreferences, or give ours a higher priority.",

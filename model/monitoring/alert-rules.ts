@@ -27,7 +27,7 @@ export interface AlertSettings {
 
 export const DEFAULT_THRESHOLDS = { depth: 0, growth: 100, consumers: 1 };
 
-interface Rule {
+interface AlertRule {
   alert: string;
   expr: string;
   for?: string;
@@ -36,7 +36,7 @@ interface Rule {
 }
 
 export interface RuleFile {
-  groups: { name: string; rules: Rule[] }[];
+  groups: { name: string; rules: AlertRule[] }[];
 }
 
 export const DETAILED_METRICS = "/metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count";
@@ -60,7 +60,7 @@ function thresholds(setting: keyof typeof DEFAULT_THRESHOLDS, given: Threshold[]
   return (queue: string) => values.get(queue) ?? values.get(undefined) ?? DEFAULT_THRESHOLDS[setting];
 }
 
-function droppedRules(window: string): Rule[] {
+function droppedRules(window: string): AlertRule[] {
   const counters = [
     ["unroutable", "unroutable_dropped_total"],
     ...DEAD_LETTER_REASONS.map((why) => [why, `dead_lettered_${why}_total{dead_letter_strategy="disabled"}`] as const),
@@ -101,12 +101,12 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
     vhost: string,
     queue: string | undefined,
     expr: string,
-  ): Omit<Rule, "annotations"> {
+  ): Omit<AlertRule, "annotations"> {
     const labels = { severity, vhost: literal(vhost), ...(queue !== undefined && { queue: literal(queue) }) };
     return { alert: `RabbitMQ${alert}`, expr, for: formatDuration(settings.pending), labels };
   }
 
-  function* rulesFor({ vhost, holding, work }: (typeof ours)[number]): Generator<Rule> {
+  function* rulesFor({ vhost, holding, work }: (typeof ours)[number]): Generator<AlertRule> {
     const series = (metric: string, queue?: string) =>
       `rabbitmq_detailed_queue_${metric}{vhost=${quote(vhost)}${queue === undefined ? "" : `,queue=${quote(queue)}`}}`;
     const says = (summary: string, queue?: string) => ({

@@ -1,19 +1,19 @@
 // The wait queues and return exchanges that nothing leads to any more.
 
-import type { Place, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { counted } from "../util/text";
 import { isWaitRole } from "../operations/roles";
 import { type QueueCounts, sum } from "./status";
 
 export interface Retired {
-  kind: Place["kind"];
+  kind: RoutingNode["kind"];
   name: string;
   /** Why it must stay for now. */
   keep?: string;
 }
 
 /** `declared` is a stack's own index: what a stack declares is not retired, even while its binding is missing. */
-export function retiredQueues(live: VhostIndex, declared?: VhostIndex): Place[] {
+export function retiredQueues(live: VhostIndex, declared?: VhostIndex): RoutingNode[] {
   const queues = [...live.queues.values()];
   // The default exchange reaches a queue with no binding.
   const namedAsKey = new Set(
@@ -55,10 +55,10 @@ export function retiredObjects(
     live.definitions.bindings.map((binding) => binding.arguments["x-last-death-exchange"]),
   );
   const draining = new Set<unknown>();
-  for (const place of [...live.queues.values(), ...live.exchanges.values()]) {
-    const queue = place.kind === "queue" ? retired.get(place.name) : undefined;
-    if (queue === undefined) inUse.add(place.fallbackName);
-    else if (queue.keep !== undefined) draining.add(place.fallbackName);
+  for (const node of [...live.queues.values(), ...live.exchanges.values()]) {
+    const queue = node.kind === "queue" ? retired.get(node.name) : undefined;
+    if (queue === undefined) inUse.add(node.fallbackName);
+    else if (queue.keep !== undefined) draining.add(node.fallbackName);
   }
   // Whichever policy wins now, one that names an exchange may win later.
   for (const { definition } of [...live.definitions.policies, ...live.definitions.operatorPolicies]) {

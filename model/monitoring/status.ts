@@ -18,7 +18,7 @@ export interface QueueCounts {
   consumers: Count;
 }
 
-export interface Concern {
+export interface StatusProblem {
   kind: "held" | "stuck" | "no-consumer" | "unknown" | "empty" | "alarm" | "drift";
   vhost?: string;
   name: string;
@@ -72,34 +72,34 @@ export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string
 }
 
 /** `streams` keep their messages after they are read, so one with no consumer is no concern. */
-export function* queueConcerns(status: VhostStatus, streams: ReadonlySet<string>): Generator<Concern> {
+export function* queueProblems(status: VhostStatus, streams: ReadonlySet<string>): Generator<StatusProblem> {
   const { vhost, holding, work, delays } = status;
-  const concern = (kind: Concern["kind"], name: string, message: string) => ({ kind, vhost, name, message });
+  const problem = (kind: StatusProblem["kind"], name: string, message: string) => ({ kind, vhost, name, message });
   const rows = [...holding, ...work, ...delays];
   if (rows.length === 0) {
-    yield concern("empty", vhost, `Vhost ${quote(vhost)} has no queue of a topology. Check --vhost, or deploy one.`);
+    yield problem("empty", vhost, `Vhost ${quote(vhost)} has no queue of a topology. Check --vhost, or deploy one.`);
   }
   for (const { name, messages } of holding) {
     if (!messages) continue;
     const peek = commandLine("peek", vhost, name);
-    yield concern("held", name, `${quote(name)} holds ${counted(messages, "message")}. Run: ${peek}`);
+    yield problem("held", name, `${quote(name)} holds ${counted(messages, "message")}. Run: ${peek}`);
   }
   for (const { name, stuck } of [...work, ...delays]) {
     if (!stuck) continue;
     const cause = "the next queue is full, missing or unbound. The broker tries again every 3 minutes";
-    yield concern("stuck", name, `${quote(name)} cannot pass on ${counted(stuck, "dead letter")}: ${cause}.`);
+    yield problem("stuck", name, `${quote(name)} cannot pass on ${counted(stuck, "dead letter")}: ${cause}.`);
   }
   for (const { name, ready, consumers } of work) {
     if (!ready || consumers !== 0 || streams.has(name)) continue;
-    yield concern("no-consumer", name, `${quote(name)} has ${counted(ready, "message")} and no consumer. Start one.`);
+    yield problem("no-consumer", name, `${quote(name)} has ${counted(ready, "message")} and no consumer. Start one.`);
   }
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
     const cause = "It is new or down, or the broker's statistics are off";
-    yield concern("unknown", name, `The broker gives no figures for ${quote(name)}. ${cause}.`);
+    yield problem("unknown", name, `The broker gives no figures for ${quote(name)}. ${cause}.`);
   }
 }
 
-export function* nodeConcerns(nodes: NodeStatus[] | null): Generator<Concern> {
+export function* nodeProblems(nodes: NodeStatus[] | null): Generator<StatusProblem> {
   if (nodes === null) {
     yield { kind: "unknown", name: "nodes", message: "The alarms cannot be read. Give the user the monitoring tag." };
   }

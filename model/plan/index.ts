@@ -11,14 +11,14 @@ import { planRedelivery } from "./patterns/redelivery";
 import { exchangeOutputs, planWholeTopology } from "./patterns/topology";
 import { planUnroutable } from "./patterns/unroutable";
 import { planWorkQueue as planQueuePattern } from "./patterns/work-queue";
-import { type Part, Planner } from "./planner";
+import { type PlannedObject, Planner } from "./planner";
 import * as schemas from "../declaration/schema";
 import { validated } from "../declaration/validate";
 
 export interface Plan<Outputs = unknown> {
   definitions: Definitions;
   /** The same objects, with how each is created and removed. */
-  parts: Part[];
+  objects: PlannedObject[];
   createVhost: boolean;
   accept: AcceptArgs[];
   outputs: Outputs;
@@ -34,7 +34,7 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
     const planner = Planner.start(protect, problems);
     planner.at("vhost").checkName(nameFault(vhost));
     const outputs = pattern(planner, args);
-    return { definitions: planner.definitions(vhost), parts: planner.parts(), createVhost, accept, outputs };
+    return { definitions: planner.definitions(vhost), objects: planner.objects(), createVhost, accept, outputs };
   });
 }
 
@@ -52,7 +52,7 @@ export function planUnroutableExchange(name: string, input: unknown): Plan<{ nam
 export function planPrimaryExchange(component: string, input: unknown): Plan<ExchangeOutputs> {
   return plan(schemas.primaryExchangeSchema, input, (outer, args) => {
     const { name = component } = args;
-    const planner = outer.forUnit("exchange", name);
+    const planner = outer.inGroup("exchange", name);
     const target = args.unroutable?.exchange ?? `${name}.unroutable`;
     const alternate = catchesUnroutable(args) ? planOwnAlternate(planner, target, args) : undefined;
     planPrimary(planner, name, args, alternate);
@@ -64,7 +64,7 @@ export function planPrimaryExchange(component: string, input: unknown): Plan<Exc
 export function planRedeliveryChain(input: unknown): Plan<RedeliveryOutputs> {
   return plan(schemas.redeliveryChainSchema, input, (planner, args) => {
     planner.refer("exchange", args.exchange);
-    return planRedelivery(planner.forUnit("redelivery", args.exchange), args.exchange, args, []);
+    return planRedelivery(planner.inGroup("redelivery", args.exchange), args.exchange, args, []);
   });
 }
 

@@ -21,23 +21,23 @@ import { quote } from "../util/text";
 
 /**
  * What happens to an object that leaves the declaration.
- * `protected`: refused while protection is on. `retained`: left on the broker to drain. `replaceable`: deleted.
+ * `refuse`: the run fails while protection is on. `retain`: it is left on the broker to drain.
  */
-export type Care = "protected" | "retained" | "replaceable";
+export type Removal = "refuse" | "retain" | "delete";
 
 /** Objects that come and go together, such as a work queue and its plumbing. */
-export interface Unit {
+export interface ProtectionGroup {
   kind: string;
   name: string;
   protect: boolean;
 }
 
 export interface Placement {
-  care: Care;
+  removal: Removal;
   /** What must exist first. A binding also waits for its two ends. */
-  after?: Part[];
+  after?: PlannedObject[];
   /** Names a binding by its position, so that a change removes the old one first and the two never both route. */
-  slot?: string;
+  stableName?: string;
 }
 
 type Content =
@@ -48,9 +48,9 @@ type Content =
   | { kind: "user"; object: User }
   | { kind: "permissions"; object: Permissions };
 
-export type Part = Content & Placement & { unit: Unit; path: Path };
+export type PlannedObject = Content & Placement & { group: ProtectionGroup; path: Path };
 
-export interface Destination {
+export interface BindingTarget {
   kind: ObjectKind;
   name: string;
 }
@@ -59,14 +59,14 @@ export function identityOf(content: Content): string {
   return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
 }
 
-export function describePart({ kind, object }: Content): string {
+export function describePlanned({ kind, object }: Content): string {
   if (kind === "permissions") return `permission set of ${quote(object.name)}`;
   if (kind !== "binding") return `${kind} ${quote(object.name)}`;
   return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
 }
 
 interface Draft {
-  parts: Map<string, Part>;
+  objects: Map<string, PlannedObject>;
   references: Map<string, Reference>;
   problems: Problem[];
   /** One bad name spoils every name derived from it, and is reported once. */
@@ -77,21 +77,21 @@ export class Planner {
   private constructor(
     private readonly draft: Draft,
     private readonly path: Path,
-    private readonly unit: Unit,
+    private readonly group: ProtectionGroup,
   ) {}
 
   static start(protect: boolean, problems: Problem[]): Planner {
-    const draft = { parts: new Map(), references: new Map(), problems, faulted: new Set<string>() };
+    const draft = { objects: new Map(), references: new Map(), problems, faulted: new Set<string>() };
     return new Planner(draft, [], { kind: "component", name: "", protect });
   }
 
   /** The same planner, reporting at a deeper path. */
   at(...steps: Path): Planner {
-    return new Planner(this.draft, [...this.path, ...steps], this.unit);
+    return new Planner(this.draft, [...this.path, ...steps], this.group);
   }
 
-  /** The same planner, adding to a new unit. */
-  forUnit(kind: string, name: string, protect = this.unit.protect): Planner {
+  /** The same planner, adding to a new group. */
+  inGroup(kind: string, name: string, protect = this.group.protect): Planner {
     return new Planner(this.draft, this.path, { kind, name, protect });
   }
 
@@ -106,25 +106,25 @@ export class Planner {
 
   checkName(fault: string | undefined): void {
     if (fault === undefined) return;
-    const place = `${this.unit.kind} ${this.unit.name}`;
+    const place = `${this.group.kind} ${this.group.name}`;
     if (!this.draft.faulted.has(place)) this.problem(fault);
     this.draft.faulted.add(place);
   }
 
-  exchange(name: string, type: string, table: Table, placement: Placement): Part {
+  exchange(name: string, type: string, table: Table, placement: Placement): PlannedObject {
     this.checkName(declaredNameFault(name));
     const object = { name, type, durable: true, autoDelete: false, internal: false, arguments: table };
     return this.add({ kind: "exchange", object }, placement);
   }
 
-  queue(name: string, type: string, table: Table, placement: Placement): Part {
+  queue(name: string, type: string, table: Table, placement: Placement): PlannedObject {
     this.checkName(declaredNameFault(name));
     // 4.x adds the type where it is missing, which the provider would take for a change, and replace the queue.
     const object = { name, type, durable: true, autoDelete: false, arguments: { "x-queue-type": type, ...table } };
     return this.add({ kind: "queue", object }, placement);
   }
 
-  bind(source: string, to: Destination, placement: Placement, table: Table = {}, routingKey = ""): Part {
+  bind(source: string, to: BindingTarget, placement: Placement, table: Table = {}, routingKey = ""): PlannedObject {
     this.checkName(boundNameFault(source) ?? boundNameFault(to.name));
     const keyFault = routingKeyFault(routingKey);
     if (keyFault !== undefined) this.problem(keyFault);
@@ -132,18 +132,18 @@ export class Planner {
     return this.add({ kind: "binding", object }, placement);
   }
 
-  policy(object: Policy, placement: Placement): Part {
+  policy(object: Policy, placement: Placement): PlannedObject {
     this.checkName(nameFault(object.name));
     return this.add({ kind: "policy", object }, placement);
   }
 
   user(object: User): void {
-    this.add({ kind: "user", object }, { care: "replaceable" });
+    this.add({ kind: "user", object }, { removal: "delete" });
   }
 
   permissions(object: Permissions): void {
     this.checkName(nameFault(object.name));
-    this.add({ kind: "permissions", object }, { care: "replaceable" });
+    this.add({ kind: "permissions", object }, { removal: "delete" });
   }
 
   refer(kind: ObjectKind, name: string, type?: string): void {
@@ -153,36 +153,36 @@ export class Planner {
     this.draft.references.set(key, known === undefined ? { kind, name } : { kind, name, type: known });
   }
 
-  /** The parts, each after those that it waits for. */
-  parts(): Part[] {
-    return [...this.draft.parts.values()];
+  /** The objects, each after those that it waits for. */
+  objects(): PlannedObject[] {
+    return [...this.draft.objects.values()];
   }
 
   definitions(vhost: string): Definitions {
     const definitions = emptyDefinitions(vhost);
-    for (const part of this.draft.parts.values()) {
-      if (part.kind === "exchange") definitions.exchanges.push(part.object);
-      else if (part.kind === "queue") definitions.queues.push(part.object);
-      else if (part.kind === "binding") definitions.bindings.push(part.object);
-      else if (part.kind === "policy") definitions.policies.push(part.object);
+    for (const planned of this.draft.objects.values()) {
+      if (planned.kind === "exchange") definitions.exchanges.push(planned.object);
+      else if (planned.kind === "queue") definitions.queues.push(planned.object);
+      else if (planned.kind === "binding") definitions.bindings.push(planned.object);
+      else if (planned.kind === "policy") definitions.policies.push(planned.object);
     }
     for (const [key, reference] of this.draft.references) {
-      if (!this.draft.parts.has(key)) definitions.references.push(reference);
+      if (!this.draft.objects.has(key)) definitions.references.push(reference);
     }
     return definitions;
   }
 
-  private add(content: Content, placement: Placement): Part {
-    const part = { ...content, ...placement, unit: this.unit, path: this.path };
+  private add(content: Content, placement: Placement): PlannedObject {
+    const planned = { ...content, ...placement, group: this.group, path: this.path };
     const identity = identityOf(content);
-    const earlier = this.draft.parts.get(identity);
+    const earlier = this.draft.objects.get(identity);
     if (earlier === undefined) {
-      this.draft.parts.set(identity, part);
-      return part;
+      this.draft.objects.set(identity, planned);
+      return planned;
     }
     const where = formatPath(earlier.path) || "this component";
-    const message = `The ${describePart(content)} is also declared by ${where}. Remove one of them, or give one another name.`;
-    if (content.kind === "binding" && earlier.unit === this.unit) this.problem(message);
+    const message = `The ${describePlanned(content)} is also declared by ${where}. Remove one of them, or give one another name.`;
+    if (content.kind === "binding" && earlier.group === this.group) this.problem(message);
     else this.checkName(message);
     return earlier;
   }

@@ -3,7 +3,7 @@
 import { planBroker } from "../declaration/broker";
 import type { TopologyOutputs } from "../declaration/outputs";
 import { type Plan, planTopology } from ".";
-import { describePart, identityOf } from "./planner";
+import { describePlanned, identityOf } from "./planner";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import type { BrokerConfig } from "../declaration/schema";
 import { nearest, quote } from "../util/text";
@@ -81,13 +81,13 @@ function duplicatesAcross(topologies: StackTopology[]): Problem[] {
   const owners = new Map<string, Path>();
   const problems = new Map<unknown, Problem>();
   for (const { name, plan } of topologies) {
-    for (const part of plan.parts) {
-      const key = `${part.kind === "user" ? "" : quote(plan.definitions.vhost)} ${identityOf(part)}`;
-      const path = ["topologies", name, ...part.path];
+    for (const planned of plan.objects) {
+      const key = `${planned.kind === "user" ? "" : quote(plan.definitions.vhost)} ${identityOf(planned)}`;
+      const path = ["topologies", name, ...planned.path];
       const owner = owners.get(key);
       if (owner === undefined) owners.set(key, path);
-      else if (!problems.has(part.unit)) {
-        problems.set(part.unit, { path, message: alreadyDeclared(describePart(part), formatPath(owner)) });
+      else if (!problems.has(planned.group)) {
+        problems.set(planned.group, { path, message: alreadyDeclared(describePlanned(planned), formatPath(owner)) });
       }
     }
   }

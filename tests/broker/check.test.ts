@@ -77,8 +77,8 @@ describe("check, against the broker", () => {
 
   it("finds nothing in our defaults as a broker gives them back, after a change of delays too", async () => {
     const [before, after] = [["1s", "2s", "3s"], ["5s"]].map((delays) => planTopology("shop", shop(delays)));
-    const retained = before.parts
-      .filter(({ care }) => care === "retained")
+    const retained = before.objects
+      .filter(({ removal }) => removal === "retain")
       .map(({ kind, object }) => ({ [kind + "s"]: [object] }));
     await (await vhost.load(topology(...retained, { queues: before.definitions.queues }))).load(after.definitions);
 

@@ -56,9 +56,9 @@ const withDelays = (...delays: string[]) => ({
 
 /** Does what `pulumi up` does: the old bindings go, and the retained objects stay. */
 async function change(vhost, before, after) {
-  const { parts } = planTopology("shop", before);
+  const { objects } = planTopology("shop", before);
   const replaced = new Set(
-    parts.filter(({ care }) => care === "replaceable").map(({ object }) => `${object.source} ${object.destination}`),
+    objects.filter(({ removal }) => removal === "delete").map(({ object }) => `${object.source} ${object.destination}`),
   );
   for (const { source, destination, properties_key } of await vhost.api("GET", "bindings")) {
     if (replaced.has(`${source} ${destination}`))

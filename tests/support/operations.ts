@@ -8,7 +8,7 @@ import { stringify } from "yaml";
 import { Connection } from "../../client/amqp/connection";
 import { joinProperties } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
-import { walkQueue } from "../../client/amqp/scan-queue";
+import { scanQueue } from "../../client/amqp/scan-queue";
 import { CHECKOUT } from "../../dev/system";
 import { planTopology } from "../../model/plan";
 import { scratchFolder, Vhost, waitFor } from "./broker";
@@ -84,7 +84,7 @@ export function publishBytes(vhost: Vhost, exchange: string, key: Buffer, proper
 
 export async function exactContents(vhost: Vhost, queue: string) {
   const messages = [];
-  await withConnection(vhost, (connection) => walkQueue(connection, queue, (message) => !messages.push(message)));
+  await withConnection(vhost, (connection) => scanQueue(connection, queue, (message) => !messages.push(message)));
   return messages;
 }
 

@@ -13,7 +13,7 @@ import { Destinations } from "../../model/held/destinations";
 import { drift } from "../../model/change/drift";
 import { Origins } from "../../model/held/origins";
 import { retiredObjects } from "../../model/monitoring/retired";
-import { queueConcerns, vhostStatus } from "../../model/monitoring/status";
+import { queueProblems, vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";
 import { Router } from "../../model/rabbitmq/routing/router";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
@@ -140,7 +140,7 @@ describe("status", () => {
     });
     const counts = await readCounts(management, "/").finally(() => server.close());
 
-    const concerns = [...queueConcerns(vhostStatus(plan(), counts), new Set())];
+    const concerns = [...queueProblems(vhostStatus(plan(), counts), new Set())];
     assert.deepEqual(
       concerns.map(({ kind, name }) => `${kind} ${name}`),
       ["held shop.unroutable", "unknown billing.parked", "unknown billing"],

@@ -7,7 +7,7 @@ import { planTopology } from "../../model/plan";
 import { DeclarationError } from "../../model/util/problems";
 import { trace } from "../../model/rabbitmq/routing/trace";
 import { planStack } from "../../model/plan/stack";
-import { partName } from "../../components/internal/logical-names";
+import { objectName } from "../../components/internal/logical-names";
 
 const SEEDED = { seed: 20261231, numRuns: 150 };
 const queueNames = (args) => planTopology("shop", args).definitions.queues.map(({ name }) => name);
@@ -45,8 +45,8 @@ describe("planning", () => {
   });
 
   it("creates the unroutable queue and its binding, then the policy, then the exchange", () => {
-    const { parts } = planTopology("shop", { exchanges: { "a.b": { type: "topic" } } });
-    const [policy] = parts.at(-1).after;
+    const { objects } = planTopology("shop", { exchanges: { "a.b": { type: "topic" } } });
+    const [policy] = objects.at(-1).after;
     assert.equal(policy.object.pattern, "^a\\.b$");
     assert.deepEqual(
       policy.after.map(({ object }) => object.destination),
@@ -126,10 +126,10 @@ describe("any valid declaration", () => {
   }
 
   it("declares all that it was asked for, and no name twice, on the broker or in the state", () => {
-    forEveryPlan(({ definitions, parts }, args) => {
+    forEveryPlan(({ definitions, objects }, args) => {
       const lists = [
         ...["exchanges", "queues", "policies"].map((kind) => definitions[kind].map((object) => object.name)),
-        parts.map((part) => partName("shop", part)),
+        objects.map((planned) => objectName("shop", planned)),
       ];
       for (const names of lists) assert.equal(new Set(names).size, names.length);
       const inRole = (role) => definitions.queues.filter((queue) => markerOf(queue).role === role).length;

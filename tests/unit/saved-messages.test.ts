@@ -3,9 +3,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { joinTable, tagged } from "../../client/amqp/field-table";
-import { joinProperties, Message, PROPERTY_KINDS, splitProperties } from "../../client/amqp/message";
+import { joinProperties, AmqpMessage, PROPERTY_KINDS, splitProperties } from "../../client/amqp/message";
 import { fromLine, toLine } from "../../client/amqp/saved-format";
-import { walkSaved } from "../../client/saved-file";
+import { scanSaved } from "../../client/saved-file";
 import { scratchFolder } from "../support/broker";
 
 const SEEDED = { seed: 6, numRuns: 300 };
@@ -49,7 +49,7 @@ describe("saved messages", () => {
   it("keeps every byte on the wire and in a file", () => {
     const survives = (key, given, body) => {
       assert.deepEqual(splitProperties(joinProperties(given)), given);
-      const { message } = fromLine(toLine("q", new Message("x", key, given, body)));
+      const { message } = fromLine(toLine("q", new AmqpMessage("x", key, given, body)));
       assert.deepEqual([message.keyBytes, message.properties, message.body], [key, given, body]);
     };
     fc.assert(fc.property(bytes, properties, bytes, survives), SEEDED);
@@ -66,7 +66,7 @@ describe("saved messages", () => {
     let value = tagged("V");
     for (let depth = 0; depth < 5000; depth++) value = tagged("A", value);
     const given = { headers: joinTable([{ name: Buffer.from("deep"), value }]) };
-    const message = new Message("x", Buffer.from("k"), given, Buffer.alloc(0));
+    const message = new AmqpMessage("x", Buffer.from("k"), given, Buffer.alloc(0));
     assert.ok(Array.isArray(message.header("deep")));
     assert.deepEqual(fromLine(toLine("q", message)).message.properties, given);
   });
@@ -92,7 +92,7 @@ describe("saved messages", () => {
     async function read(content: string | Buffer, keys = []) {
       const file = join(scratchFolder(), "saved.jsonl");
       writeFileSync(file, content);
-      await walkSaved(file, "q", (message) => Promise.resolve(keys.push(message.key) > 0), {});
+      await scanSaved(file, "q", (message) => Promise.resolve(keys.push(message.key) > 0), {});
       return keys;
     }
 

@@ -4,17 +4,17 @@ import type { Binding } from "../../rabbitmq/definitions";
 import { headerRule, topicWords } from "../../rabbitmq/routing/matchers";
 import { isBefore } from "../../rabbitmq/routing/policies";
 import type { Message } from "../../rabbitmq/routing/router";
-import { describeObject, type Place } from "../../rabbitmq/routing/vhost";
+import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
-import type { Survey } from "../context";
+import type { CheckContext } from "../context";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
 const bindingTo = (binding: Binding) => `The binding to ${describeObject(destinationOf(binding))}`;
 
-function* bindingsOf({ exchanges }: Survey, type: string): Iterable<[Place, Binding]> {
+function* bindingsOf({ exchanges }: CheckContext, type: string): Iterable<[RoutingNode, Binding]> {
   for (const exchange of exchanges) {
     if (exchange.routingType === type) for (const binding of exchange.outgoing) yield [exchange, binding];
   }
@@ -22,7 +22,7 @@ function* bindingsOf({ exchanges }: Survey, type: string): Iterable<[Place, Bind
 
 /** The message, if routing it bears out that it does or does not reach the binding's queue. */
 function tried(
-  { router }: Survey,
+  { router }: CheckContext,
   binding: Binding,
   message: Message | undefined,
   fate: "delivered" | "missed",
@@ -53,8 +53,8 @@ export const bindingDangling: Rule = {
 
 export const headersIgnored: Rule = {
   id: "headers-ignored",
-  *find(survey) {
-    for (const [exchange, binding] of bindingsOf(survey, "headers")) {
+  *find(context) {
+    for (const [exchange, binding] of bindingsOf(context, "headers")) {
       const { needs, conditions, skipped } = headerRule(binding);
       const isEmpty = conditions.length === 0;
       const hasOnlyKey = isEmpty && skipped.length === 0 && !["", "#"].includes(binding.routingKey);
@@ -71,7 +71,7 @@ export const headersIgnored: Rule = {
         fix: hasOnlyKey ? "Bind by headers, or use a direct exchange." : `Set x-match to "${needs}-with-x".`,
         example:
           needs === "all" && !hasOnlyKey
-            ? tried(survey, binding, sampleFor(exchange, binding)?.message, "delivered")
+            ? tried(context, binding, sampleFor(exchange, binding)?.message, "delivered")
             : undefined,
       };
     }
@@ -80,8 +80,8 @@ export const headersIgnored: Rule = {
 
 export const bindingMatchesNothing: Rule = {
   id: "binding-matches-nothing",
-  *find(survey) {
-    for (const [exchange, binding] of bindingsOf(survey, "headers")) {
+  *find(context) {
+    for (const [exchange, binding] of bindingsOf(context, "headers")) {
       const { needs, conditions, skipped } = headerRule(binding);
       if (needs !== "any" || conditions.length > 0) continue;
       const headers = Object.fromEntries(skipped.map((name) => [name, binding.arguments[name] ?? ""]));
@@ -95,7 +95,7 @@ export const bindingMatchesNothing: Rule = {
           skipped.length > 0
             ? 'Set x-match to "any-with-x".'
             : 'Add a header, or set x-match to "all" to match everything.',
-        example: tried(survey, binding, message, "missed"),
+        example: tried(context, binding, message, "missed"),
       };
     }
   },
@@ -103,8 +103,8 @@ export const bindingMatchesNothing: Rule = {
 
 export const wildcardOnDirect: Rule = {
   id: "wildcard-on-direct",
-  *find(survey) {
-    for (const [exchange, binding] of bindingsOf(survey, "direct")) {
+  *find(context) {
+    for (const [exchange, binding] of bindingsOf(context, "direct")) {
       if (!topicWords(binding.routingKey).some((word) => word === "*" || word === "#")) continue;
       yield {
         level: "warning",
@@ -112,7 +112,7 @@ export const wildcardOnDirect: Rule = {
         message: `${bindingTo(binding)} has the key ${quote(binding.routingKey)}, but a direct exchange has no wildcards, so only that very key matches.`,
         fix: "Use a topic exchange, or bind each key.",
         example: tried(
-          survey,
+          context,
           binding,
           { exchange: exchange.name, key: withWildcardsFilled(binding.routingKey) },
           "missed",
@@ -124,10 +124,10 @@ export const wildcardOnDirect: Rule = {
 
 export const brokerTooOld: Rule = {
   id: "broker-too-old",
-  *find(survey) {
-    const { version } = survey.definitions;
+  *find(context) {
+    const { version } = context.definitions;
     if (!isBefore(version, 3, 13)) return;
-    for (const [exchange, binding] of bindingsOf(survey, "headers")) {
+    for (const [exchange, binding] of bindingsOf(context, "headers")) {
       if (!headerRule(binding).conditions.some(([name]) => name.startsWith("x-last-death-"))) continue;
       yield {
         level: "error",

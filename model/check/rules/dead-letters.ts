@@ -3,19 +3,19 @@
 import { isDeadEnd, type Stay } from "../../rabbitmq/routing/deaths";
 import { cached } from "../../util/collections";
 import { describeSource } from "../../rabbitmq/routing/policies";
-import type { Place } from "../../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
-import { exampleOf, homecoming, isRetired, type Journey } from "../trials";
+import { exampleOf, returnToOrigin, isRetired, type FailureTrial } from "../trials";
 import { causedBy, type Rule } from "../rule";
 import { MOST_HOPS, straightTo } from "../samples";
-import type { Survey } from "../context";
+import type { CheckContext } from "../context";
 
-const fateIn = ({ isAtLeastOnce }: Place) => (isAtLeastOnce ? "held" : "lost");
-const consequenceIn = ({ isAtLeastOnce }: Place) =>
+const fateIn = ({ isAtLeastOnce }: RoutingNode) => (isAtLeastOnce ? "held" : "lost");
+const consequenceIn = ({ isAtLeastOnce }: RoutingNode) =>
   isAtLeastOnce ? "the queue holds its dead letters, and 32 of them block the rest" : "dead letters are dropped";
 
-function* deadEnds({ journeys }: Survey): Iterable<[Journey, Stay]> {
-  for (const journey of journeys) for (const stay of journey.stays) if (isDeadEnd(stay)) yield [journey, stay];
+function* deadEnds({ trials }: CheckContext): Iterable<[FailureTrial, Stay]> {
+  for (const trial of trials) for (const stay of trial.stays) if (isDeadEnd(stay)) yield [trial, stay];
 }
 
 /** The queues from `target` round to `last`, for a message that is back at `target`. */
@@ -49,13 +49,13 @@ export const deadLetterMissing: Rule = {
 
 export const deadLetterUnroutable: Rule = {
   id: "dead-letter-unroutable",
-  *find(survey) {
-    for (const [journey, { queue, path }] of deadEnds(survey)) {
+  *find(context) {
+    for (const [trial, { queue, path }] of deadEnds(context)) {
       const [first] = path;
       if (first === undefined || first.end === "missing" || path.some(({ end }) => end === "cycle")) continue;
-      const isUnbound = first.name !== "" && path.every((hop) => !survey.index.find(hop)?.outgoing.length);
+      const isUnbound = first.name !== "" && path.every((hop) => !context.index.find(hop)?.outgoing.length);
       const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
-      const isGuess = journey.isGuess && first.key === journey.message.key && !hasOwnKey;
+      const isGuess = trial.isGuess && first.key === trial.message.key && !hasOwnKey;
       const exchange = first.name === "" ? "the default exchange" : quote(first.name);
       yield {
         level: isUnbound || !isGuess ? "error" : "warning",
@@ -68,7 +68,7 @@ export const deadLetterUnroutable: Rule = {
           : first.name === ""
             ? "Set a dead-letter routing key that names a queue."
             : `Bind that key, give ${quote(path.at(-1)?.name)} an alternate exchange, or set a dead-letter routing key that is bound.`,
-        example: exampleOf(survey, journey, fateIn(queue)),
+        example: exampleOf(context, trial, fateIn(queue)),
       };
     }
   },
@@ -76,20 +76,20 @@ export const deadLetterUnroutable: Rule = {
 
 export const deadLetterCycle: Rule = {
   id: "dead-letter-cycle",
-  *find(survey) {
+  *find(context) {
     const reported = new Set<string>();
     // Expiry first: it needs no consumer to go wrong, and a crash in the same circle is the same cause.
-    const ends = [...deadEnds(survey)].sort(
+    const ends = [...deadEnds(context)].sort(
       ([a], [b]) => Number(a.death === "delivery_limit") - Number(b.death === "delivery_limit"),
     );
-    for (const [journey, stay] of ends) {
+    for (const [trial, stay] of ends) {
       const target = stay.path.find(({ end }) => end === "cycle")?.name;
       if (target === undefined) continue;
       const names = circle(stay, target);
       const cause = quote(names.toSorted());
       if (reported.has(cause)) continue;
       reported.add(cause);
-      const isCrash = journey.death === "delivery_limit" && names.includes(journey.origin.name);
+      const isCrash = trial.death === "delivery_limit" && names.includes(trial.origin.name);
       for (const name of names) {
         yield {
           level: isCrash ? "warning" : "error",
@@ -98,7 +98,7 @@ export const deadLetterCycle: Rule = {
           cause,
           message: `A message that ${isCrash ? "passes the delivery limit" : "expires"} goes round ${drawn(names)} with no rejection. The broker takes that for a cycle, so ${consequenceIn(stay.queue)}.`,
           fix: "Send such messages to a queue that keeps them.",
-          example: exampleOf(survey, journey, fateIn(stay.queue)),
+          example: exampleOf(context, trial, fateIn(stay.queue)),
         };
       }
     }
@@ -107,9 +107,9 @@ export const deadLetterCycle: Rule = {
 
 export const endlessRetry: Rule = {
   id: "endless-retry",
-  *find(survey) {
-    for (const journey of survey.journeys) {
-      const { origin, stays } = journey;
+  *find(context) {
+    for (const trial of context.trials) {
+      const { origin, stays } = trial;
       let again = stays.find(({ hop }) => hop.end === "loop");
       while (again !== undefined && again.queue !== origin) again = again.previous;
       const last = again?.previous;
@@ -121,7 +121,7 @@ export const endlessRetry: Rule = {
         cause: String(isHot),
         message: `A rejected message goes round ${drawn(circle(last, origin.name))}${isHot ? " with no delay" : ""}, and nothing counts the attempts.`,
         fix: "Park it after a number of attempts, by the topology or by a consumer that reads x-death.",
-        example: exampleOf(survey, journey, "loops"),
+        example: exampleOf(context, trial, "loops"),
       };
     }
   },
@@ -129,12 +129,12 @@ export const endlessRetry: Rule = {
 
 export const retryDuplicates: Rule = {
   id: "retry-duplicates",
-  *find(survey) {
-    for (const journey of survey.journeys) {
-      const { origin, message } = journey;
-      const last = homecoming(journey)?.previous;
+  *find(context) {
+    for (const trial of context.trials) {
+      const { origin, message } = trial;
+      const last = returnToOrigin(trial)?.previous;
       if (last === undefined || last.next.length < 2) continue;
-      const served = new Set(survey.router.route(message, MOST_HOPS).queues);
+      const served = new Set(context.router.route(message, MOST_HOPS).queues);
       const sibling = last.next.find(({ queue }) => queue !== origin && served.has(queue.name))?.queue;
       if (sibling === undefined) continue;
       yield {
@@ -143,7 +143,7 @@ export const retryDuplicates: Rule = {
         cause: last.queue.fallbackName,
         message: `Its retries come back through ${quote(last.queue.fallbackName)}, so ${quote(sibling.name)} gets the message again each time.`,
         fix: "Send retries back through an exchange that leads to this queue alone.",
-        example: exampleOf(survey, journey, "copied"),
+        example: exampleOf(context, trial, "copied"),
       };
     }
   },
@@ -151,12 +151,11 @@ export const retryDuplicates: Rule = {
 
 export const sharedWaitQueue: Rule = {
   id: "shared-wait-queue",
-  *find({ journeys }) {
-    const served = new Map<Place, Set<string>>();
-    for (const journey of journeys) {
-      const wait = homecoming(journey)?.previous?.queue;
-      if (wait?.isAtLeastOnce && wait !== journey.origin)
-        cached(served, wait, () => new Set()).add(journey.origin.name);
+  *find({ trials }) {
+    const served = new Map<RoutingNode, Set<string>>();
+    for (const trial of trials) {
+      const wait = returnToOrigin(trial)?.previous?.queue;
+      if (wait?.isAtLeastOnce && wait !== trial.origin) cached(served, wait, () => new Set()).add(trial.origin.name);
     }
     for (const [wait, [first, second]] of served) {
       if (second === undefined) continue;

@@ -1,25 +1,25 @@
 // Messages that an exchange cannot route.
 
 import { describeSource, isBefore } from "../../rabbitmq/routing/policies";
-import type { Place } from "../../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import { causedBy, type Rule } from "../rule";
 import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
-import type { Survey } from "../context";
+import type { CheckContext } from "../context";
 
-export function strayExample(survey: Survey, exchange: Place): Example | undefined {
-  const loss = survey.strayLoss(exchange);
+export function strayExample(context: CheckContext, exchange: RoutingNode): Example | undefined {
+  const loss = context.strayLoss(exchange);
   return loss && { ...loss.message, fate: "lost" };
 }
 
 export const alternateMissing: Rule = {
   id: "alternate-missing",
-  *find(survey) {
-    for (const exchange of survey.exchanges) {
+  *find(context) {
+    for (const exchange of context.exchanges) {
       const { fallback, fallbackName: name } = exchange;
-      if (name === undefined || survey.index.exchanges.has(name) || exchange.isDelayed) continue;
-      const example = strayExample(survey, exchange);
+      if (name === undefined || context.index.exchanges.has(name) || exchange.isDelayed) continue;
+      const example = strayExample(context, exchange);
       const isIdle = !example && !exchange.isReference && !exchange.properties.internal;
       yield {
         level: isIdle ? "warning" : "error",
@@ -37,16 +37,16 @@ export const alternateMissing: Rule = {
 
 export const alternateDrops: Rule = {
   id: "alternate-drops",
-  *find(survey) {
-    for (const exchange of survey.exchanges) {
-      const alternate = survey.index.fallbackOf(exchange);
+  *find(context) {
+    for (const exchange of context.exchanges) {
+      const alternate = context.index.fallbackOf(exchange);
       // What our plumbing drops shows in the rules for dead letters.
       if (alternate === undefined || exchange.marker !== undefined || exchange.isDelayed) continue;
-      const loss = survey.strayLoss(exchange);
+      const loss = context.strayLoss(exchange);
       const last = loss?.hops.at(-1);
       if (loss === undefined || last === undefined || last.end === "missing") continue;
       const isUseless = loss.hops.every(
-        (hop, step) => step === 0 || hop.end === "visited" || !survey.index.find(hop)?.outgoing.length,
+        (hop, step) => step === 0 || hop.end === "visited" || !context.index.find(hop)?.outgoing.length,
       );
       const why =
         last.end === "visited"
@@ -69,15 +69,15 @@ export const alternateDrops: Rule = {
 
 export const deadEnd: Rule = {
   id: "dead-end",
-  *find(survey) {
-    for (const exchange of survey.exchanges) {
+  *find(context) {
+    for (const exchange of context.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.marker !== undefined) continue;
       for (const binding of exchange.incoming) {
-        const source = survey.index.exchanges.get(binding.source);
+        const source = context.index.exchanges.get(binding.source);
         if (source?.fallbackName === undefined || source.marker !== undefined) continue;
         const message = sampleFor(source, binding)?.message;
         if (message === undefined) continue;
-        const { queues, certain, hops } = survey.router.route(message, MOST_HOPS);
+        const { queues, certain, hops } = context.router.route(message, MOST_HOPS);
         if (queues.length > 0 || !certain || !hops.some((hop) => hop.end === "unmatched" && hop.name === exchange.name))
           continue;
         yield {
@@ -96,12 +96,12 @@ export const deadEnd: Rule = {
 
 export const unroutableDropped: Rule = {
   id: "unroutable-dropped",
-  *find(survey) {
-    for (const exchange of survey.exchanges) {
+  *find(context) {
+    for (const exchange of context.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.isDelayed || exchange.marker !== undefined) continue;
       // Nobody publishes to a fallback, and the messages that it does get are followed by other rules.
-      if (survey.fallbacks.has(exchange) || survey.wasMeantToFallBack(exchange)) continue;
-      const example = strayExample(survey, exchange);
+      if (context.fallbacks.has(exchange) || context.wasMeantToFallBack(exchange)) continue;
+      const example = strayExample(context, exchange);
       if (example === undefined) continue;
       const isUnbound = exchange.outgoing.length === 0;
       yield {
@@ -162,9 +162,9 @@ export const delayedAlternate: Rule = {
 
 export const delayedDrops: Rule = {
   id: "delayed-drops",
-  *find(survey) {
-    for (const exchange of survey.exchanges) {
-      const example = exchange.isDelayed && exchange.fallbackName === undefined && strayExample(survey, exchange);
+  *find(context) {
+    for (const exchange of context.exchanges) {
+      const example = exchange.isDelayed && exchange.fallbackName === undefined && strayExample(context, exchange);
       if (!example) continue;
       yield {
         level: "warning",
@@ -199,7 +199,7 @@ export const limitBypassed: Rule = {
     for (const exchange of exchanges) {
       if (!exchange.isDelayed && exchange.marker?.role !== "delayed") continue;
       const ends = exchange.outgoing.map((binding) => index.destinationOf(binding));
-      const isControl = (end?: Place) =>
+      const isControl = (end?: RoutingNode) =>
         end?.marker?.role === "control" || (end?.type === "headers" && end.fallbackName !== undefined);
       if (exchange.marker === undefined && !(exchange.routingType === "fanout" && ends.some(isControl))) continue;
       const other = ends.find((end) => !isControl(end) && end?.marker?.role !== "delay");

@@ -5,12 +5,12 @@ import { cached } from "../../util/collections";
 import { MATCHERS } from "../../rabbitmq/routing/matchers";
 import { compilePattern, type NameTest } from "../../rabbitmq/routing/pattern";
 import { contenders, nameTied, ranked, tied } from "../../rabbitmq/routing/policies";
-import type { Place } from "../../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { straightTo } from "../samples";
-import type { Survey } from "../context";
+import type { CheckContext } from "../context";
 import { strayExample } from "./exchanges";
 
 /** The keys that decide what happens to a message, with the one that keeps failures first. */
@@ -29,42 +29,43 @@ const KEYS = {
   ],
 } as const;
 
-const places = ({ exchanges, queues }: Survey) => [...exchanges, ...queues];
-const setsFallback = ({ definition }: Policy, { kind }: Place) => Object.hasOwn(definition, KEYS[kind][0]);
-const lacksFallback = ({ fallback }: Place) => fallback.value === undefined && fallback.doubt === undefined;
-const failures = ({ kind }: Place) => (kind === "queue" ? "rejected and expired messages" : "unroutable messages");
+const nodes = ({ exchanges, queues }: CheckContext) => [...exchanges, ...queues];
+const setsFallback = ({ definition }: Policy, { kind }: RoutingNode) => Object.hasOwn(definition, KEYS[kind][0]);
+const lacksFallback = ({ fallback }: RoutingNode) => fallback.value === undefined && fallback.doubt === undefined;
+const failures = ({ kind }: RoutingNode) =>
+  kind === "queue" ? "rejected and expired messages" : "unroutable messages";
 
-function doubtfulKey(place: Place): string | undefined {
-  return KEYS[place.kind].find((key) => place.settings.get(key).doubt !== undefined);
+function doubtfulKey(node: RoutingNode): string | undefined {
+  return KEYS[node.kind].find((key) => node.settings.get(key).doubt !== undefined);
 }
 
 /** It is where failures end, or is our plumbing, or would be harmed by one. */
-function needsNoFallback(survey: Survey, place: Place): boolean {
-  if (place.kind === "queue") return survey.isHolding(place) || place.type === "stream";
-  return place.isDelayed || place.marker !== undefined || (place.type === "fanout" && survey.fallbacks.has(place));
+function needsNoFallback(context: CheckContext, node: RoutingNode): boolean {
+  if (node.kind === "queue") return context.isHolding(node) || node.type === "stream";
+  return node.isDelayed || node.marker !== undefined || (node.type === "fanout" && context.fallbacks.has(node));
 }
 
-function failureExample(survey: Survey, place: Place): Example | undefined {
-  if (place.kind === "exchange") return strayExample(survey, place);
-  return { ...straightTo(place), queue: place.name, action: "reject", fate: "lost" };
+function failureExample(context: CheckContext, node: RoutingNode): Example | undefined {
+  if (node.kind === "exchange") return strayExample(context, node);
+  return { ...straightTo(node), queue: node.name, action: "reject", fate: "lost" };
 }
 
 export const policyShadowed: Rule = {
   id: "policy-shadowed",
-  *find(survey) {
-    for (const place of places(survey)) {
-      const [winner, ...rest] = place.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
-      const loser = rest.find((policy) => setsFallback(policy, place));
-      if (!winner || !loser || !lacksFallback(place) || needsNoFallback(survey, place)) continue;
-      const isMisaimed = place.kind === "exchange" && winner.applyTo === "all";
+  *find(context) {
+    for (const node of nodes(context)) {
+      const [winner, ...rest] = node.settings.matches.filter(({ certain }) => certain).map(({ policy }) => policy);
+      const loser = rest.find((policy) => setsFallback(policy, node));
+      if (!winner || !loser || !lacksFallback(node) || needsNoFallback(context, node)) continue;
+      const isMisaimed = node.kind === "exchange" && winner.applyTo === "all";
       yield {
         level: "error",
-        object: place,
-        cause: `${place.kind} ${winner.name}`,
+        object: node,
+        cause: `${node.kind} ${winner.name}`,
         policies: [winner, loser],
-        message: `Policy ${ranked(winner)} outranks ${ranked(loser)}, and only one applies, so ${failures(place)} are dropped.`,
-        fix: `Narrow the pattern of ${quote(winner.name)}, or ${isMisaimed ? 'give it apply-to "queues"' : `add ${KEYS[place.kind][0]} to it`}.`,
-        example: failureExample(survey, place),
+        message: `Policy ${ranked(winner)} outranks ${ranked(loser)}, and only one applies, so ${failures(node)} are dropped.`,
+        fix: `Narrow the pattern of ${quote(winner.name)}, or ${isMisaimed ? 'give it apply-to "queues"' : `add ${KEYS[node.kind][0]} to it`}.`,
+        example: failureExample(context, node),
       };
     }
   },
@@ -72,21 +73,21 @@ export const policyShadowed: Rule = {
 
 export const policyTie: Rule = {
   id: "policy-tie",
-  *find(survey) {
-    for (const place of places(survey)) {
-      for (const matches of [place.settings.matches, place.settings.operatorMatches]) {
+  *find(context) {
+    for (const node of nodes(context)) {
+      for (const matches of [node.settings.matches, node.settings.operatorMatches]) {
         const policies = tied(matches);
         if (policies.length === 0) continue;
         const differs = (key: string) =>
           policies.some(({ definition }) => definition[key] !== policies[0]?.definition[key]);
-        const key = KEYS[place.kind].find((candidate) => differs(candidate) && place.settings.get(candidate).doubt);
-        const isFallback = key === KEYS[place.kind][0];
-        if (key === undefined || (isFallback && place.marker && needsNoFallback(survey, place))) continue;
-        const isOperator = matches === place.settings.operatorMatches;
+        const key = KEYS[node.kind].find((candidate) => differs(candidate) && node.settings.get(candidate).doubt);
+        const isFallback = key === KEYS[node.kind][0];
+        if (key === undefined || (isFallback && node.marker && needsNoFallback(context, node))) continue;
+        const isOperator = matches === node.settings.operatorMatches;
         const names = nameTied(policies);
         yield {
           level: isFallback ? "error" : "warning",
-          object: place,
+          object: node,
           cause: `${isOperator} ${names}`,
           policies: isOperator ? [] : policies,
           message: `${isOperator ? "Operator policies" : "Policies"} ${names} have the same priority and differ in ${key}. The broker applies one of them, and may change its choice.`,
@@ -99,10 +100,10 @@ export const policyTie: Rule = {
 
 export const policyPassedOver: Rule = {
   id: "policy-passed-over",
-  *find(survey) {
-    const { regular } = survey.index.policies;
-    for (const queue of survey.queues) {
-      if (needsNoFallback(survey, queue) || !lacksFallback(queue)) continue;
+  *find(context) {
+    const { regular } = context.index.policies;
+    for (const queue of context.queues) {
+      if (needsNoFallback(context, queue) || !lacksFallback(queue)) continue;
       const { policy, certain } = queue.settings.aimed[0] ?? {};
       const key = policy && regular.unsupportedKey(policy, queue);
       if (!policy || !certain || key === undefined || !setsFallback(policy, queue)) continue;
@@ -113,7 +114,7 @@ export const policyPassedOver: Rule = {
         policies: [policy],
         message: `A ${queue.type} queue does not support ${key}, so the broker passes over the whole of policy ${quote(policy.name)}, and ${failures(queue)} are dropped.`,
         fix: `Remove ${key} from the policy, or write one policy for each type of queue.`,
-        example: failureExample(survey, queue),
+        example: failureExample(context, queue),
       };
     }
   },
@@ -121,21 +122,21 @@ export const policyPassedOver: Rule = {
 
 export const policyUnanchored: Rule = {
   id: "policy-unanchored",
-  *find(survey) {
+  *find(context) {
     const atStart = new Map<Policy, NameTest>();
-    for (const place of places(survey)) {
-      const { policy } = place.settings;
-      if (policy === undefined || !KEYS[place.kind].some((key) => Object.hasOwn(policy.definition, key))) continue;
+    for (const node of nodes(context)) {
+      const { policy } = node.settings;
+      if (policy === undefined || !KEYS[node.kind].some((key) => Object.hasOwn(policy.definition, key))) continue;
       const { pattern } = policy;
       // One anchor, or a separator at the start, shows that matching a part of a name is meant.
       if (/^(?:$|\^|\\\.|[-_:])|\$$/.test(pattern)) continue;
       const meant = pattern.replaceAll("\\.", ".");
-      const isLonger = meant !== place.name && survey.index.find({ kind: place.kind, name: meant }) !== undefined;
-      const isInside = () => cached(atStart, policy, () => compilePattern(`^(?:${pattern})`))(place.name) === false;
+      const isLonger = meant !== node.name && context.index.find({ kind: node.kind, name: meant }) !== undefined;
+      const isInside = () => cached(atStart, policy, () => compilePattern(`^(?:${pattern})`))(node.name) === false;
       if (!isLonger && !isInside()) continue;
       yield {
         level: "warning",
-        object: place,
+        object: node,
         cause: policy.name,
         policies: [policy],
         message: `Policy ${quote(policy.name)} applies here because its pattern, ${quote(pattern)}, matches a part of the name.`,
@@ -172,19 +173,19 @@ export const policyWillDrop: Rule = {
 
 export const argumentOverrides: Rule = {
   id: "argument-overrides",
-  *find(survey) {
-    for (const place of places(survey)) {
-      const { policy } = place.settings;
-      const [key] = KEYS[place.kind];
-      const { value, from } = place.fallback;
-      if (policy === undefined || place.marker !== undefined || from !== "argument") continue;
-      if (!setsFallback(policy, place) || policy.definition[key] === value) continue;
+  *find(context) {
+    for (const node of nodes(context)) {
+      const { policy } = node.settings;
+      const [key] = KEYS[node.kind];
+      const { value, from } = node.fallback;
+      if (policy === undefined || node.marker !== undefined || from !== "argument") continue;
+      if (!setsFallback(policy, node) || policy.definition[key] === value) continue;
       yield {
         level: "note",
-        object: place,
+        object: node,
         cause: policy.name,
         policies: [policy],
-        message: `Its argument sends ${failures(place)} to ${quote(value)}, although policy ${quote(policy.name)} names ${quote(policy.definition[key])} and is shown as applied.`,
+        message: `Its argument sends ${failures(node)} to ${quote(value)}, although policy ${quote(policy.name)} names ${quote(policy.definition[key])} and is shown as applied.`,
         fix: "Leave it out of the policy's pattern, or declare it again without the argument.",
       };
     }
@@ -193,10 +194,10 @@ export const argumentOverrides: Rule = {
 
 export const deadLetterByPolicy: Rule = {
   id: "dead-letter-by-policy",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const { policy } = queue.fallback;
-      if (policy === undefined || survey.isHolding(queue)) continue;
+      if (policy === undefined || context.isHolding(queue)) continue;
       yield {
         level: "note",
         object: queue,
@@ -210,26 +211,26 @@ export const deadLetterByPolicy: Rule = {
 
 export const cannotTell: Rule = {
   id: "cannot-tell",
-  *find(survey) {
-    for (const place of places(survey)) {
-      if (place.kind === "exchange" && !place.isReference && !MATCHERS.has(place.routingType ?? "")) {
+  *find(context) {
+    for (const node of nodes(context)) {
+      if (node.kind === "exchange" && !node.isReference && !MATCHERS.has(node.routingType ?? "")) {
         yield {
           level: "note",
-          object: place,
-          cause: `type ${place.type}`,
-          message: `Cannot tell how an exchange of type ${quote(place.type)} routes, so messages are not followed through it.`,
+          object: node,
+          cause: `type ${node.type}`,
+          message: `Cannot tell how an exchange of type ${quote(node.type)} routes, so messages are not followed through it.`,
           fix: "Try it on a broker.",
         };
       }
-      for (const matches of [place.settings.matches, place.settings.operatorMatches]) {
+      for (const matches of [node.settings.matches, node.settings.operatorMatches]) {
         const unsure = matches.find(({ certain }) => !certain)?.policy;
-        const key = unsure && contenders(matches).includes(unsure) ? doubtfulKey(place) : undefined;
+        const key = unsure && contenders(matches).includes(unsure) ? doubtfulKey(node) : undefined;
         if (unsure === undefined || key === undefined) continue;
         yield {
           level: "note",
-          object: place,
+          object: node,
           cause: `policy ${unsure.name}`,
-          policies: matches === place.settings.matches ? [unsure] : [],
+          policies: matches === node.settings.matches ? [unsure] : [],
           message: `Cannot tell whether the pattern of policy ${quote(unsure.name)} matches this name, so its ${key} is not checked.`,
           fix: "Write a shorter pattern, without lookaround or backreferences.",
         };

@@ -3,30 +3,36 @@
 import { formatDuration } from "../../util/duration";
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
-import type { Place } from "../../rabbitmq/routing/vhost";
+import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { Example } from "../finding";
 import { isWaitQueue } from "../trials";
-import { causedBy, type Flaw, type Rule } from "../rule";
+import { causedBy, type RuleMatch, type Rule } from "../rule";
 import { straightTo } from "../samples";
-import type { Survey } from "../context";
+import type { CheckContext } from "../context";
 
-const hasNoWayOut = ({ fallback, type }: Place) =>
+const hasNoWayOut = ({ fallback, type }: RoutingNode) =>
   type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;
 /** Our holding queues must keep a message, even if a policy gives it somewhere to go. */
-const cannotSpare = (survey: Survey, queue: Place) =>
-  hasNoWayOut(queue) || (queue.marker !== undefined && survey.isHolding(queue));
+const cannotSpare = (context: CheckContext, queue: RoutingNode) =>
+  hasNoWayOut(queue) || (queue.marker !== undefined && context.isHolding(queue));
 const duration = ({ value }: Setting) =>
   typeof value === "number" && value > 0 ? formatDuration(value) : quote(value);
 
-function lostBy(queue: Place, action: Example["action"]): Example | undefined {
+function lostBy(queue: RoutingNode, action: Example["action"]): Example | undefined {
   return hasNoWayOut(queue) ? { ...straightTo(queue), queue: queue.name, action, fate: "lost" } : undefined;
 }
 
 /** A limit is an error where it reaches a holding queue by accident, and otherwise someone's choice. */
-function limitFlaw(survey: Survey, queue: Place, setting: Setting, effect: string, fix: string): Flaw {
-  const isHolding = survey.isHolding(queue);
-  const isAccident = (isHolding || isWaitQueue(queue)) && survey.isImposed(queue, setting);
+function limitMatch(
+  context: CheckContext,
+  queue: RoutingNode,
+  setting: Setting,
+  effect: string,
+  fix: string,
+): RuleMatch {
+  const isHolding = context.isHolding(queue);
+  const isAccident = (isHolding || isWaitQueue(queue)) && context.isImposed(queue, setting);
   return {
     level: isAccident ? "error" : "warning",
     object: queue,
@@ -38,45 +44,45 @@ function limitFlaw(survey: Survey, queue: Place, setting: Setting, effect: strin
 
 export const ttlDrops: Rule = {
   id: "ttl-drops",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const ttl = queue.settings.get("message-ttl");
-      if (ttl.value === undefined || !cannotSpare(survey, queue)) continue;
+      if (ttl.value === undefined || !cannotSpare(context, queue)) continue;
       const effect = `${hasNoWayOut(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
-      const fix = survey.isHolding(queue) ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
-      yield { ...limitFlaw(survey, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
+      const fix = context.isHolding(queue) ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
+      yield { ...limitMatch(context, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
     }
   },
 };
 
-function lengthLimit({ settings }: Place): Setting | undefined {
+function lengthLimit({ settings }: RoutingNode): Setting | undefined {
   return [settings.get("max-length"), settings.get("max-length-bytes")].find(({ value }) => value !== undefined);
 }
 
 export const overflowDrops: Rule = {
   id: "overflow-drops",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const limit = lengthLimit(queue);
-      if (limit === undefined || !queue.dropsHead || !cannotSpare(survey, queue)) continue;
+      if (limit === undefined || !queue.dropsHead || !cannotSpare(context, queue)) continue;
       const overflow = queue.settings.get("overflow");
-      const culprit = survey.isImposed(queue, overflow) ? overflow : limit;
+      const culprit = context.isImposed(queue, overflow) ? overflow : limit;
       const effect = `drops its oldest message when it reaches the length limit set by ${describeSource(limit)}`;
       const fix = 'Set overflow to "reject-publish", so that publishers are refused instead.';
-      yield { ...limitFlaw(survey, queue, culprit, effect, fix), example: lostBy(queue, "overflow") };
+      yield { ...limitMatch(context, queue, culprit, effect, fix), example: lostBy(queue, "overflow") };
     }
   },
 };
 
 export const queueExpires: Rule = {
   id: "queue-expires",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const expiry = queue.settings.get("expires");
       if (expiry.value === undefined) continue;
       const effect = `is deleted with all its messages after ${duration(expiry)} with no consumer, as set by ${describeSource(expiry)}`;
-      yield limitFlaw(
-        survey,
+      yield limitMatch(
+        context,
         queue,
         expiry,
         effect,
@@ -88,28 +94,28 @@ export const queueExpires: Rule = {
 
 export const deliveryLimitDrops: Rule = {
   id: "delivery-limit-drops",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const limit = queue.deliveryLimit;
-      if (typeof limit.value !== "number" || limit.value >= NO_DELIVERY_LIMIT || !cannotSpare(survey, queue)) continue;
+      if (typeof limit.value !== "number" || limit.value >= NO_DELIVERY_LIMIT || !cannotSpare(context, queue)) continue;
       const source =
         limit.from === undefined
           ? "the default for a quorum queue since RabbitMQ 4.0"
           : `the limit set by ${describeSource(limit)}`;
       const effect = `drops a message after ${limit.value} redeliveries, ${source}. Looking at a message counts as one`;
       const fix = `Give it a dead-letter exchange, or set x-delivery-limit to ${NO_DELIVERY_LIMIT}.`;
-      const flaw = limitFlaw(survey, queue, limit, effect, fix);
-      yield { ...flaw, cause: `${flaw.cause} ${limit.from}`, example: lostBy(queue, "crash") };
+      const match = limitMatch(context, queue, limit, effect, fix);
+      yield { ...match, cause: `${match.cause} ${limit.from}`, example: lostBy(queue, "crash") };
     }
   },
 };
 
 export const rejectedDropped: Rule = {
   id: "rejected-dropped",
-  *find(survey) {
-    for (const queue of survey.queues) {
-      if (!hasNoWayOut(queue) || survey.isHolding(queue) || queue.properties.autoDelete) continue;
-      if (survey.wasMeantToFallBack(queue)) continue;
+  *find(context) {
+    for (const queue of context.queues) {
+      if (!hasNoWayOut(queue) || context.isHolding(queue) || queue.properties.autoDelete) continue;
+      if (context.wasMeantToFallBack(queue)) continue;
       yield {
         level: "warning",
         object: queue,
@@ -123,17 +129,17 @@ export const rejectedDropped: Rule = {
 
 export const transient: Rule = {
   id: "transient",
-  *find(survey) {
-    for (const place of [...survey.queues, ...survey.exchanges]) {
-      const { durable = true, autoDelete = false } = place.properties;
+  *find(context) {
+    for (const node of [...context.queues, ...context.exchanges]) {
+      const { durable = true, autoDelete = false } = node.properties;
       if (durable && !autoDelete) continue;
-      const isQueue = place.kind === "queue";
+      const isQueue = node.kind === "queue";
       const when = autoDelete ? `when its last ${isQueue ? "consumer" : "binding"} goes` : "when its node restarts";
-      const keepsFailures = isQueue ? survey.isHolding(place) : survey.fallbacks.has(place);
+      const keepsFailures = isQueue ? context.isHolding(node) : context.fallbacks.has(node);
       yield {
         level: keepsFailures || !autoDelete ? "warning" : "note",
-        object: place,
-        cause: `${place.kind} ${when}`,
+        object: node,
+        cause: `${node.kind} ${when}`,
         message: `It is deleted${isQueue ? " with its messages" : autoDelete ? "" : " with its bindings"} ${when}.`,
         fix: "Declare it durable and not auto-delete, unless it is meant to be temporary.",
       };
@@ -143,12 +149,12 @@ export const transient: Rule = {
 
 export const atLeastOnceOff: Rule = {
   id: "at-least-once-off",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const isAsked = queue.settings.get("dead-letter-strategy").value === "at-least-once";
       if (!isAsked || queue.type !== "quorum" || queue.fallbackName === undefined || !queue.dropsHead) continue;
       const overflow = queue.settings.get("overflow");
-      const isChosen = queue.marker !== undefined && !survey.isImposed(queue, overflow);
+      const isChosen = queue.marker !== undefined && !context.isImposed(queue, overflow);
       const why =
         overflow.from === undefined
           ? "it is left at drop-head"
@@ -168,10 +174,10 @@ export const atLeastOnceOff: Rule = {
 
 export const deadLetterLossy: Rule = {
   id: "dead-letter-lossy",
-  *find(survey) {
-    for (const queue of survey.queues) {
+  *find(context) {
+    for (const queue of context.queues) {
       const { value, doubt } = queue.settings.get("dead-letter-strategy");
-      if (queue.fallbackName === undefined || value === "at-least-once" || doubt || survey.isHolding(queue)) continue;
+      if (queue.fallbackName === undefined || value === "at-least-once" || doubt || context.isHolding(queue)) continue;
       yield {
         level: "note",
         object: queue,
@@ -184,9 +190,9 @@ export const deadLetterLossy: Rule = {
 
 export const deadLetterRefused: Rule = {
   id: "dead-letter-refused",
-  *find({ journeys }) {
-    const seen = new Set<Place>();
-    for (const { queue, previous } of journeys.flatMap(({ stays }) => stays)) {
+  *find({ trials }) {
+    const seen = new Set<RoutingNode>();
+    for (const { queue, previous } of trials.flatMap(({ stays }) => stays)) {
       if (previous === undefined || seen.has(queue)) continue;
       const limit = lengthLimit(queue);
       if (limit === undefined || queue.dropsHead || queue.type === "stream") continue;

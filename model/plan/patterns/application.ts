@@ -43,7 +43,7 @@ export function planApplications(
   const [tag, formerTag] = [userTag(vhost, topologyName), userTag(vhost, renamedFrom)];
 
   for (const [name, args] of applications) {
-    const planner = outer.at("applications", name).forUnit("application", name, false);
+    const planner = outer.at("applications", name).inGroup("application", name, false);
     const { publishesTo = [], consumesFrom = [], operator = false } = args;
     refuseUnknown(planner.at("publishesTo"), publishesTo, exchanges, "exchange");
     refuseUnknown(planner.at("consumesFrom"), consumesFrom, queues, "queue");

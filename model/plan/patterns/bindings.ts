@@ -2,7 +2,7 @@
 
 import type { BindingArgs, ExchangeSettings } from "../../declaration/arguments";
 import { BUILT_IN_EXCHANGES, type Table } from "../../rabbitmq/definitions";
-import type { Destination, Planner } from "../planner";
+import type { BindingTarget, Planner } from "../planner";
 import { nearest, quote } from "../../util/text";
 
 /** A topology's exchanges. Undefined for a component on its own, where every other exchange is someone else's. */
@@ -21,7 +21,7 @@ export function useExchange(planner: Planner, listed: Listed, name: string, exis
     );
 }
 
-export function planBindings(planner: Planner, listed: Listed, to: Destination, bindings: BindingArgs[] = []): void {
+export function planBindings(planner: Planner, listed: Listed, to: BindingTarget, bindings: BindingArgs[] = []): void {
   for (const [index, binding] of bindings.entries()) {
     const here = planner.at("bindings", index);
     useExchange(here, listed, binding.exchange, binding.existing);
@@ -44,7 +44,7 @@ export function planBindings(planner: Planner, listed: Listed, to: Destination, 
 
     const table = { ...binding.arguments, ...headerConditions(here, binding) };
     for (const key of binding.keys ?? [binding.key ?? ""])
-      here.bind(binding.exchange, to, { care: "replaceable" }, table, key);
+      here.bind(binding.exchange, to, { removal: "delete" }, table, key);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { OwnPolicyArgs, PolicyArgs } from "../../declaration/arguments";
 import type { Policy, Table } from "../../rabbitmq/definitions";
-import type { Part, Placement, Planner } from "../planner";
+import type { PlannedObject, Placement, Planner } from "../planner";
 import { quote } from "../../util/text";
 
 /** Above the catch-all policies that managed services install at 0 and 1. */
@@ -25,7 +25,12 @@ function asSent(planner: Planner, definition: Table): Table {
 }
 
 /** A policy that a pattern needs, with whatever the user sets on top. */
-export function planOwnPolicy(planner: Planner, ours: Policy, args: OwnPolicyArgs = {}, placement: Placement): Part {
+export function planOwnPolicy(
+  planner: Planner,
+  ours: Policy,
+  args: OwnPolicyArgs = {},
+  placement: Placement,
+): PlannedObject {
   for (const key of Object.keys(args.definition ?? {})) {
     if (Object.hasOwn(ours.definition, key)) {
       planner.at("policy", "definition", key).problem("Another setting already decides this key. Remove it here.");
@@ -45,9 +50,9 @@ export function policyTargets({ definition }: PolicyArgs): string[] {
   );
 }
 
-export function planUserPolicy(planner: Planner, name: string, args: PolicyArgs, after: Part[]): void {
+export function planUserPolicy(planner: Planner, name: string, args: PolicyArgs, after: PlannedObject[]): void {
   const { pattern, applyTo = "all", priority = 0 } = args;
   const policy = { name, pattern, applyTo, priority, definition: asSent(planner, args.definition) };
   for (const target of policyTargets(args)) planner.refer("exchange", target);
-  planner.forUnit("policy", name, args.protect).policy(policy, { care: "protected", after });
+  planner.inGroup("policy", name, args.protect).policy(policy, { removal: "refuse", after });
 }

@@ -2,7 +2,7 @@ import type { ExchangeSettings } from "../../declaration/arguments";
 import { DELAYED_EXCHANGE_TYPE, type Table } from "../../rabbitmq/definitions";
 import { PRIMARY_MARK } from "../../rabbitmq/roles";
 import { declaredNameFault } from "../../declaration/names";
-import type { Part, Planner } from "../planner";
+import type { PlannedObject, Planner } from "../planner";
 import { exactPattern } from "../../util/text";
 import { OWN_PRIORITY } from "./policy";
 import { type Alternate, planAlternatePolicy, planUnroutable } from "./unroutable";
@@ -28,7 +28,7 @@ export function planPrimary(
   name: string,
   args: ExchangeSettings,
   alternate: Alternate | undefined,
-): Part[] {
+): PlannedObject[] {
   refuseConflicts(planner, name, args);
   const { by = "policy", policy } = args.unroutable ?? {};
   const table: Table = { ...args.arguments, ...PRIMARY_MARK };
@@ -41,7 +41,7 @@ export function planPrimary(
     after = [planAlternatePolicy(planner.at("unroutable"), target, alternate, policy)];
   }
 
-  if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { care: "protected", after })];
+  if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { removal: "refuse", after })];
   planner.refer("exchange", name, args.type);
   return after;
 }

@@ -5,7 +5,7 @@ import type { HoldingQueueArgs, QueueSettings, QueueType } from "../../declarati
 import type { Table } from "../../rabbitmq/definitions";
 import { parseDuration } from "../../util/duration";
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
-import type { Destination, Part, Planner } from "../planner";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { exactPattern } from "../../util/text";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
 
@@ -41,7 +41,7 @@ export function planQueue(
   name: string,
   settings: QueueSettings,
   ours: Table,
-  after: Part[] = [],
+  after: PlannedObject[] = [],
 ): Table {
   if (settings.existing) {
     planner.refuse(
@@ -86,12 +86,12 @@ export function planQueue(
     ...(settings.maxPriority && { "x-max-priority": settings.maxPriority }),
   };
   const limits = planLimits(planner, name, settings, table);
-  planner.queue(name, type, table, { care: "protected", after: [...after, ...limits] });
+  planner.queue(name, type, table, { removal: "refuse", after: [...after, ...limits] });
   return { "x-queue-type": type, ...table };
 }
 
 /** Limits go in a policy, because changing an argument replaces the queue. */
-function planLimits(planner: Planner, queue: string, settings: QueueSettings, table: Table): Part[] {
+function planLimits(planner: Planner, queue: string, settings: QueueSettings, table: Table): PlannedObject[] {
   const definition: Table = {};
   if (settings.ttl !== undefined) definition["message-ttl"] = parseDuration(settings.ttl);
   if (settings.maxLength !== undefined) definition["max-length"] = settings.maxLength;
@@ -108,7 +108,7 @@ function planLimits(planner: Planner, queue: string, settings: QueueSettings, ta
     definition,
   };
   // Not protected: lifting the last limit deletes this policy, and loses nothing.
-  return [planOwnPolicy(planner, policy, settings.policy, { care: "replaceable" })];
+  return [planOwnPolicy(planner, policy, settings.policy, { removal: "delete" })];
 }
 
 export function planHoldingQueue(
@@ -117,7 +117,7 @@ export function planHoldingQueue(
   role: Role,
   serves: string,
   args: HoldingQueueArgs = {},
-): Destination {
+): BindingTarget {
   const name = args.name ?? defaultName;
   if (args.type === "stream") {
     planner.at("type").problem('Messages cannot be taken out of a stream to replay them. Use "quorum" or "classic".');
@@ -137,11 +137,11 @@ export interface Wait {
   delay: number;
   /** The exchange that takes a message once its time is up. */
   then: string;
-  after: Part[];
+  after: PlannedObject[];
 }
 
 /** A wait queue never changes: another delay is another queue, and the old one is left to drain. */
-export function planWaitQueue(planner: Planner, { name, role, serves, delay, then, after }: Wait): Destination {
+export function planWaitQueue(planner: Planner, { name, role, serves, delay, then, after }: Wait): BindingTarget {
   const table = {
     ...marker(role, serves),
     ...LOSSLESS_DEAD_LETTERING,
@@ -149,6 +149,6 @@ export function planWaitQueue(planner: Planner, { name, role, serves, delay, the
     "x-message-ttl": delay,
     "x-delivery-limit": NO_DELIVERY_LIMIT,
   };
-  planner.queue(name, "quorum", table, { care: "retained", after });
+  planner.queue(name, "quorum", table, { removal: "retain", after });
   return { kind: "queue", name };
 }

@@ -5,7 +5,7 @@ import { DELAYED_EXCHANGE_TYPE } from "../../rabbitmq/definitions";
 import { formatDuration, parseDuration } from "../../util/duration";
 import { marker } from "../../rabbitmq/roles";
 import type { RedeliveryOutputs } from "../../declaration/outputs";
-import type { Destination, Part, Planner } from "../planner";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { allOf } from "./bindings";
 import { planHoldingQueue, planWaitQueue } from "./queue";
 
@@ -14,14 +14,14 @@ interface Chain {
   delayed: string;
   control: string;
   /** What must exist before a message may reach the control exchange. */
-  ready: Part[];
+  ready: PlannedObject[];
 }
 
 export function planRedelivery(
   planner: Planner,
   primary: string,
   args: RedeliveryArgs,
-  after: Part[],
+  after: PlannedObject[],
 ): RedeliveryOutputs {
   const { limit = 5, window = 5, extraCounts = [], countHeader = "redeliver-count" } = args;
   const { delayed = `${primary}.delayed`, control = `${primary}.redelivery.control` } = args.names ?? {};
@@ -39,7 +39,7 @@ export function planRedelivery(
     control,
     "headers",
     { ...marker("control", primary), "alternate-exchange": primary },
-    { care: "protected", after },
+    { removal: "refuse", after },
   );
   const counts = new Set([...Array.from({ length: window }, (_, step) => limit + step), ...extraCounts]);
   const ready = [...counts].flatMap((count) => bindNumber(planner, control, unprocessed, countHeader, count));
@@ -51,9 +51,15 @@ export function planRedelivery(
 }
 
 /** Clients send numbers as integers or as strings, and a headers exchange tells the two apart. */
-function bindNumber(planner: Planner, source: string, to: Destination, header: string, number: number): Part[] {
+function bindNumber(
+  planner: Planner,
+  source: string,
+  to: BindingTarget,
+  header: string,
+  number: number,
+): PlannedObject[] {
   return [number, String(number)].map((value) =>
-    planner.bind(source, to, { care: "replaceable" }, allOf({ [header]: value })),
+    planner.bind(source, to, { removal: "delete" }, allOf({ [header]: value })),
   );
 }
 
@@ -65,10 +71,10 @@ function planPluginDelay(planner: Planner, { primary, delayed, control, ready }:
   if (args.existing) planner.refer("exchange", delayed, DELAYED_EXCHANGE_TYPE);
   else {
     const table = { ...marker("delayed", primary), "x-delayed-type": "fanout" };
-    planner.exchange(delayed, DELAYED_EXCHANGE_TYPE, table, { care: "protected", after: ready });
+    planner.exchange(delayed, DELAYED_EXCHANGE_TYPE, table, { removal: "refuse", after: ready });
   }
   // Protected, because a message that falls due while this is missing is lost.
-  planner.bind(delayed, { kind: "exchange", name: control }, { care: "protected", after: ready });
+  planner.bind(delayed, { kind: "exchange", name: control }, { removal: "refuse", after: ready });
 }
 
 function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {
@@ -83,7 +89,7 @@ function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready
     longest,
     "fanout",
     { ...marker("longest", primary), "alternate-exchange": control },
-    { care: "protected", after: ready },
+    { removal: "refuse", after: ready },
   );
   // Named by delay alone: by position too, one x-delay would lead to two queues while the list changed.
   const waits = delays.map((delay) => {
@@ -95,13 +101,13 @@ function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready
   });
   const fallback = waits
     .slice(0, 1)
-    .map(({ queue }) => planner.bind(longest, queue, { care: "replaceable", slot: "longest" }));
+    .map(({ queue }) => planner.bind(longest, queue, { removal: "delete", stableName: "longest" }));
 
   planner.exchange(
     delayed,
     "headers",
     { ...marker("delayed", primary), "alternate-exchange": longest },
-    { care: "protected", after: fallback },
+    { removal: "refuse", after: fallback },
   );
   for (const { delay, queue } of waits) bindNumber(planner, delayed, queue, "x-delay", delay);
 }

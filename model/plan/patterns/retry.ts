@@ -4,7 +4,7 @@
 import type { PlumbingNames, RetryArgs } from "../../declaration/arguments";
 import { formatDuration, LONGEST_DURATION, parseDuration } from "../../util/duration";
 import { marker } from "../../rabbitmq/roles";
-import type { Destination, Planner } from "../planner";
+import type { BindingTarget, Planner } from "../planner";
 import { allOf } from "./bindings";
 import { planWaitQueue } from "./queue";
 
@@ -27,7 +27,7 @@ export function planRetry(
   queue: string,
   names: Required<PlumbingNames>,
   delays: number[],
-  end: Destination,
+  end: BindingTarget,
 ): void {
   const rejected = { "x-last-death-reason": "rejected" };
   let route = { source: names.first, conditions: allOf(rejected) };
@@ -35,14 +35,14 @@ export function planRetry(
   for (const [index, delay] of delays.entries()) {
     const position = index + 1;
     const back = `${names.returnPrefix}.${position}`;
-    planner.exchange(back, "fanout", marker("return", queue), { care: "retained" });
-    const wayBack = planner.bind(back, { kind: "queue", name: queue }, { care: "retained" });
+    planner.exchange(back, "fanout", marker("return", queue), { removal: "retain" });
+    const wayBack = planner.bind(back, { kind: "queue", name: queue }, { removal: "retain" });
 
     const name = `${names.waitPrefix}.${position}.${formatDuration(delay)}`;
     const wait = planWaitQueue(planner, { name, role: "wait", serves: queue, delay, then: back, after: [wayBack] });
-    planner.bind(route.source, wait, { care: "replaceable", slot: String(index) }, route.conditions);
+    planner.bind(route.source, wait, { removal: "delete", stableName: String(index) }, route.conditions);
     route = { source: names.retry, conditions: allOf({ ...rejected, "x-last-death-exchange": back }) };
   }
   if (delays.length > 0)
-    planner.bind(route.source, end, { care: "replaceable", slot: String(delays.length) }, route.conditions);
+    planner.bind(route.source, end, { removal: "delete", stableName: String(delays.length) }, route.conditions);
 }

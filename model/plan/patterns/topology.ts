@@ -25,8 +25,8 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
   );
 
   const bindings = groupBy(
-    args.policies ? planner.parts() : [],
-    (part) => part.kind === "binding" && part.object.source,
+    args.policies ? planner.objects() : [],
+    (planned) => planned.kind === "binding" && planned.object.source,
   );
   for (const [policy, policyArgs] of byName(args.policies)) {
     // A policy that points at an exchange is useful only once that exchange is bound.
@@ -64,7 +64,7 @@ function planExchanges(
       const here = planner.at("exchanges", name);
       const target = targetOf(args);
       if (!fanouts.has(target) && !listed.has(target)) {
-        fanouts.set(target, planOwnAlternate(here.forUnit("exchange", name, args.protect), target, args));
+        fanouts.set(target, planOwnAlternate(here.inGroup("exchange", name, args.protect), target, args));
       } else {
         const reason = `${quote(target)} is described elsewhere in this topology. List its queues there, or name another exchange.`;
         here.at("unroutable").refuse(args.unroutable ?? {}, ["queues"], reason);
@@ -77,7 +77,7 @@ function planExchanges(
   function planExchange(name: string, args: ExchangeArgs): void {
     if (started.has(name)) return;
     started.add(name);
-    const here = planner.at("exchanges", name).forUnit("exchange", name, args.protect);
+    const here = planner.at("exchanges", name).inGroup("exchange", name, args.protect);
 
     let alternate: Alternate | undefined;
     if (catchesUnroutable(args)) {
@@ -100,7 +100,7 @@ function planExchanges(
     if (!alternates.has(name)) alternates.set(name, { exchange: name, queues: [], ready });
     const redelivery =
       args.redelivery &&
-      planRedelivery(here.at("redelivery").forUnit("redelivery", name), name, args.redelivery, ready);
+      planRedelivery(here.at("redelivery").inGroup("redelivery", name), name, args.redelivery, ready);
     outputs.set(name, { ...exchangeOutputs(name, alternate), ...(redelivery && { redelivery }) });
     units.push([here, name, args]);
   }

@@ -1,6 +1,6 @@
 import type { OwnPolicyArgs, UnroutableArgs } from "../../declaration/arguments";
 import { marker } from "../../rabbitmq/roles";
-import type { Part, Planner } from "../planner";
+import type { PlannedObject, Planner } from "../planner";
 import { escapePattern } from "../../util/text";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
 import { planHoldingQueue } from "./queue";
@@ -13,20 +13,20 @@ export interface Alternate {
   exchange: string;
   /** Where its messages are kept, if it is a fanout of ours. */
   queues: string[];
-  ready: Part[];
+  ready: PlannedObject[];
   /** Exchanges whose names start with this already have it by policy. */
   prefix?: string;
 }
 
 export function planUnroutable(outer: Planner, defaultName: string, args: UnroutableArgs): Alternate {
   const { name = defaultName, queues = [{}], prefix } = args;
-  const planner = outer.forUnit("unroutable", name, args.protect);
+  const planner = outer.inGroup("unroutable", name, args.protect);
 
-  planner.exchange(name, "fanout", marker("unroutable", name), { care: "protected" });
+  planner.exchange(name, "fanout", marker("unroutable", name), { removal: "refuse" });
   const kept = queues.map((queue, index) =>
     planHoldingQueue(args.queues ? planner.at("queues", index) : planner, name, "unroutable", name, queue),
   );
-  const ready = kept.map((queue) => planner.bind(name, queue, { care: "protected" }));
+  const ready = kept.map((queue) => planner.bind(name, queue, { removal: "refuse" }));
   const alternate = { exchange: name, queues: kept.map((queue) => queue.name), ready };
 
   if (prefix === undefined) {
@@ -46,7 +46,7 @@ export function planAlternatePolicy(
   target: { name: string; pattern: string; priority: number },
   { exchange, ready }: Alternate,
   args: OwnPolicyArgs | undefined,
-): Part {
+): PlannedObject {
   const policy = { ...target, applyTo: "exchanges", definition: { "alternate-exchange": exchange } };
-  return planOwnPolicy(planner, policy, args, { care: "protected", after: ready });
+  return planOwnPolicy(planner, policy, args, { removal: "refuse", after: ready });
 }

@@ -3,7 +3,7 @@ import type { Table } from "../../rabbitmq/definitions";
 import { marker } from "../../rabbitmq/roles";
 import { boundNameFault, declaredNameFault, routingKeyFault } from "../../declaration/names";
 import type { QueueOutputs } from "../../declaration/outputs";
-import type { Destination, Planner } from "../planner";
+import type { BindingTarget, Planner } from "../planner";
 import { MOST_DELAYS } from "../../declaration/schema";
 import { type Listed, planBindings, useExchange } from "./bindings";
 import { LOSSLESS_DEAD_LETTERING, NO_DELIVERY_LIMIT, planHoldingQueue, planQueue, typeOf } from "./queue";
@@ -13,7 +13,7 @@ import { planRetry, retryDelays } from "./retry";
 const DELIVERY_LIMIT = MOST_DELAYS + 30;
 
 export function planWorkQueue(outer: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
-  const planner = outer.forUnit("queue", name, args.protect);
+  const planner = outer.inGroup("queue", name, args.protect);
   // First, so that a fault is reported in the user's name and not in one derived from it.
   if (!args.existing) planner.checkName(declaredNameFault(name) ?? boundNameFault(name));
   const withoutParking = whyNoParking(args);
@@ -110,19 +110,19 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
 
   // Each exchange falls through to the next, so a dead letter that nothing claims is parked.
   const end = planEnd(planner, listed, name, args.parking);
-  planner.exchange(names.park, "fanout", marker("park", name), { care: "protected" });
-  let ready = planner.bind(names.park, end, { care: "protected" });
+  planner.exchange(names.park, "fanout", marker("park", name), { removal: "refuse" });
+  let ready = planner.bind(names.park, end, { removal: "refuse" });
   for (const [role, next] of [
     ["first", names.park],
     ["retry", names.first],
   ] as const) {
     const table = { ...marker(role, name), "alternate-exchange": next };
-    ready = planner.exchange(names[role], "headers", table, { care: "protected", after: [ready] });
+    ready = planner.exchange(names[role], "headers", table, { removal: "refuse", after: [ready] });
   }
 
   const table = planQueue(planner, name, args, workArguments(name, args, names.retry), [ready]);
-  planner.exchange(names.replay, "fanout", marker("replay", name), { care: "protected" });
-  planner.bind(names.replay, { kind: "queue", name }, { care: "protected" });
+  planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse" });
+  planner.bind(names.replay, { kind: "queue", name }, { removal: "refuse" });
   planRetry(planner, name, names, delays, end);
 
   return {
@@ -133,7 +133,7 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
   };
 }
 
-function planEnd(planner: Planner, listed: Listed, queue: string, parking: ParkingArgs = {}): Destination {
+function planEnd(planner: Planner, listed: Listed, queue: string, parking: ParkingArgs = {}): BindingTarget {
   const here = planner.at("parking");
   if (parking.exchange === undefined) {
     here.refuse(

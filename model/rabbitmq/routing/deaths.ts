@@ -2,8 +2,8 @@
 
 import type { Table } from "../definitions";
 import { isBefore } from "./policies";
-import type { Death, Delivery, Envelope, Hop, Router, Trail } from "./router";
-import type { Place } from "./vhost";
+import type { DeathReason, Delivery, Envelope, Hop, Router, Trail } from "./router";
+import type { RoutingNode } from "./vhost";
 
 /** One copy of a message, in one queue. */
 export interface Stay extends Delivery {
@@ -15,9 +15,9 @@ export interface Stay extends Delivery {
 }
 
 /** What happens to a message in a queue. Undefined leaves it there. */
-export type Fortune = (queue: Place) => Death | undefined;
+export type DeathPolicy = (queue: RoutingNode) => DeathReason | undefined;
 
-export function expiryIn(queue: Place): Death | undefined {
+export function expiryIn(queue: RoutingNode): DeathReason | undefined {
   return queue.type !== "stream" && queue.settings.get("message-ttl").value !== undefined ? "expired" : undefined;
 }
 
@@ -26,7 +26,7 @@ function stayOf({ queue, hop, index, envelope, byAlternate }: Delivery, previous
 }
 
 /** Returns every stay, each after the one that it came from. */
-export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[], fortune: Fortune): Stay[] {
+export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[], deathPolicy: DeathPolicy): Stay[] {
   const stays = deliveries.map((delivery) => stayOf(delivery));
   for (const stay of stays) {
     const { queue, hop } = stay;
@@ -34,7 +34,7 @@ export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[
       hop.doubt = "it is declared elsewhere, so its dead-lettering is unknown";
       continue;
     }
-    const death = fortune(queue);
+    const death = deathPolicy(queue);
     if (death === undefined) {
       hop.doubt ??= queue.settings.get("message-ttl").doubt;
     } else if (isRepeat(stay)) {
@@ -47,7 +47,7 @@ export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[
   return stays;
 }
 
-function deadLetter(router: Router, trail: Trail, stay: Stay, death: Death): void {
+function deadLetter(router: Router, trail: Trail, stay: Stay, death: DeathReason): void {
   const { queue, hop, envelope } = stay;
   const setting = queue.fallback;
   const key = queue.settings.get("dead-letter-routing-key");
@@ -78,7 +78,7 @@ export function isDeadEnd({ next, path }: Stay): boolean {
   return path.length > 0 && next.length === 0 && path.every(({ doubt }) => doubt === undefined);
 }
 
-function withDeath({ queue, envelope, previous }: Stay, death: Death, version: string | undefined): Table {
+function withDeath({ queue, envelope, previous }: Stay, death: DeathReason, version: string | undefined): Table {
   const headers = { ...envelope.headers };
   if (previous === undefined) {
     headers["x-first-death-reason"] = death;
@@ -94,7 +94,7 @@ function withDeath({ queue, envelope, previous }: Stay, death: Death, version: s
 }
 
 /** The broker's own test: the message has died in `target` with no rejection since. */
-function isCycle(last: Stay, target: Place): boolean {
+function isCycle(last: Stay, target: RoutingNode): boolean {
   for (let stay: Stay | undefined = last; stay && stay.hop.death !== "rejected"; stay = stay.previous) {
     if (stay.queue === target) return true;
   }

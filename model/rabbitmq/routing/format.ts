@@ -32,15 +32,15 @@ function reason({ via, binding, setting = {}, key }: Hop, source: string | undef
 }
 
 function describeHop(index: VhostIndex, hop: Hop, parent: Hop | undefined): string {
-  const place = index.find(hop);
-  const ttl = hop.death === "expired" ? place?.settings.get("message-ttl").value : undefined;
+  const node = index.find(hop);
+  const ttl = hop.death === "expired" ? node?.settings.get("message-ttl").value : undefined;
   const events = [
     typeof ttl === "number" && ttl > 0 ? `expires after ${formatDuration(ttl)}` : hop.death,
     hop.end && ENDS[hop.end],
     hop.held && "held here, since no queue takes it",
     hop.doubt && `cannot tell: ${hop.doubt}`,
   ].filter(Boolean);
-  const type = hop.kind === "exchange" && hop.name !== "" && place?.type ? `(${quote(place.type).slice(1, -1)})` : "";
+  const type = hop.kind === "exchange" && hop.name !== "" && node?.type ? `(${quote(node.type).slice(1, -1)})` : "";
   const head = [describeObject(hop), type, reason(hop, parent && index.find(parent)?.routingType)]
     .filter(Boolean)
     .join(" ");

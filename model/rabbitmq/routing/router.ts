@@ -4,7 +4,7 @@ import type { Binding, Definitions, ObjectKind, Table } from "../definitions";
 import { cached } from "../../util/collections";
 import { type Matcher, MATCHERS } from "./matchers";
 import type { Setting } from "./policies";
-import { type Place, VhostIndex } from "./vhost";
+import { type RoutingNode, VhostIndex } from "./vhost";
 
 export interface Message {
   exchange: string;
@@ -13,7 +13,7 @@ export interface Message {
   headers?: Table;
 }
 
-export type Death = "rejected" | "expired" | "delivery_limit";
+export type DeathReason = "rejected" | "expired" | "delivery_limit";
 
 /** Why a message goes no further from a hop. */
 export type End =
@@ -46,7 +46,7 @@ export interface Hop {
   /** A dead letter's routing key. */
   key?: string;
   /** Why it left this queue. */
-  death?: Death;
+  death?: DeathReason;
   /** This queue keeps the dead letter, since no queue takes it. */
   held?: boolean;
   end?: End;
@@ -101,7 +101,7 @@ export class Trail {
 }
 
 export interface Delivery {
-  queue: Place;
+  queue: RoutingNode;
   hop: Hop;
   index: number;
   envelope: Envelope;
@@ -110,7 +110,7 @@ export interface Delivery {
 
 export class Router {
   readonly index: VhostIndex;
-  private readonly matchers = new Map<Place, Matcher | undefined>();
+  private readonly matchers = new Map<RoutingNode, Matcher | undefined>();
 
   constructor(definitions: Definitions) {
     this.index = new VhostIndex(definitions);
@@ -143,7 +143,7 @@ export class Router {
   }
 
   /** Undefined for a type that we cannot evaluate. */
-  matcherOf(exchange: Place): Matcher | undefined {
+  matcherOf(exchange: RoutingNode): Matcher | undefined {
     return cached(this.matchers, exchange, () => MATCHERS.get(exchange.routingType ?? "")?.(exchange.outgoing));
   }
 }
@@ -151,8 +151,8 @@ export class Router {
 /** The broker visits each exchange and queue once in a pass. */
 class Pass {
   private readonly deliveries: Delivery[] = [];
-  private readonly visited = new Set<Place>();
-  private readonly waiting: { exchange: Place; hop: Hop; index: number }[] = [];
+  private readonly visited = new Set<RoutingNode>();
+  private readonly waiting: { exchange: RoutingNode; hop: Hop; index: number }[] = [];
   private readonly alternates: Hop[] = [];
   private readonly delayed: { hop: Hop; byAlternate: boolean }[] = [];
   private readonly delay: number | undefined;
@@ -191,29 +191,29 @@ class Pass {
 
   private arrive(hop: Hop): void {
     const index = this.trail.hops.push(hop) - 1;
-    const place = this.router.index.find(hop);
-    if (place === undefined || this.visited.has(place)) {
-      hop.end = place === undefined ? "missing" : "visited";
+    const node = this.router.index.find(hop);
+    if (node === undefined || this.visited.has(node)) {
+      hop.end = node === undefined ? "missing" : "visited";
       return;
     }
-    this.visited.add(place);
-    if (place.kind === "exchange") {
-      this.waiting.push({ exchange: place, hop, index });
+    this.visited.add(node);
+    if (node.kind === "exchange") {
+      this.waiting.push({ exchange: node, hop, index });
     } else {
       hop.end = "queued";
-      this.deliveries.push({ queue: place, hop, index, envelope: this.envelope, byAlternate: this.byAlternate });
+      this.deliveries.push({ queue: node, hop, index, envelope: this.envelope, byAlternate: this.byAlternate });
     }
   }
 
   /** The default exchange routes by queue name only what starts there. As an alternate it is an unbound exchange. */
-  private leaveDefault({ isReference }: Place, hop: Hop, from: number): void {
+  private leaveDefault({ isReference }: RoutingNode, hop: Hop, from: number): void {
     for (const name of new Set(this.envelope.keys)) {
       if (isReference && !this.router.index.queues.has(name)) hop.doubt = "the queue may be someone else's";
       else this.arrive({ kind: "queue", name, from, via: "name" });
     }
   }
 
-  private leave(exchange: Place, hop: Hop, from: number): void {
+  private leave(exchange: RoutingNode, hop: Hop, from: number): void {
     const matcher = this.router.matcherOf(exchange);
     if (exchange.isReference) hop.doubt = "it is declared elsewhere, and may have other bindings";
     else if (matcher === undefined) hop.doubt = "a plugin decides how it routes";

@@ -1,7 +1,7 @@
 // Follows one message through a topology, with no broker.
 
 import type { Definitions } from "../definitions";
-import { expiryIn, followDeaths, type Fortune, isDeadEnd } from "./deaths";
+import { expiryIn, followDeaths, type DeathPolicy, isDeadEnd } from "./deaths";
 import { type Delivery, type Hop, type Message, Router, Trail } from "./router";
 
 export { type Hop, type Message, type Route, Router } from "./router";
@@ -34,7 +34,7 @@ export interface Trace {
   hops: Hop[];
 }
 
-function rejectedBy(first: Delivery[]): Fortune {
+function rejectedBy(first: Delivery[]): DeathPolicy {
   const reached = new Set(first.map(({ queue }) => queue));
   return (queue) => {
     const hasConsumers = queue.marker === undefined ? reached.has(queue) : queue.marker.role === "work";

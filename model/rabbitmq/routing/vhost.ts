@@ -20,7 +20,7 @@ export interface ObjectName {
   name: string;
 }
 
-interface Properties {
+interface NodeProperties {
   name: string;
   type?: string;
   durable?: boolean;
@@ -34,7 +34,7 @@ export function describeObject({ kind, name }: { kind: string; name: string }): 
 }
 
 /** A queue or an exchange. */
-export class Place {
+export class RoutingNode {
   readonly name: string;
   readonly type: string | undefined;
   readonly arguments: Table;
@@ -45,7 +45,7 @@ export class Place {
 
   constructor(
     readonly kind: ObjectKind,
-    readonly properties: Properties,
+    readonly properties: NodeProperties,
     /** It is someone else's, so it may have other arguments and more bindings than are known. */
     readonly isReference: boolean,
     private readonly vhost: VhostIndex,
@@ -103,15 +103,15 @@ export class Place {
 }
 
 export class VhostIndex {
-  readonly exchanges = new Map<string, Place>();
-  readonly queues = new Map<string, Place>();
+  readonly exchanges = new Map<string, RoutingNode>();
+  readonly queues = new Map<string, RoutingNode>();
   readonly policies: Policies;
 
   constructor(readonly definitions: Definitions) {
     this.policies = new Policies(definitions);
-    const add = (kind: ObjectKind, properties: Properties, isReference: boolean) => {
-      const places = kind === "queue" ? this.queues : this.exchanges;
-      if (!places.has(properties.name)) places.set(properties.name, new Place(kind, properties, isReference, this));
+    const add = (kind: ObjectKind, properties: NodeProperties, isReference: boolean) => {
+      const nodes = kind === "queue" ? this.queues : this.exchanges;
+      if (!nodes.has(properties.name)) nodes.set(properties.name, new RoutingNode(kind, properties, isReference, this));
     };
     for (const exchange of definitions.exchanges) add("exchange", exchange, false);
     for (const queue of definitions.queues) add("queue", queue, false);
@@ -128,15 +128,15 @@ export class VhostIndex {
     }
   }
 
-  find({ kind, name }: ObjectName): Place | undefined {
+  find({ kind, name }: ObjectName): RoutingNode | undefined {
     return (kind === "queue" ? this.queues : this.exchanges).get(name);
   }
 
-  destinationOf({ destinationType, destination }: Binding): Place | undefined {
+  destinationOf({ destinationType, destination }: Binding): RoutingNode | undefined {
     return (destinationType === "queue" ? this.queues : this.exchanges).get(destination);
   }
 
-  fallbackOf({ fallbackName }: Place): Place | undefined {
+  fallbackOf({ fallbackName }: RoutingNode): RoutingNode | undefined {
     return fallbackName === undefined ? undefined : this.exchanges.get(fallbackName);
   }
 }
