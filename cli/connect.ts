@@ -3,16 +3,14 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { AMQP_VARIABLE, deriveAddress, type Listener, parseAddress } from "../client/amqp/address";
-import type { AmqpTarget } from "../client/amqp/connection";
+import { AMQP_VARIABLE } from "../client/amqp/address";
+import type { BrokerTarget } from "../client/broker-target";
 import { accessFromEnvironment, type BrokerAccess, Management } from "../client/management";
 import { readStackFile, type StackFile } from "../client/stack-file";
 import { planBroker } from "../model/declaration/broker";
 import { BROKER_ADDRESS, GUEST } from "../model/declaration/broker-settings";
 import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
-import { VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { quote } from "../model/util/text";
-import { stackVhosts } from "./source";
 
 export interface ConnectOptions {
   stack?: string;
@@ -104,38 +102,12 @@ function chooseAccess(options: ConnectOptions, stack: Partial<BrokerAccess>): Br
   return { ...env, ...given, endpoint, username, password };
 }
 
-export interface BrokerTarget {
-  management: Management;
-  /** The one asked for, or the stack's. */
-  vhosts: string[];
-  /** What the stack declares, by vhost. */
-  declared: ReadonlyMap<string, VhostIndex>;
-}
-
 export function findBroker(options: ConnectOptions): BrokerTarget {
   const path = options.stack === undefined ? undefined : stackPath(options.stack);
   const stack = path === undefined ? undefined : readStackFile(path);
   const management = new Management(chooseAccess(options, stack && path ? accessInStack(stack, dirname(path)) : {}));
-  const declared = new Map(
-    stackVhosts(stack?.topologies ?? []).map(({ definitions }) => [definitions.vhost, new VhostIndex(definitions)]),
-  );
+  const declared = new Map((stack?.vhosts ?? []).map((plan) => [plan.definitions.vhost, plan]));
   const used = [...declared.keys()];
   const vhosts = options.vhost !== undefined ? [options.vhost] : used.length > 0 ? used : [DEFAULT_VHOST];
   return { management, vhosts, declared };
-}
-
-export function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
-  const having = vhosts.filter((vhost) => declared.get(vhost)?.queues.has(queue));
-  const [only, ...others] = having.length > 0 ? having : vhosts;
-  if (only !== undefined && others.length === 0) return only;
-  throw new Error(
-    `Queue ${quote(queue)} could be in vhost ${[only, ...others].map(quote).join(" or ")}. Give --vhost.`,
-  );
-}
-
-export async function findAmqp(management: Management, vhost: string, override?: string): Promise<AmqpTarget> {
-  const { access } = management;
-  const given = override ? parseAddress(override) : undefined;
-  const overview = await management.get<{ cluster_name?: string; node?: string; listeners?: Listener[] }>(["overview"]);
-  return { address: given ?? deriveAddress(access.endpoint, overview), access, vhost, cluster: overview.cluster_name };
 }

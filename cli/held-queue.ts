@@ -4,17 +4,18 @@ import { SingleBar } from "cli-progress";
 import { type Command, InvalidArgumentError } from "commander";
 import { type AmqpTarget, Connection } from "../client/amqp/connection";
 import type { AmqpMessage } from "../client/amqp/message";
-import { type Visit, type ScanResult, type ScanOptions, scanQueue } from "../client/amqp/scan-queue";
+import { type ScanOptions, scanQueue, type ScanResult, type Visit } from "../client/amqp/scan-queue";
+import { findAmqp, vhostOf } from "../client/broker-target";
 import type { Management } from "../client/management";
 import { readDefinitions } from "../client/read";
 import type { Causes } from "../model/held/causes";
+import { deliveryCost } from "../model/held/delivery-cost";
 import { missing } from "../model/held/destinations";
 import { type Filter, isEmptyFilter, matches } from "../model/held/held-message";
-import { deliveryCost } from "../model/held/delivery-cost";
 import { Origins } from "../model/held/origins";
 import { Router } from "../model/rabbitmq/routing/router";
 import { quote } from "../model/util/text";
-import { type ConnectOptions, findAmqp, findBroker, vhostOf, withAmqpOptions } from "./connect";
+import { type ConnectOptions, findBroker, withAmqpOptions } from "./connect";
 import { PROBLEM_FOUND } from "./output";
 import { sayGroups, warn } from "./report";
 
@@ -66,7 +67,7 @@ export async function findHeldQueue(name: string, options: HeldQueueOptions, loo
     const queue = router.index.queues.get(name);
     if (queue === undefined) throw new Error(missing("queue", name, [...router.index.queues.keys()]));
     if (queue.type === "stream") throw new Error(`${quote(name)} is a stream. Read it with a stream consumer.`);
-    const cost = deliveryCost(queue, origins.roles.get(name));
+    const cost = deliveryCost(queue);
     if (cost !== undefined && !options.force) throw new Error(`${cost} Add --force to go on.`);
   }
 

@@ -5,13 +5,12 @@ import { FileError, parseYaml, readText } from "../client/files";
 import { accessFromEnvironment, BrokerError, Management } from "../client/management";
 import { readDefinitions, readVhostNames } from "../client/read";
 import { readStackFile } from "../client/stack-file";
-import type { AcceptArgs } from "../model/declaration/arguments";
-import { type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
+import type { VhostPlan } from "../model/plan/combine";
+import type { StackPlan } from "../model/plan/stack";
+import type { Definitions } from "../model/rabbitmq/definitions";
 import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/rabbitmq/parse-export";
-import { groupBy } from "../model/util/collections";
-import type { StackTopology } from "../model/plan/stack";
-import { quote } from "../model/util/text";
 import { isPlainObject } from "../model/util/collections";
+import { quote } from "../model/util/text";
 
 export const SOURCE_HELP = "a stack file, a definitions export or a management URL";
 /** YAML takes far longer to parse than JSON. */
@@ -19,8 +18,8 @@ const LARGEST_YAML_MIB = 4;
 
 export interface SourceVhost {
   definitions: Definitions;
-  /** The findings that a stack file accepts. */
-  accept: AcceptArgs[];
+  /** Only a stack file has one. */
+  plan?: VhostPlan;
 }
 
 export interface SourceOptions {
@@ -39,7 +38,7 @@ export async function readSource(source: string, { vhost }: SourceOptions = {}):
 /** As `readSource`, for a command that takes only a stack file. */
 export function readStackSource(file: string, { vhost }: SourceOptions = {}): SourceVhost[] {
   if (isUrl(file)) throw new FileError("This command takes a stack file, not a URL. Give a Pulumi.<stack>.yaml.");
-  return onlyVhost(stackVhosts(readStackFile(file, parseFile(file)).topologies), vhost);
+  return onlyVhost(declaredIn(readStackFile(file, parseFile(file))), vhost);
 }
 
 function onlyVhost(vhosts: SourceVhost[], vhost: string | undefined): SourceVhost[] {
@@ -54,56 +53,18 @@ export function listVhosts(vhosts: SourceVhost[]): string {
   return (names.join(", ") || "none") + (vhosts.length > names.length ? " and more" : "");
 }
 
-/** A stack's topologies, merged where they share a vhost. */
-export function stackVhosts(topologies: StackTopology[]): SourceVhost[] {
-  const byVhost = groupBy(
-    topologies.map(({ plan }) => plan),
-    ({ definitions }) => definitions.vhost,
-  );
-  return [...byVhost]
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([vhost, plans]) => ({
-      definitions: merged(
-        vhost,
-        plans.map(({ definitions }) => definitions),
-      ),
-      accept: plans.flatMap(({ accept }) => accept),
-    }));
-}
-
-function merged(vhost: string, parts: Definitions[]): Definitions {
-  const exchanges = parts.flatMap((part) => part.exchanges);
-  const queues = parts.flatMap((part) => part.queues);
-  const declared = new Set([
-    ...exchanges.map(({ name }) => `exchange ${name}`),
-    ...queues.map(({ name }) => `queue ${name}`),
-  ]);
-  const referred = groupBy(
-    parts.flatMap((part) => part.references),
-    ({ kind, name }) => `${kind} ${name}`,
-  );
-  return {
-    ...emptyDefinitions(vhost),
-    exchanges,
-    queues,
-    bindings: parts.flatMap((part) => part.bindings),
-    policies: parts.flatMap((part) => part.policies),
-    references: [...referred].flatMap(([key, same]) =>
-      declared.has(key) ? [] : (same.find(({ type }) => type !== undefined) ?? same.slice(0, 1)),
-    ),
-  };
-}
+const declaredIn = ({ vhosts }: StackPlan) => vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
 
 function readFile(file: string, vhost: string | undefined): SourceVhost[] {
   const content = parseFile(file);
-  if (isPlainObject(content) && "config" in content) return stackVhosts(readStackFile(file, content).topologies);
+  if (isPlainObject(content) && "config" in content) return declaredIn(readStackFile(file, content));
   if (!looksLikeDefinitions(content)) {
     throw new FileError(
       `${quote(file)} is neither a stack file, which has a config section, nor a definitions export, which has lists of queues and exchanges.`,
     );
   }
   try {
-    return parseDefinitions(content, vhost).map((definitions) => ({ definitions, accept: [] }));
+    return parseDefinitions(content, vhost).map((definitions) => ({ definitions }));
   } catch (error) {
     if (!(error instanceof DefinitionsError)) throw error;
     throw new FileError(`Cannot read the definitions in ${quote(file)}.\n${error.message}`);
@@ -147,7 +108,7 @@ async function readBroker(source: string, vhost: string | undefined): Promise<So
   const management = managementAt(source);
   const vhosts: SourceVhost[] = [];
   for (const name of vhost === undefined ? await readVhostNames(management) : [vhost]) {
-    vhosts.push({ definitions: await readDefinitions(management, name), accept: [] });
+    vhosts.push({ definitions: await readDefinitions(management, name) });
   }
   if (vhosts.length > 0) return vhosts;
   throw new BrokerError("forbidden", `User ${quote(management.access.username)} has no permissions on any vhost.`);

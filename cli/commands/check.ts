@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { type Finding, formatFinding, type Level, LEVELS, review, worstFirst } from "../../model/check";
+import { type Finding, formatFinding, type Level, LEVELS, reviewSource, worstFirst } from "../../model/check";
 import { groupBy } from "../../model/util/collections";
 import { counted, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
@@ -30,7 +30,7 @@ export function define(command: Command): void {
 
 async function run(source: string, options: Options): Promise<void> {
   const vhosts = await readSource(source, options);
-  const reviews = vhosts.map(({ definitions, accept }) => review(definitions, accept));
+  const reviews = vhosts.map(reviewSource);
   const findings = worstFirst(reviews.flatMap((one) => one.findings));
   const accepted = reviews.flatMap((one) => one.accepted);
   const unused = reviews.flatMap((one) => one.unused);

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { check } from "../../model/check";
+import { reviewSource } from "../../model/check";
 import { diagram, type DiagramOptions, FORMATS } from "../../model/diagram";
 import { readSource, SOURCE_HELP } from "../source";
 
@@ -22,7 +22,7 @@ export function define(command: Command): void {
 
 async function run(source: string, options: Options): Promise<void> {
   const vhosts = await readSource(source, options);
-  const findings = options.findings ? vhosts.flatMap(({ definitions, accept }) => check(definitions, accept)) : [];
+  const findings = options.findings ? vhosts.flatMap((vhost) => reviewSource(vhost).findings) : [];
   const all = vhosts.map(({ definitions }) => definitions);
   console.log(await diagram(all, { ...options, findings }));
 }

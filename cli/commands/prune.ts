@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { BrokerTarget } from "../../client/broker-target";
 import { BrokerError } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshCounts } from "../../client/statistics";
@@ -6,7 +7,7 @@ import { type Retired, retiredObjects, retiredQueues } from "../../model/monitor
 import { describeObject, VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import { confirm, requireTerminal } from "../confirm";
-import { type BrokerTarget, type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
+import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
@@ -32,12 +33,14 @@ export function define(command: Command): void {
 /** A quorum queue cannot be deleted "if empty", so it must be seen unbound, then empty, then still unbound. */
 async function survey({ management, vhosts, declared }: BrokerTarget, wait: number): Promise<Found[]> {
   async function inVhost(vhost: string): Promise<Found[]> {
+    const plan = declared.get(vhost);
+    const stack = plan && new VhostIndex(plan.definitions);
     const read = async () => new VhostIndex(await readDefinitions(management, vhost));
-    const names = retiredQueues(await read(), declared.get(vhost)).map(({ name }) => name);
+    const names = retiredQueues(await read(), stack).map(({ name }) => name);
     if (names.length > 0 && process.stderr.isTTY)
       warn(`Waiting for fresh statistics of ${counted(names.length, "queue")}.`);
     const counts = await freshCounts(management, vhost, names, wait);
-    return retiredObjects(await read(), counts, declared.get(vhost)).map((object) => ({ vhost, ...object }));
+    return retiredObjects(await read(), counts, stack).map((object) => ({ vhost, ...object }));
   }
   return (await Promise.all(vhosts.map(inVhost))).flat();
 }

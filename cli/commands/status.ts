@@ -3,18 +3,17 @@ import type { Command } from "commander";
 import { BrokerError, type Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshCounts, readCounts } from "../../client/statistics";
-import type { Definitions } from "../../model/rabbitmq/definitions";
 import { drift } from "../../model/change/drift";
-import { queueRoles } from "../../model/operations/roles";
 import {
-  type StatusProblem,
   nodeProblems,
   type NodeStatus,
-  queueProblems,
   type QueueCounts,
+  queueProblems,
+  type StatusProblem,
   type VhostStatus,
   vhostStatus,
 } from "../../model/monitoring/status";
+import type { Definitions } from "../../model/rabbitmq/definitions";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
@@ -61,7 +60,7 @@ async function settledCounts(
   wait: number,
 ): Promise<Map<string, QueueCounts>> {
   const { vhost } = definitions;
-  const ours = [...queueRoles(definitions).keys()];
+  const ours = new VhostIndex(definitions).topologyQueues.map(([name]) => name);
   const deadline = Date.now() + wait;
   let counts = await readCounts(management, vhost);
   const isMissing = (name: string) => Object.values(counts.get(name) ?? [null]).includes(null);
@@ -105,7 +104,7 @@ async function status(options: Options): Promise<void> {
     const found = vhostStatus(definitions, await settledCounts(management, definitions, options.wait ?? DEFAULT_WAIT));
     const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
     vhosts.push(found);
-    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, new VhostIndex(live)) : []));
+    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []));
   }
   const nodes = await readNodes(management);
   problems.unshift(...nodeProblems(nodes));

@@ -3,61 +3,48 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import type { Plan } from "../../model/plan";
-import { describePlanned, identityOf, type PlannedObject } from "../../model/plan/planner";
-import { DeclarationError, type Problem } from "../../model/util/problems";
+import { Claims } from "../../model/plan/combine";
+import { identityOf, type PlannedObject } from "../../model/plan/planner";
 import { cached } from "../../model/util/collections";
-import { alreadyDeclared } from "../../model/plan/stack";
+import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 
-/** A vhost's objects, or a broker's users. Both maps are keyed by `identityOf`. */
-interface Namespace {
-  owners: Map<string, string>;
-  /** Each object's name, as its resource's output. */
-  names: Map<string, pulumi.Output<string>>;
-}
+/** Each object's name as its resource's output, by `identityOf`. */
+type Names = Map<string, pulumi.Output<string>>;
 
-const newNamespace = (): Namespace => ({ owners: new Map(), names: new Map() });
+interface BrokerScope {
+  claims: Claims;
+  users: Names;
+  vhosts: Map<pulumi.Input<string>, VhostScope>;
+}
 
 export class VhostScope {
   readonly plans: Plan[] = [];
   createdVhost?: pulumi.Resource;
-  private readonly objects = newNamespace();
+  private readonly objects: Names = new Map();
 
-  constructor(private readonly users: Namespace) {}
+  constructor(private readonly broker: BrokerScope) {}
 
   claim(component: string, plan: Plan): void {
-    const problems = new Map<unknown, Problem>();
-    for (const planned of plan.objects) {
-      const owner = this.namespaceFor(planned.kind).owners.get(identityOf(planned));
-      if (owner === undefined || problems.has(planned.group)) continue;
-      problems.set(planned.group, {
-        path: planned.path,
-        message: alreadyDeclared(describePlanned(planned), `the component ${quote(owner)}`),
-      });
-    }
-    if (problems.size > 0) throw new DeclarationError([...problems.values()]);
-    for (const planned of plan.objects) this.namespaceFor(planned.kind).owners.set(identityOf(planned), component);
+    const owner = `the component ${quote(component)}`;
+    const problems = this.broker.claims.claim(this, plan, () => owner);
+    if (problems.length > 0) throw new DeclarationError(problems);
     this.plans.push(plan);
   }
 
   publish(planned: PlannedObject, name: pulumi.Output<string>): void {
-    this.namespaceFor(planned.kind).names.set(identityOf(planned), name);
+    this.namesFor(planned.kind).set(identityOf(planned), name);
   }
 
   /** A name that makes its user depend on the object, if this run declares it; a later component may do so yet. */
   nameOf(kind: "exchange" | "queue" | "user", name: string): pulumi.Input<string> {
-    const declared = () => this.namespaceFor(kind).names.get(`${kind} ${name}`);
+    const declared = () => this.namesFor(kind).get(`${kind} ${name}`);
     return declared() ?? pulumi.output(Promise.resolve().then(() => declared() ?? name));
   }
 
-  private namespaceFor(kind: PlannedObject["kind"]): Namespace {
-    return kind === "user" ? this.users : this.objects;
+  private namesFor(kind: PlannedObject["kind"]): Names {
+    return kind === "user" ? this.broker.users : this.objects;
   }
-}
-
-interface BrokerScope {
-  users: Namespace;
-  vhosts: Map<pulumi.Input<string>, VhostScope>;
 }
 
 interface Run {
@@ -78,8 +65,9 @@ export function currentRun(): Run {
 
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {
   const broker = cached(currentRun().brokers, provider, (): BrokerScope => ({
-    users: newNamespace(),
+    claims: new Claims(),
+    users: new Map(),
     vhosts: new Map(),
   }));
-  return cached(broker.vhosts, vhost, () => new VhostScope(broker.users));
+  return cached(broker.vhosts, vhost, () => new VhostScope(broker));
 }

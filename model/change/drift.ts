@@ -1,11 +1,12 @@
 // How a broker differs from what a stack declares. Other people's objects are not drift.
 
-import { bindingIdentity, canonicalJson, type Policy, type Table } from "../rabbitmq/definitions";
-import { isPrimary, PRIMARY_MARK } from "../rabbitmq/roles";
-import { describePlanned } from "../plan/planner";
-import { describeObject, type RoutingNode, type VhostIndex } from "../rabbitmq/routing/vhost";
-import { quote } from "../util/text";
 import type { StatusProblem } from "../monitoring/status";
+import type { VhostPlan } from "../plan/combine";
+import { describePlanned } from "../plan/planner";
+import { bindingIdentity, canonicalJson, type Definitions, type Policy, type Table } from "../rabbitmq/definitions";
+import { isPrimary, PRIMARY_MARK } from "../rabbitmq/roles";
+import { describeObject, type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { quote } from "../util/text";
 
 const RESTORE = "Restore it with pulumi up --refresh.";
 
@@ -46,7 +47,8 @@ function* objectDrift(declared: RoutingNode, live: RoutingNode | undefined): Gen
   }
 }
 
-export function* drift(declared: VhostIndex, live: VhostIndex): Generator<StatusProblem> {
+export function* drift(plan: VhostPlan, onBroker: Definitions): Generator<StatusProblem> {
+  const [declared, live] = [new VhostIndex(plan.definitions), new VhostIndex(onBroker)];
   const { vhost, bindings, policies } = declared.definitions;
   const problem = (name: string, message: string): StatusProblem => ({ kind: "drift", vhost, name, message });
 

@@ -1,17 +1,18 @@
 // Finds the ways in which a topology can lose, duplicate, strand or endlessly retry a message.
 
 import type { AcceptArgs } from "../declaration/arguments";
+import type { VhostPlan } from "../plan/combine";
 import type { Definitions } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
+import { CheckContext } from "./context";
 import { type Finding, LEVELS, PREVIEW_RULES } from "./finding";
-import type { RuleMatch, Rule } from "./rule";
+import type { Rule, RuleMatch } from "./rule";
 import * as bindings from "./rules/bindings";
 import * as deadLetters from "./rules/dead-letters";
 import * as exchanges from "./rules/exchanges";
 import * as policies from "./rules/policies";
 import * as queues from "./rules/queues";
-import { CheckContext } from "./context";
 
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
 
@@ -147,4 +148,9 @@ function whyUnused({ rule, name }: AcceptArgs): string {
     return `${quote(name)} has no finding of ${rule} here. Keep the acceptance only if a preview needs it.`;
   const meant = nearest(rule, ids);
   return `There is no rule ${quote(rule)} to accept.${meant === undefined ? "" : ` Did you mean ${quote(meant)}?`}`;
+}
+
+/** A vhost as a stack file, an export or a broker gives it. */
+export function reviewSource({ definitions, plan }: { definitions: Definitions; plan?: VhostPlan }): Review {
+  return review(definitions, plan?.accept);
 }

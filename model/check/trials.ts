@@ -3,9 +3,9 @@
 import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../rabbitmq/routing/deaths";
 import { type DeathReason, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import type { Example } from "./finding";
-import { MOST_HOPS, type SampleMessage, sampleFor, straightTo } from "./samples";
 import type { CheckContext } from "./context";
+import type { Example } from "./finding";
+import { MOST_HOPS, sampleFor, type SampleMessage, straightTo } from "./samples";
 
 export interface FailureTrial extends SampleMessage {
   origin: RoutingNode;
@@ -33,13 +33,9 @@ export function returnToOrigin({ origin, stays }: FailureTrial): Stay | undefine
   return stays.find(({ queue, previous }) => queue === origin && previous !== undefined);
 }
 
-export function isWaitQueue({ marker }: RoutingNode): boolean {
-  return marker?.role === "wait" || marker?.role === "delay";
-}
-
 /** A wait queue that nothing leads to any more is only draining. */
 export function isRetired(queue: RoutingNode): boolean {
-  return isWaitQueue(queue) && queue.incoming.length === 0;
+  return queue.isWait && queue.incoming.length === 0;
 }
 
 function runTrial(
@@ -73,7 +69,7 @@ export function runTrials(context: CheckContext): FailureTrial[] {
   function send(queue: RoutingNode, samples: SampleMessage[]): void {
     const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
     for (const sample of samples) {
-      const taken = isWaitQueue(queue) ? [] : [runTrial(context, queue, sample, "rejected")];
+      const taken = queue.isWait ? [] : [runTrial(context, queue, sample, "rejected")];
       // Only a way back can turn a crash into a cycle.
       if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(returnToOrigin)) {
         taken.push(runTrial(context, queue, sample, "delivery_limit"));

@@ -2,11 +2,11 @@
 
 import type { Finding, Level } from "../check";
 import type { Binding, Definitions, ObjectKind, Table } from "../rabbitmq/definitions";
-import { formatDuration } from "../util/duration";
-import { isHoldingRole, markerOf, type Role } from "../rabbitmq/roles";
-import { append, cached, groupBy } from "../util/collections";
+import { markerOf, traitsOf } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
 import { type ObjectName, type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { append, cached, groupBy } from "../util/collections";
+import { formatDuration } from "../util/duration";
 import { printable, quote } from "../util/text";
 
 export interface Box {
@@ -38,17 +38,6 @@ export interface GraphOptions {
   expand?: boolean;
 }
 
-/** The role of the object that each kind of plumbing folds into. */
-const FOLDS_INTO: Partial<Record<Role, Role>> = {
-  retry: "work",
-  first: "work",
-  park: "work",
-  replay: "work",
-  wait: "work",
-  return: "work",
-  longest: "delayed",
-  delay: "delayed",
-};
 const LOOSE_COLUMNS = 4;
 const MOST_LABELS = 4;
 const LONGEST_LABEL = 60;
@@ -71,7 +60,7 @@ function describe(node: RoutingNode): Pick<Box, "lines" | "look"> {
     ...ttlOf(node).map((ttl) => `TTL ${ttl}`),
   ];
   if (isReference) return { lines: [name, `${facts[0]}, declared elsewhere`], look: "elsewhere" };
-  const isHolding = kind === "queue" && isHoldingRole(marker?.role);
+  const isHolding = marker !== undefined && node.isHolding;
   return {
     lines: [name, facts.join(", ")],
     look: isHolding ? "holding" : marker && marker.role !== "work" ? "plumbing" : kind,
@@ -103,8 +92,7 @@ function byNumber(a: string, b: string): number {
 }
 
 export function isFolded(object: { arguments: Table }): boolean {
-  const role = markerOf(object)?.role;
-  return role !== undefined && role in FOLDS_INTO;
+  return traitsOf(markerOf(object)?.role).partOf !== undefined;
 }
 
 /** Each piece of plumbing, with the work queue or delayed exchange that stands for it. */
@@ -112,7 +100,7 @@ function folds(nodes: RoutingNode[]): Map<RoutingNode, RoutingNode> {
   const byRole = groupBy(nodes, ({ marker }) => `${marker?.role} ${marker?.serves}`);
   const owners = new Map<RoutingNode, RoutingNode>();
   for (const node of nodes) {
-    const role = node.marker && FOLDS_INTO[node.marker.role];
+    const role = traitsOf(node.marker?.role).partOf;
     const owner = role && byRole.get(`${role} ${node.marker?.serves}`)?.[0];
     if (owner) owners.set(node, owner);
   }
@@ -149,8 +137,9 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
   }
   function pathOf(source: RoutingNode, target: RoutingNode | undefined): Arrow["path"] {
     const role = source.marker?.role;
-    if (role === "park" || isHoldingRole(target?.marker?.role) || target?.marker?.role === "park") return "failure";
-    if (role !== undefined && role !== "work" && !isHoldingRole(role)) return "retry";
+    if (role === "park" || traitsOf(target?.marker?.role).isHolding || target?.marker?.role === "park")
+      return "failure";
+    if (role !== undefined && role !== "work" && !traitsOf(role).isHolding) return "retry";
     return fallbacks.has(source) || source.kind === "queue" ? "failure" : "route";
   }
 
@@ -198,10 +187,10 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
   return { vhost: shown(definitions.vhost), boxes: [...boxes.values()], arrows: [...arrows.values()] };
 }
 
-function fallbackLabel({ kind, marker }: RoutingNode, key: unknown): string[] {
+function fallbackLabel({ kind, marker, isWait }: RoutingNode, key: unknown): string[] {
   if (marker?.role === "control") return ["below the limit"];
   if (kind === "exchange") return [marker ? "otherwise" : "unroutable"];
-  if (marker?.role === "wait" || marker?.role === "delay") return ["expired"];
+  if (isWait) return ["expired"];
   return typeof key === "string" ? ["dead letters", `as ${key}`] : ["dead letters"];
 }
 

@@ -5,8 +5,6 @@ import { headerRule } from "../rabbitmq/routing/matchers";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { counted, quote } from "../util/text";
 import { deathsOf, type HeldMessage } from "./held-message";
-import { queueRoles } from "../operations/roles";
-
 export type Origin =
   /** A queue dead-lettered it. `key` is set if dead-lettering replaced the one that it had there. */
   { kind: "parked"; queue: string; key?: string } | { kind: "unprocessed" | "unroutable"; exchange: string };
@@ -24,7 +22,7 @@ export class Origins {
     private readonly index: VhostIndex,
     readonly queue: string,
   ) {
-    this.roles = queueRoles(index.definitions);
+    this.roles = index.queueRoles;
     this.own = this.roles.get(queue);
   }
 

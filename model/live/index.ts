@@ -1,11 +1,11 @@
 // Judges a run's plans, alone or laid over what the broker holds. Only what touches a plan's own objects can stop it.
 
 import { check, type Finding, formatFinding, LEVELS } from "../check";
-import { bindingIdentity, type Definitions, emptyDefinitions } from "../rabbitmq/definitions";
-import { markerOf } from "../rabbitmq/roles";
 import type { Plan } from "../plan";
-import { groupBy } from "../util/collections";
+import { bindingIdentity, type Definitions, emptyDefinitions } from "../rabbitmq/definitions";
+import { markerOf, traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
+import { groupBy } from "../util/collections";
 import { exactPattern } from "../util/text";
 import type { BrokerFacts, LiveFinding } from "./facts";
 import { existingMissing, namesTaken, users, vhostAndPlugins } from "./object-rules";
@@ -22,8 +22,6 @@ const LIVE_RULES = [
   users,
 ];
 
-const REROUTED = ["retry", "first", "longest", "control"];
-const FEEDS_HOLDING = ["unroutable", "park", "control"];
 const DROPPING_RULES = ["ttl-drops", "queue-expires", "overflow-drops", "delivery-limit-drops"];
 
 /** A finding as a run shows it. */
@@ -43,9 +41,7 @@ function overlay(live: Definitions, plans: Plan[]): Definitions {
   const [exchanges, queues] = [planned.flatMap((plan) => plan.exchanges), planned.flatMap((plan) => plan.queues)];
 
   // The run removes these where it does not declare them again: the routes that follow delays and counts, and a queue's limits.
-  const plumbing = new Set(
-    exchanges.filter((exchange) => REROUTED.includes(markerOf(exchange)?.role ?? "")).map(byName),
-  );
+  const plumbing = new Set(exchanges.filter((exchange) => traitsOf(markerOf(exchange)?.role).isRerouted).map(byName));
   const limits = new Map(queues.map(({ name }) => [`${name}.limits`, exactPattern(name)]));
   const bindings = live.bindings.filter(({ source }) => !plumbing.has(source));
   const policies = live.policies.filter(({ name, pattern }) => limits.get(name) !== pattern);
@@ -147,9 +143,7 @@ export class Comparison {
     );
     const referred = new Set(definitions.references.map(({ kind, name }) => `${kind} ${name}`));
     const keepers = new Set(
-      definitions.exchanges
-        .filter((exchange) => FEEDS_HOLDING.includes(markerOf(exchange)?.role ?? ""))
-        .map(({ name }) => name),
+      definitions.exchanges.filter((exchange) => traitsOf(markerOf(exchange)?.role).feeds).map(({ name }) => name),
     );
     const holding = new Set(
       definitions.bindings.filter(({ source }) => keepers.has(source)).map(({ destination }) => `queue ${destination}`),

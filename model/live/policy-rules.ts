@@ -1,7 +1,6 @@
 // Only one policy applies to an object, so ours can be outranked, or can push another aside.
 
 import type { Policy } from "../rabbitmq/definitions";
-import { isHoldingRole } from "../rabbitmq/roles";
 import { exactName } from "../rabbitmq/routing/pattern";
 import { contenders, ranked } from "../rabbitmq/routing/policies";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
@@ -75,7 +74,7 @@ export function* policyConflicts({ plan, plans, after, before }: Situation): Ite
       };
     } else if (declared.has(other) || before?.find(node)?.settings.policy?.name !== policy.name) {
       // A holding queue is better off without other policies' keys, and so is any exchange without a dead route.
-      if (isHoldingRole(node.marker?.role) && node.kind === "queue") continue;
+      if (node.marker && node.isHolding) continue;
       const isRoute = (key: string) => ROUTES.includes(key) && after.exchanges.has(other.definition[key] as string);
       const keys = lostKeys(node, other, policy, (key) => isRoute(key) || !Object.hasOwn(policy.definition, key));
       if (keys.length === 0) continue;
@@ -143,7 +142,7 @@ export function* uncertainPolicies({ plan, after }: Situation): Iterable<LiveFin
 
   for (const node of named.filter((found) => found !== undefined)) {
     const own = certainly(node).find((policy) => ours.has(policy));
-    const isHolding = node.kind === "queue" && isHoldingRole(node.marker?.role);
+    const isHolding = node.marker && node.isHolding;
     for (const { policy, certain } of node.settings.matches) {
       if (certain || ours.has(policy) || !contenders(node.settings.matches).includes(policy)) continue;
       const lost = own === undefined ? [] : lostKeys(node, own, policy, () => true);

@@ -1,11 +1,11 @@
 // Prometheus rules for the queues of a topology.
 
 import type { Definitions } from "../rabbitmq/definitions";
+import { traitsOf } from "../rabbitmq/roles";
+import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { formatDuration } from "../util/duration";
-import { isHoldingRole } from "../rabbitmq/roles";
 import { nearest, quote } from "../util/text";
 import { commandLine } from "./command-line";
-import { queueRoles } from "../operations/roles";
 
 export interface Threshold {
   /** Left out, it is for every queue that has none of its own. */
@@ -79,10 +79,10 @@ function droppedRules(window: string): AlertRule[] {
 export function alertRules(vhosts: Definitions[], settings: AlertSettings): RuleFile {
   const ours = vhosts
     .map((definitions) => {
-      const roles = [...queueRoles(definitions)];
+      const roles = new VhostIndex(definitions).topologyQueues;
       return {
         vhost: definitions.vhost,
-        holding: roles.filter(([, { role }]) => isHoldingRole(role)).map(([name]) => name),
+        holding: roles.filter(([, { role }]) => traitsOf(role).isHolding).map(([name]) => name),
         work: roles.filter(([, { role }]) => role === "work").map(([name]) => name),
       };
     })

@@ -2,7 +2,6 @@
 
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { counted } from "../util/text";
-import { isWaitRole } from "../operations/roles";
 import { type QueueCounts, sum } from "./status";
 
 export interface Retired {
@@ -22,11 +21,7 @@ export function retiredQueues(live: VhostIndex, declared?: VhostIndex): RoutingN
       .map(({ settings }) => settings.get("dead-letter-routing-key").value),
   );
   return queues.filter(
-    (queue) =>
-      isWaitRole(queue.marker?.role) &&
-      queue.incoming.length === 0 &&
-      !namedAsKey.has(queue.name) &&
-      !declared?.find(queue),
+    (queue) => queue.isWait && queue.incoming.length === 0 && !namedAsKey.has(queue.name) && !declared?.find(queue),
   );
 }
 

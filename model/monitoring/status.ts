@@ -1,12 +1,11 @@
 // What a vhost's queues hold, and which of that needs a person.
 
 import type { Definitions } from "../rabbitmq/definitions";
-import { isHoldingRole, type Role } from "../rabbitmq/roles";
+import { type Role, traitsOf } from "../rabbitmq/roles";
+import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { append } from "../util/collections";
 import { counted, quote } from "../util/text";
 import { commandLine } from "./command-line";
-import { queueRoles } from "../operations/roles";
-
 /** Null where the broker gave no figure. */
 export type Count = number | null;
 
@@ -48,7 +47,7 @@ export function sum(counts: Count[]): Count {
 
 export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string, QueueCounts>): VhostStatus {
   const of = (name: string) => counts.get(name) ?? UNKNOWN;
-  const roles = queueRoles(definitions);
+  const roles = new VhostIndex(definitions).topologyQueues;
   const waits = { wait: new Map<string, QueueCounts[]>(), delay: new Map<string, QueueCounts[]>() };
   for (const [name, { role, serves }] of roles) {
     if (role === "wait" || role === "delay") append(waits[role], serves, of(name));
@@ -61,7 +60,7 @@ export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string
   const status: VhostStatus = { vhost: definitions.vhost, holding: [], work: [], delays: [] };
   for (const [name, { role }] of roles) {
     const { ready, unacknowledged, deadLetters, consumers } = of(name);
-    if (isHoldingRole(role)) status.holding.push({ name, role, messages: sum([ready, unacknowledged]) });
+    if (traitsOf(role).isHolding) status.holding.push({ name, role, messages: sum([ready, unacknowledged]) });
     if (role !== "work") continue;
     const { waiting, stuck } = totals(waits.wait.get(name) ?? []);
     status.work.push({ name, ready, unacknowledged, waiting, stuck: sum([stuck, deadLetters]), consumers });

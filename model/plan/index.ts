@@ -1,26 +1,23 @@
 // From a component's arguments to what it declares. Each function throws a `DeclarationError` for bad arguments.
 
 import type { z } from "zod";
-import type { AcceptArgs, CommonDeclaration } from "../declaration/arguments";
-import { DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
+import type { CommonDeclaration } from "../declaration/arguments";
 import { nameFault } from "../declaration/names";
 import type { ExchangeOutputs, QueueOutputs, RedeliveryOutputs, TopologyOutputs } from "../declaration/outputs";
+import * as schemas from "../declaration/schema";
+import { validated } from "../declaration/validate";
+import { DEFAULT_VHOST } from "../rabbitmq/definitions";
+import type { VhostPlan } from "./combine";
 import { planBindings } from "./patterns/bindings";
 import { catchesUnroutable, planOwnAlternate, planPrimary } from "./patterns/primary";
 import { planRedelivery } from "./patterns/redelivery";
 import { exchangeOutputs, planWholeTopology } from "./patterns/topology";
 import { planUnroutable } from "./patterns/unroutable";
 import { planWorkQueue as planQueuePattern } from "./patterns/work-queue";
-import { type PlannedObject, Planner } from "./planner";
-import * as schemas from "../declaration/schema";
-import { validated } from "../declaration/validate";
+import { Planner } from "./planner";
 
-export interface Plan<Outputs = unknown> {
-  definitions: Definitions;
-  /** The same objects, with how each is created and removed. */
-  objects: PlannedObject[];
-  createVhost: boolean;
-  accept: AcceptArgs[];
+/** What one component declares. */
+export interface Plan<Outputs = unknown> extends VhostPlan {
   outputs: Outputs;
 }
 

@@ -1,5 +1,6 @@
 // What a pattern writes its objects to. It notes where each came from, and refuses bad names and duplicates.
 
+import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "../declaration/names";
 import {
   type Binding,
   bindingIdentity,
@@ -15,7 +16,7 @@ import {
   type Table,
   type User,
 } from "../rabbitmq/definitions";
-import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "../declaration/names";
+import { groupBy } from "../util/collections";
 import { formatPath, type Path, type Problem } from "../util/problems";
 import { quote } from "../util/text";
 
@@ -65,9 +66,24 @@ export function describePlanned({ kind, object }: Content): string {
   return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
 }
 
+/** A reference is kept once, with a type if any gives one, and only if no object has its name. */
+export function definitionsOf(vhost: string, objects: PlannedObject[], references: Reference[]): Definitions {
+  const definitions = emptyDefinitions(vhost);
+  const referred = groupBy(references, ({ kind, name }) => `${kind} ${name}`);
+  for (const { kind, object } of objects) {
+    if (kind === "exchange") definitions.exchanges.push(object);
+    else if (kind === "queue") definitions.queues.push(object);
+    else if (kind === "binding") definitions.bindings.push(object);
+    else if (kind === "policy") definitions.policies.push(object);
+    if (kind !== "binding") referred.delete(`${kind} ${object.name}`);
+  }
+  definitions.references = [...referred.values()].flatMap((same) => same.find(({ type }) => type) ?? same.slice(0, 1));
+  return definitions;
+}
+
 interface Draft {
   objects: Map<string, PlannedObject>;
-  references: Map<string, Reference>;
+  references: Reference[];
   problems: Problem[];
   /** One bad name spoils every name derived from it, and is reported once. */
   faulted: Set<string>;
@@ -81,7 +97,7 @@ export class Planner {
   ) {}
 
   static start(protect: boolean, problems: Problem[]): Planner {
-    const draft = { objects: new Map(), references: new Map(), problems, faulted: new Set<string>() };
+    const draft = { objects: new Map(), references: [], problems, faulted: new Set<string>() };
     return new Planner(draft, [], { kind: "component", name: "", protect });
   }
 
@@ -147,10 +163,8 @@ export class Planner {
   }
 
   refer(kind: ObjectKind, name: string, type?: string): void {
-    const key = `${kind} ${name}`;
-    const known =
-      type ?? this.draft.references.get(key)?.type ?? (kind === "exchange" ? BUILT_IN_EXCHANGES.get(name) : undefined);
-    this.draft.references.set(key, known === undefined ? { kind, name } : { kind, name, type: known });
+    const known = type ?? (kind === "exchange" ? BUILT_IN_EXCHANGES.get(name) : undefined);
+    this.draft.references.push(known === undefined ? { kind, name } : { kind, name, type: known });
   }
 
   /** The objects, each after those that it waits for. */
@@ -159,17 +173,7 @@ export class Planner {
   }
 
   definitions(vhost: string): Definitions {
-    const definitions = emptyDefinitions(vhost);
-    for (const planned of this.draft.objects.values()) {
-      if (planned.kind === "exchange") definitions.exchanges.push(planned.object);
-      else if (planned.kind === "queue") definitions.queues.push(planned.object);
-      else if (planned.kind === "binding") definitions.bindings.push(planned.object);
-      else if (planned.kind === "policy") definitions.policies.push(planned.object);
-    }
-    for (const [key, reference] of this.draft.references) {
-      if (!this.draft.objects.has(key)) definitions.references.push(reference);
-    }
-    return definitions;
+    return definitionsOf(vhost, this.objects(), this.draft.references);
   }
 
   private add(content: Content, placement: Placement): PlannedObject {

@@ -1,13 +1,13 @@
 // A stack's config: an optional broker, and topologies by name, which may build on a declaration that stacks share.
 
+import { type Plan, planTopology } from ".";
 import { planBroker } from "../declaration/broker";
 import type { TopologyOutputs } from "../declaration/outputs";
-import { type Plan, planTopology } from ".";
-import { describePlanned, identityOf } from "./planner";
-import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import type { BrokerConfig } from "../declaration/schema";
-import { nearest, quote } from "../util/text";
 import { isPlainObject } from "../util/collections";
+import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
+import { nearest, quote } from "../util/text";
+import { Claims, combineByVhost, type VhostPlan } from "./combine";
 
 export const CONFIG_NAMESPACE = "rabbitmq-topology";
 export const CONFIG_KEYS = ["broker", "extends", "topologies"];
@@ -22,6 +22,8 @@ export interface StackTopology {
 export interface StackPlan {
   broker?: BrokerConfig;
   topologies: StackTopology[];
+  /** The topologies, taken together where they share a vhost. */
+  vhosts: VhostPlan[];
 }
 
 /** Maps merge key by key; anything else in `override` replaces what `base` has. An empty value changes nothing. */
@@ -74,29 +76,15 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
 
   problems.push(...duplicatesAcross(topologies));
   if (problems.length > 0) throw new DeclarationError(problems);
-  return { broker, topologies };
+  return { broker, topologies, vhosts: combineByVhost(topologies.map(({ plan }) => plan)) };
 }
 
 function duplicatesAcross(topologies: StackTopology[]): Problem[] {
-  const owners = new Map<string, Path>();
-  const problems = new Map<unknown, Problem>();
-  for (const { name, plan } of topologies) {
-    for (const planned of plan.objects) {
-      const key = `${planned.kind === "user" ? "" : quote(plan.definitions.vhost)} ${identityOf(planned)}`;
-      const path = ["topologies", name, ...planned.path];
-      const owner = owners.get(key);
-      if (owner === undefined) owners.set(key, path);
-      else if (!problems.has(planned.group)) {
-        problems.set(planned.group, { path, message: alreadyDeclared(describePlanned(planned), formatPath(owner)) });
-      }
-    }
-  }
-  return [...problems.values()];
-}
-
-export function alreadyDeclared(what: string, owner: string): string {
-  return (
-    `The ${what} is also declared by ${owner}, so removing either would delete it. ` +
-    "Declare it once, and refer to it elsewhere with existing: true."
-  );
+  const claims = new Claims();
+  return topologies.flatMap(({ name, plan }) => {
+    const within = (path: Path) => ["topologies", name, ...path];
+    return claims
+      .claim(plan.definitions.vhost, plan, ({ path }) => formatPath(within(path)))
+      .map(({ path, message }) => ({ path: within(path), message }));
+  });
 }

@@ -1,35 +1,53 @@
-// The arguments by which our objects are known on a broker, with no Pulumi state at hand.
-// They are permanent: changing one would replace every queue that has it.
+// What a queue or an exchange is for, and the arguments that say so on a broker, with no Pulumi state at hand.
+// The arguments and the roles' names are permanent: changing one would replace every queue that has it.
 
 import type { Table } from "./definitions";
 
-const ROLE_ARGUMENT = "x-topology-role";
-const SERVES_ARGUMENT = "x-topology-serves";
-
-/** The tag that says which topology a user belongs to. Tags are split at commas, so its parts are encoded. */
-export function userTag(vhost: string, topology: string): string {
-  return ["rabbitmq-topology", vhost, topology].map(encodeURIComponent).join(":");
+interface RoleTraits {
+  /** A queue of this role keeps its messages until someone takes them. */
+  isHolding?: true;
+  /** A queue of this role passes each message on after a delay. */
+  isWait?: true;
+  /** The role of any queue that an exchange of this role is bound to. */
+  feeds?: "unroutable" | "parked" | "unprocessed";
+  /** For plumbing, the role of the object that it is a detail of. */
+  partOf?: "work" | "delayed";
+  /** The bindings of an exchange of this role follow the declared delays and counts, so a run rewrites them. */
+  isRerouted?: true;
 }
 
-const HOLDING_ROLES = ["unroutable", "parked", "unprocessed"] as const;
-const ROLES = [
-  ...HOLDING_ROLES,
-  "work",
-  // The plumbing of a work queue.
-  "retry",
-  "first",
-  "park",
-  "replay",
-  "wait",
-  "return",
-  // The plumbing of a redelivery chain.
-  "delayed",
-  "longest",
-  "delay",
-  "control",
-] as const;
+const ROLES = {
+  work: {},
+  /** A fanout and its queues. */
+  unroutable: { isHolding: true, feeds: "unroutable" },
+  parked: { isHolding: true },
+  unprocessed: { isHolding: true },
+  /** Someone else's queue that gets only failed messages, and passes none on. */
+  "dead-letter": { isHolding: true },
 
-export type Role = (typeof ROLES)[number];
+  // The plumbing of a work queue.
+  retry: { partOf: "work", isRerouted: true },
+  first: { partOf: "work", isRerouted: true },
+  park: { partOf: "work", feeds: "parked" },
+  replay: { partOf: "work" },
+  wait: { partOf: "work", isWait: true },
+  return: { partOf: "work" },
+
+  // The plumbing of a redelivery chain.
+  delayed: {},
+  longest: { partOf: "delayed", isRerouted: true },
+  delay: { partOf: "delayed", isWait: true },
+  control: { feeds: "unprocessed", isRerouted: true },
+} satisfies Record<string, RoleTraits>;
+
+export type Role = keyof typeof ROLES;
+
+export function traitsOf(role: Role | undefined): RoleTraits {
+  return role === undefined ? {} : ROLES[role];
+}
+
+const ROLE_ARGUMENT = "x-topology-role";
+const SERVES_ARGUMENT = "x-topology-serves";
 
 export interface Marker {
   role: Role;
@@ -38,6 +56,21 @@ export interface Marker {
    * An unroutable fanout and its queues: the fanout.
    */
   serves: string;
+}
+
+export function marker(role: Role, serves: string): Record<string, string> {
+  return { [ROLE_ARGUMENT]: role, [SERVES_ARGUMENT]: serves };
+}
+
+/** Undefined for other people's objects, and for the exchanges that applications publish to. */
+export function markerOf(object: { arguments: Table }): Marker | undefined {
+  const { [ROLE_ARGUMENT]: role, [SERVES_ARGUMENT]: serves } = object.arguments;
+  const isRole = typeof role === "string" && Object.hasOwn(ROLES, role);
+  return isRole && typeof serves === "string" ? { role: role as Role, serves } : undefined;
+}
+
+export function isMarkerArgument(key: string): boolean {
+  return key === ROLE_ARGUMENT || key === SERVES_ARGUMENT;
 }
 
 /**
@@ -50,21 +83,7 @@ export function isPrimary(object: { arguments: Table }): boolean {
   return object.arguments[ROLE_ARGUMENT] === PRIMARY_MARK[ROLE_ARGUMENT];
 }
 
-export function marker(role: Role, serves: string): Record<string, string> {
-  return { [ROLE_ARGUMENT]: role, [SERVES_ARGUMENT]: serves };
-}
-
-/** Undefined for other people's objects, and for the exchanges that applications publish to. */
-export function markerOf(object: { arguments: Table }): Marker | undefined {
-  const role = ROLES.find((known) => known === object.arguments[ROLE_ARGUMENT]);
-  const serves = object.arguments[SERVES_ARGUMENT];
-  return role !== undefined && typeof serves === "string" ? { role, serves } : undefined;
-}
-
-export function isHoldingRole(role: Role | undefined): boolean {
-  return HOLDING_ROLES.some((holding) => holding === role);
-}
-
-export function isMarkerArgument(key: string): boolean {
-  return key === ROLE_ARGUMENT || key === SERVES_ARGUMENT;
+/** The tag that says which topology a user belongs to. Tags are split at commas, so its parts are encoded. */
+export function userTag(vhost: string, topology: string): string {
+  return ["rabbitmq-topology", vhost, topology].map(encodeURIComponent).join(":");
 }

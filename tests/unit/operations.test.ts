@@ -6,12 +6,12 @@ import { findBroker } from "../../cli/connect";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
 import { Management } from "../../client/management";
 import { readCounts } from "../../client/statistics";
-import { alertRules } from "../../model/monitoring/alert-rules";
-import { Causes } from "../../model/held/causes";
-import { shellWord } from "../../model/monitoring/command-line";
-import { Destinations } from "../../model/held/destinations";
 import { drift } from "../../model/change/drift";
+import { Causes } from "../../model/held/causes";
+import { Destinations } from "../../model/held/destinations";
 import { Origins } from "../../model/held/origins";
+import { alertRules } from "../../model/monitoring/alert-rules";
+import { shellWord } from "../../model/monitoring/command-line";
 import { retiredObjects } from "../../model/monitoring/retired";
 import { queueProblems, vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";
@@ -96,6 +96,7 @@ describe("destinations", () => {
   it("knows a holding queue that has no marker by its binding", () => {
     const definitions = plan({ queues: { billing: { parking: { queue: { name: "old", existing: true } } } } });
     assert.deepEqual(new Origins(new VhostIndex(definitions), "old").roles.get("old"), {
+      knownBy: "feeder",
       role: "parked",
       serves: "billing",
     });
@@ -149,7 +150,7 @@ describe("status", () => {
 
   it("finds changed arguments, changed and outranked policies and extra bindings, and ignores other people's objects", () => {
     const live = plan();
-    const found = () => [...drift(new VhostIndex(plan()), new VhostIndex(live))].map(({ message }) => message);
+    const found = () => [...drift(planTopology("shop", SHOP), live)].map(({ message }) => message);
     live.queues.push({ name: "theirs", type: "classic", arguments: {} });
     live.bindings.push(binding("orders", "theirs"));
     assert.deepEqual(found(), []);

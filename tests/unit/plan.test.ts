@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { check } from "../../model/check";
-import { formatDuration, parseDuration } from "../../model/util/duration";
-import { isHoldingRole, markerOf } from "../../model/rabbitmq/roles";
-import { planTopology } from "../../model/plan";
-import { DeclarationError } from "../../model/util/problems";
-import { trace } from "../../model/rabbitmq/routing/trace";
-import { planStack } from "../../model/plan/stack";
 import { objectName } from "../../components/internal/logical-names";
+import { check } from "../../model/check";
+import { planTopology } from "../../model/plan";
+import { planStack } from "../../model/plan/stack";
+import { markerOf, traitsOf } from "../../model/rabbitmq/roles";
+import { trace } from "../../model/rabbitmq/routing/trace";
+import { formatDuration, parseDuration } from "../../model/util/duration";
+import { DeclarationError } from "../../model/util/problems";
 
 const SEEDED = { seed: 20261231, numRuns: 150 };
 const queueNames = (args) => planTopology("shop", args).definitions.queues.map(({ name }) => name);
@@ -181,7 +181,7 @@ describe("any valid declaration", () => {
       for (const [work, { retry }] of Object.entries(args.queues)) {
         const waited = [];
         let [queue, through] = die(work, "rejected", "any");
-        while (!isHoldingRole(markerOf(byName.get(queue)).role) && waited.length < 30) {
+        while (!traitsOf(markerOf(byName.get(queue)).role).isHolding && waited.length < 30) {
           waited.push(byName.get(queue).arguments["x-message-ttl"]);
           [queue, through] = die(queue, "expired", through);
           assert.equal(queue, work);

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readSource } from "../../cli/source";
-import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { MOST_OBJECTS, parseDefinitions } from "../../model/rabbitmq/parse-export";
+import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { scratchFolder } from "../support/broker";
 import { cli } from "../support/process";
 import { randomTopologies } from "../support/random-topology";
@@ -69,8 +69,8 @@ describe("parseDefinitions", () => {
 
 describe("readSource", () => {
   it("merges a stack's topologies in one vhost, so that one's reference is the other's exchange", async () => {
-    const [{ definitions, accept }, ...rest] = await readSource(saved(STACK));
-    assert.deepEqual([rest, definitions.references, accept.length], [[], [], 1]);
+    const [{ definitions, plan }, ...rest] = await readSource(saved(STACK));
+    assert.deepEqual([rest, definitions.references, plan.accept.length], [[], [], 1]);
     assert.ok(definitions.bindings.some(({ source, destination }) => source === "orders" && destination === "billing"));
   });
 

@@ -1,15 +1,15 @@
 // Bindings that match more, or less, than they say.
 
+import { can } from "../../rabbitmq/capabilities";
 import type { Binding } from "../../rabbitmq/definitions";
 import { headerRule, topicWords } from "../../rabbitmq/routing/matchers";
-import { isBefore } from "../../rabbitmq/routing/policies";
 import type { Message } from "../../rabbitmq/routing/router";
 import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
+import type { CheckContext } from "../context";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
-import type { CheckContext } from "../context";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
 const bindingTo = (binding: Binding) => `The binding to ${describeObject(destinationOf(binding))}`;
@@ -126,7 +126,7 @@ export const brokerTooOld: Rule = {
   id: "broker-too-old",
   *find(context) {
     const { version } = context.definitions;
-    if (!isBefore(version, 3, 13)) return;
+    if (can(version, "lastDeathHeaders")) return;
     for (const [exchange, binding] of bindingsOf(context, "headers")) {
       if (!headerRule(binding).conditions.some(([name]) => name.startsWith("x-last-death-"))) continue;
       yield {

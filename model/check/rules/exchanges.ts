@@ -1,12 +1,13 @@
 // Messages that an exchange cannot route.
 
-import { describeSource, isBefore } from "../../rabbitmq/routing/policies";
+import { releasesWithout } from "../../rabbitmq/capabilities";
+import { describeSource } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
+import type { CheckContext } from "../context";
 import type { Example } from "../finding";
 import { causedBy, type Rule } from "../rule";
 import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
-import type { CheckContext } from "../context";
 
 export function strayExample(context: CheckContext, exchange: RoutingNode): Example | undefined {
   const loss = context.strayLoss(exchange);
@@ -180,13 +181,12 @@ export const delayedDrops: Rule = {
 
 export const delayedPlugin: Rule = {
   id: "delayed-plugin",
-  *find({ exchanges, definitions: { version } }) {
-    const isGone = version !== undefined && !isBefore(version, 4, 3);
+  *find({ exchanges }) {
     for (const exchange of exchanges.filter(({ isDelayed }) => isDelayed)) {
       yield {
         level: "warning",
         object: exchange,
-        message: `The delayed-message plugin keeps one copy of each message, on one node, and loses messages when that node fails. It does not run on RabbitMQ ${isGone ? quote(version) : "4.3 or later"}.`,
+        message: `The delayed-message plugin keeps one copy of each message, on one node, and loses messages when that node fails. It does not run on RabbitMQ ${releasesWithout("delayedMessagePlugin")}.`,
         fix: "Delay with quorum wait queues, which a redelivery chain does by default.",
       };
     }

@@ -1,16 +1,16 @@
 // Policies that do not do what they seem to.
 
 import type { Policy } from "../../rabbitmq/definitions";
-import { cached } from "../../util/collections";
 import { MATCHERS } from "../../rabbitmq/routing/matchers";
 import { compilePattern, type NameTest } from "../../rabbitmq/routing/pattern";
 import { contenders, nameTied, ranked, tied } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
+import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
+import type { CheckContext } from "../context";
 import type { Example } from "../finding";
 import type { Rule } from "../rule";
 import { straightTo } from "../samples";
-import type { CheckContext } from "../context";
 import { strayExample } from "./exchanges";
 
 /** The keys that decide what happens to a message, with the one that keeps failures first. */
@@ -41,7 +41,7 @@ function doubtfulKey(node: RoutingNode): string | undefined {
 
 /** It is where failures end, or is our plumbing, or would be harmed by one. */
 function needsNoFallback(context: CheckContext, node: RoutingNode): boolean {
-  if (node.kind === "queue") return context.isHolding(node) || node.type === "stream";
+  if (node.kind === "queue") return node.isHolding || node.type === "stream";
   return node.isDelayed || node.marker !== undefined || (node.type === "fanout" && context.fallbacks.has(node));
 }
 
@@ -197,7 +197,7 @@ export const deadLetterByPolicy: Rule = {
   *find(context) {
     for (const queue of context.queues) {
       const { policy } = queue.fallback;
-      if (policy === undefined || context.isHolding(queue)) continue;
+      if (policy === undefined || queue.isHolding) continue;
       yield {
         level: "note",
         object: queue,

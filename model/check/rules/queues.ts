@@ -1,21 +1,19 @@
 // Messages that leave a queue without a consumer having taken them.
 
-import { formatDuration } from "../../util/duration";
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
+import { formatDuration } from "../../util/duration";
 import { quote } from "../../util/text";
-import type { Example } from "../finding";
-import { isWaitQueue } from "../trials";
-import { causedBy, type RuleMatch, type Rule } from "../rule";
-import { straightTo } from "../samples";
 import type { CheckContext } from "../context";
+import type { Example } from "../finding";
+import { causedBy, type Rule, type RuleMatch } from "../rule";
+import { straightTo } from "../samples";
 
 const hasNoWayOut = ({ fallback, type }: RoutingNode) =>
   type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;
 /** Our holding queues must keep a message, even if a policy gives it somewhere to go. */
-const cannotSpare = (context: CheckContext, queue: RoutingNode) =>
-  hasNoWayOut(queue) || (queue.marker !== undefined && context.isHolding(queue));
+const cannotSpare = (queue: RoutingNode) => hasNoWayOut(queue) || (queue.marker !== undefined && queue.isHolding);
 const duration = ({ value }: Setting) =>
   typeof value === "number" && value > 0 ? formatDuration(value) : quote(value);
 
@@ -31,8 +29,8 @@ function limitMatch(
   effect: string,
   fix: string,
 ): RuleMatch {
-  const isHolding = context.isHolding(queue);
-  const isAccident = (isHolding || isWaitQueue(queue)) && context.isImposed(queue, setting);
+  const isHolding = queue.isHolding;
+  const isAccident = (isHolding || queue.isWait) && context.isImposed(queue, setting);
   return {
     level: isAccident ? "error" : "warning",
     object: queue,
@@ -47,9 +45,9 @@ export const ttlDrops: Rule = {
   *find(context) {
     for (const queue of context.queues) {
       const ttl = queue.settings.get("message-ttl");
-      if (ttl.value === undefined || !cannotSpare(context, queue)) continue;
+      if (ttl.value === undefined || !cannotSpare(queue)) continue;
       const effect = `${hasNoWayOut(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
-      const fix = context.isHolding(queue) ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
+      const fix = queue.isHolding ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
       yield { ...limitMatch(context, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
     }
   },
@@ -64,7 +62,7 @@ export const overflowDrops: Rule = {
   *find(context) {
     for (const queue of context.queues) {
       const limit = lengthLimit(queue);
-      if (limit === undefined || !queue.dropsHead || !cannotSpare(context, queue)) continue;
+      if (limit === undefined || !queue.dropsHead || !cannotSpare(queue)) continue;
       const overflow = queue.settings.get("overflow");
       const culprit = context.isImposed(queue, overflow) ? overflow : limit;
       const effect = `drops its oldest message when it reaches the length limit set by ${describeSource(limit)}`;
@@ -97,7 +95,7 @@ export const deliveryLimitDrops: Rule = {
   *find(context) {
     for (const queue of context.queues) {
       const limit = queue.deliveryLimit;
-      if (typeof limit.value !== "number" || limit.value >= NO_DELIVERY_LIMIT || !cannotSpare(context, queue)) continue;
+      if (typeof limit.value !== "number" || limit.value >= NO_DELIVERY_LIMIT || !cannotSpare(queue)) continue;
       const source =
         limit.from === undefined
           ? "the default for a quorum queue since RabbitMQ 4.0"
@@ -114,7 +112,7 @@ export const rejectedDropped: Rule = {
   id: "rejected-dropped",
   *find(context) {
     for (const queue of context.queues) {
-      if (!hasNoWayOut(queue) || context.isHolding(queue) || queue.properties.autoDelete) continue;
+      if (!hasNoWayOut(queue) || queue.isHolding || queue.properties.autoDelete) continue;
       if (context.wasMeantToFallBack(queue)) continue;
       yield {
         level: "warning",
@@ -135,7 +133,7 @@ export const transient: Rule = {
       if (durable && !autoDelete) continue;
       const isQueue = node.kind === "queue";
       const when = autoDelete ? `when its last ${isQueue ? "consumer" : "binding"} goes` : "when its node restarts";
-      const keepsFailures = isQueue ? context.isHolding(node) : context.fallbacks.has(node);
+      const keepsFailures = isQueue ? node.isHolding : context.fallbacks.has(node);
       yield {
         level: keepsFailures || !autoDelete ? "warning" : "note",
         object: node,
@@ -177,7 +175,7 @@ export const deadLetterLossy: Rule = {
   *find(context) {
     for (const queue of context.queues) {
       const { value, doubt } = queue.settings.get("dead-letter-strategy");
-      if (queue.fallbackName === undefined || value === "at-least-once" || doubt || context.isHolding(queue)) continue;
+      if (queue.fallbackName === undefined || value === "at-least-once" || doubt || queue.isHolding) continue;
       yield {
         level: "note",
         object: queue,

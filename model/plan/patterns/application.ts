@@ -1,12 +1,12 @@
 // Users whose permissions allow what they are declared to do, and nothing else.
 
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../../rabbitmq/definitions";
-import { isHoldingRole, markerOf, userTag } from "../../rabbitmq/roles";
 import type { TopologyOutputs } from "../../declaration/outputs";
-import type { Planner } from "../planner";
-import { append } from "../../util/collections";
 import type { ApplicationConfig, TopologyConfig } from "../../declaration/schema";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../../rabbitmq/definitions";
+import { markerOf, traitsOf, userTag } from "../../rabbitmq/roles";
+import { append } from "../../util/collections";
 import { escapePattern, nearest, quote } from "../../util/text";
+import type { Planner } from "../planner";
 import { plumbingNames } from "./work-queue";
 
 /** The broker compiles a pattern into at most 64 KiB, at about two bytes for each of its own. */
@@ -70,7 +70,7 @@ export function planApplications(
 }
 
 function holdingQueues({ queues }: Definitions): string[] {
-  return queues.filter((queue) => isHoldingRole(markerOf(queue)?.role)).map(({ name }) => name);
+  return queues.filter((queue) => traitsOf(markerOf(queue)?.role).isHolding).map(({ name }) => name);
 }
 
 function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: string): void {

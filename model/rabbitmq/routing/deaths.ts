@@ -1,7 +1,7 @@
 // Follows a message out of the queues that it reaches: through rejection, expiry and dead-lettering.
 
+import { can } from "../capabilities";
 import type { Table } from "../definitions";
-import { isBefore } from "./policies";
 import type { DeathReason, Delivery, Envelope, Hop, Router, Trail } from "./router";
 import type { RoutingNode } from "./vhost";
 
@@ -85,7 +85,7 @@ function withDeath({ queue, envelope, previous }: Stay, death: DeathReason, vers
     headers["x-first-death-queue"] = queue.name;
     headers["x-first-death-exchange"] = envelope.exchange;
   }
-  if (!isBefore(version, 3, 13)) {
+  if (can(version, "lastDeathHeaders")) {
     headers["x-last-death-reason"] = death;
     headers["x-last-death-queue"] = queue.name;
     headers["x-last-death-exchange"] = envelope.exchange;

@@ -1,8 +1,9 @@
 // Which policy applies to an object, and what its settings then come to.
 
-import type { Definitions, ObjectKind, Policy, Table, Value } from "../definitions";
-import { quote } from "../../util/text";
 import { append, cached } from "../../util/collections";
+import { quote } from "../../util/text";
+import { can } from "../capabilities";
+import type { Definitions, ObjectKind, Policy, Table, Value } from "../definitions";
 import { compilePattern, exactName, type NameTest } from "./pattern";
 
 /** A queue or exchange. A reference has no arguments, and may have no type. */
@@ -52,12 +53,6 @@ const UNSUPPORTED_KEYS = new Map([
 const LIMITS = new Set(["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"]);
 const UNSET: Setting = Object.freeze({});
 
-/** A source that gives no version is taken to be current. */
-export function isBefore(version: string | undefined, major: number, minor = 0): boolean {
-  const [itsMajor = NaN, itsMinor = 0] = (version ?? "").split(".").map((part) => parseInt(part));
-  return itsMajor < major || (itsMajor === major && itsMinor < minor);
-}
-
 interface Candidate {
   policy: Policy;
   test: NameTest;
@@ -100,7 +95,8 @@ export class PolicyIndex {
   unsupportedKey({ definition }: Policy, { kind, type = "" }: Subject): string | undefined {
     if (kind !== "queue") return undefined;
     const has = (key: string) => Object.hasOwn(definition, key);
-    if (type === "classic" && has("queue-leader-locator") && isBefore(this.version, 4)) return "queue-leader-locator";
+    if (type === "classic" && has("queue-leader-locator") && !can(this.version, "classicLeaderLocator"))
+      return "queue-leader-locator";
     return UNSUPPORTED_KEYS.get(type)?.find(has);
   }
 }

@@ -1,5 +1,7 @@
 // A vhost's definitions, indexed by name, with each object's settings.
 
+import { quote } from "../../util/text";
+import { can } from "../capabilities";
 import {
   type Binding,
   BUILT_IN_EXCHANGES,
@@ -8,9 +10,10 @@ import {
   type ObjectKind,
   type Table,
 } from "../definitions";
-import { type Marker, markerOf } from "../roles";
-import { quote } from "../../util/text";
-import { isBefore, Policies, type Setting, type Settings } from "./policies";
+import { type Marker, markerOf, traitsOf } from "../roles";
+import { exactName } from "./pattern";
+import { Policies, type Setting, type Settings } from "./policies";
+import { findQueueRoles, type QueueRole } from "./queue-roles";
 
 /** The limit that a quorum queue has from RabbitMQ 4.0 unless it sets another. */
 const DEFAULT_DELIVERY_LIMIT = 20;
@@ -60,6 +63,19 @@ export class RoutingNode {
     return (this.resolved ??= this.vhost.policies.settings(this));
   }
 
+  /** A queue's role. An exchange has only its marker. */
+  get role(): QueueRole | undefined {
+    return this.kind === "queue" ? this.vhost.queueRoles.get(this.name) : undefined;
+  }
+
+  get isHolding(): boolean {
+    return traitsOf(this.role?.role).isHolding === true;
+  }
+
+  get isWait(): boolean {
+    return traitsOf(this.marker?.role).isWait === true;
+  }
+
   get isDelayed(): boolean {
     return this.type === DELAYED_EXCHANGE_TYPE;
   }
@@ -96,7 +112,7 @@ export class RoutingNode {
   get deliveryLimit(): Setting {
     if (this.type !== "quorum") return {};
     const limit = this.settings.get("delivery-limit");
-    const isOld = isBefore(this.vhost.definitions.version, 4);
+    const isOld = !can(this.vhost.definitions.version, "defaultDeliveryLimit");
     if (typeof limit.value === "number" && limit.value < 0) return isOld ? { ...limit, value: 0 } : {};
     return limit.value !== undefined || limit.doubt !== undefined || isOld ? limit : { value: DEFAULT_DELIVERY_LIMIT };
   }
@@ -106,6 +122,7 @@ export class VhostIndex {
   readonly exchanges = new Map<string, RoutingNode>();
   readonly queues = new Map<string, RoutingNode>();
   readonly policies: Policies;
+  private roles?: Map<string, QueueRole>;
 
   constructor(readonly definitions: Definitions) {
     this.policies = new Policies(definitions);
@@ -128,6 +145,20 @@ export class VhostIndex {
     }
   }
 
+  get queueRoles(): ReadonlyMap<string, QueueRole> {
+    return (this.roles ??= findQueueRoles(this));
+  }
+
+  /** The queues that a topology declares, feeds or refers to, in order of name. */
+  get topologyQueues(): [string, QueueRole][] {
+    return [...this.queueRoles].filter(([, { knownBy }]) => knownBy !== "graph").sort(([a], [b]) => (a < b ? -1 : 1));
+  }
+
+  /** Without the default exchange, the built-in ones that nothing uses, and queues that are only referred to. */
+  get nodesInUse(): RoutingNode[] {
+    return [...this.exchanges.values(), ...this.queues.values()].filter(isInUse);
+  }
+
   find({ kind, name }: ObjectName): RoutingNode | undefined {
     return (kind === "queue" ? this.queues : this.exchanges).get(name);
   }
@@ -139,4 +170,17 @@ export class VhostIndex {
   fallbackOf({ fallbackName }: RoutingNode): RoutingNode | undefined {
     return fallbackName === undefined ? undefined : this.exchanges.get(fallbackName);
   }
+
+  /** As `fallbackOf`, but for a control exchange, whose fallback is the primary that applications publish to. */
+  failureExchangeOf(node: RoutingNode): RoutingNode | undefined {
+    return node.marker?.role === "control" ? undefined : this.fallbackOf(node);
+  }
+}
+
+function isInUse(node: RoutingNode): boolean {
+  const { kind, name, outgoing, incoming, isReference } = node;
+  if (kind === "queue") return !isReference;
+  if (!name.startsWith("amq.")) return name !== "";
+  const isNamed = node.settings.matches.some(({ policy }) => exactName(policy.pattern) === name);
+  return isReference || isNamed || outgoing.length + incoming.length > 0;
 }

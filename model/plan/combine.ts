@@ -1,0 +1,72 @@
+// The one place where plans are put together, and where an object that is declared twice is found.
+
+import type { AcceptArgs } from "../declaration/arguments";
+import { compareVersions } from "../rabbitmq/capabilities";
+import type { Definitions } from "../rabbitmq/definitions";
+import { cached, groupBy } from "../util/collections";
+import type { Problem } from "../util/problems";
+import { definitionsOf, describePlanned, identityOf, type PlannedObject, type ProtectionGroup } from "./planner";
+
+/** All that a stack, or a run, declares in one vhost. */
+export interface VhostPlan {
+  definitions: Definitions;
+  /** The same objects, with how each is created and removed. */
+  objects: PlannedObject[];
+  createVhost: boolean;
+  accept: AcceptArgs[];
+  /** The oldest release that all of it must run on. */
+  brokerVersion?: string;
+}
+
+/** What one plan refers to and another declares is no longer a reference. */
+export function combinePlans(vhost: string, plans: VhostPlan[]): VhostPlan {
+  const objects = plans.flatMap((plan) => plan.objects);
+  const references = plans.flatMap(({ definitions }) => definitions.references);
+  // A broker must suit every plan, so the newest of their oldest releases is the oldest that they share.
+  const brokerVersion = plans
+    .flatMap((plan) => plan.brokerVersion ?? [])
+    .sort(compareVersions)
+    .at(-1);
+  return {
+    definitions: { ...definitionsOf(vhost, objects, references), ...(brokerVersion && { version: brokerVersion }) },
+    objects,
+    createVhost: plans.some(({ createVhost }) => createVhost),
+    accept: plans.flatMap(({ accept }) => accept),
+    brokerVersion,
+  };
+}
+
+/** One plan for each vhost, in order of name. */
+export function combineByVhost(plans: VhostPlan[]): VhostPlan[] {
+  return [...groupBy(plans, ({ definitions }) => definitions.vhost)]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([vhost, sharing]) => combinePlans(vhost, sharing));
+}
+
+/** Who declares each object on one broker. */
+export class Claims {
+  private readonly owners = new Map<unknown, Map<string, string>>();
+
+  /**
+   * Records a plan's objects, and gives one problem for each group that repeats another plan's.
+   * `vhost` is anything that tells vhosts apart. Users belong to the whole broker.
+   */
+  claim(vhost: unknown, { objects }: VhostPlan, ownerOf: (planned: PlannedObject) => string): Problem[] {
+    const problems = new Map<ProtectionGroup, Problem>();
+    for (const planned of objects) {
+      const owners = cached(this.owners, planned.kind === "user" ? this : vhost, () => new Map<string, string>());
+      const identity = identityOf(planned);
+      const owner = owners.get(identity);
+      if (owner === undefined) owners.set(identity, ownerOf(planned));
+      else if (!problems.has(planned.group)) {
+        problems.set(planned.group, {
+          path: planned.path,
+          message:
+            `The ${describePlanned(planned)} is also declared by ${owner}, so removing either would delete it. ` +
+            "Declare it once, and refer to it elsewhere with existing: true.",
+        });
+      }
+    }
+    return [...problems.values()];
+  }
+}

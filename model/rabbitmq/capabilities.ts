@@ -1,0 +1,86 @@
+// What each release of RabbitMQ can do.
+
+/** The release series that the tests run on, oldest first. A source that gives no version is taken to be the last. */
+export const TESTED_SERIES = ["3.13", "4.2", "4.3"] as const;
+
+export const VERSION_PATTERN = /^\d{1,3}\.\d{1,3}(\.\d{1,3})?$/;
+
+/** Where a change came in a patch release of several series, each is listed, oldest first. */
+interface Releases {
+  since?: string[];
+  /** The first release without it. */
+  until?: string[];
+}
+
+const CAPABILITIES = {
+  quorumQueues: { since: ["3.8"] },
+  streams: { since: ["3.9"] },
+  /** At-least-once dead-lettering, TTLs on quorum queues, `all-with-x` and queue versions. */
+  atLeastOnce: { since: ["3.10"] },
+  /** `apply-to` by queue type, and `consumer-timeout`. */
+  policiesByQueueType: { since: ["3.12"] },
+  lastDeathHeaders: { since: ["3.13"] },
+  streamFilters: { since: ["3.13"] },
+  mirroredQueues: { until: ["4.0"] },
+  /** A quorum queue has a delivery limit unless it sets a negative one. */
+  defaultDeliveryLimit: { since: ["4.0"] },
+  classicLeaderLocator: { since: ["4.0"] },
+  /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
+  longPatterns: { until: ["4.2.8", "4.3.2"] },
+  /** More than `MOST_HASH_WILDCARDS` in a topic binding. */
+  manyHashWildcards: { until: ["4.3.3"] },
+  delayedMessagePlugin: { until: ["4.3"] },
+  classicQueueVersion1: { until: ["4.3"] },
+  /** `x-queue-mode` is checked; later any value is stored. */
+  queueModes: { until: ["4.3"] },
+  masterLocator: { until: ["4.3"] },
+  /** Queues that are neither durable nor exclusive. */
+  transientQueues: { until: ["4.3"] },
+  /** An exchange that is not durable goes when its node restarts. */
+  transientExchanges: { until: ["4.3"] },
+  /** `delayed-retry-*`, and consumer timeouts as a quorum queue's own arguments. */
+  quorumConsumerSettings: { since: ["4.3"] },
+} satisfies Record<string, Releases>;
+
+export type Capability = keyof typeof CAPABILITIES;
+
+export const LONGEST_BROKER_PATTERN = 1024;
+export const MOST_HASH_WILDCARDS = 2;
+
+/** Major, minor and patch. */
+function partsOf(version: string, missingPatch: number): number[] {
+  const [major = NaN, minor = 0, patch = missingPatch] = version.split(".", 3).map((part) => parseInt(part));
+  return [major, minor, patch];
+}
+
+function compareParts(a: number[], b: number[]): number {
+  return a.map((part, index) => (part === b[index] ? 0 : part - (b[index] ?? 0))).find(Boolean) ?? 0;
+}
+
+/** For sorting. A version with no patch number is the first release of its series. */
+export function compareVersions(a: string, b: string): number {
+  return compareParts(partsOf(a, 0), partsOf(b, 0));
+}
+
+/** Such as "4.3" for "4.3.6". */
+export function seriesOf(version: string): string {
+  return partsOf(version, 0).slice(0, 2).join(".");
+}
+
+function hasReached(version: string, releases: string[]): boolean {
+  const release = releases.find((candidate) => seriesOf(candidate) === seriesOf(version)) ?? releases.at(-1) ?? "";
+  return compareParts(partsOf(version, Infinity), partsOf(release, 0)) >= 0;
+}
+
+/** A version with no patch number is the latest release of its series, and none at all is the latest there is. */
+export function can(version: string | undefined, capability: Capability): boolean {
+  const { since, until }: Releases = CAPABILITIES[capability];
+  if (version === undefined || !/^\d/.test(version)) return until === undefined;
+  return (since === undefined || hasReached(version, since)) && (until === undefined || !hasReached(version, until));
+}
+
+/** The releases that lack a capability, to follow "RabbitMQ". */
+export function releasesWithout(capability: Capability): string {
+  const { since, until }: Releases = CAPABILITIES[capability];
+  return since ? `before ${since.join(" and ")}` : `from ${until?.join(" and ")}`;
+}
