@@ -1,7 +1,7 @@
 import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import type { BrokerDeclaration } from "../model/declaration/arguments";
+import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import { BROKER_IMAGE, type BrokerPlan, planBroker } from "../model/declaration/broker";
 import {
   ADVANCED_CONFIG,

@@ -8,6 +8,7 @@ export { UnroutableExchange, type UnroutableExchangeArgs } from "./unroutable-ex
 export { WorkQueue, type WorkQueueArgs } from "./work-queue";
 
 export * from "../model/declaration/arguments";
+export type * from "../model/declaration/broker-arguments";
 export type * from "../model/declaration/outputs";
 
 // For testing a declaration with no broker: trace(planTopology(name, args).definitions, message).

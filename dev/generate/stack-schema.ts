@@ -1,7 +1,8 @@
 // The JSON Schema for editors: the shapes that validation uses, with the arguments' comments.
 
 import { z } from "zod";
-import { brokerSchema, topologySchema } from "../../model/declaration/schema";
+import { brokerSchema } from "../../model/declaration/broker-schema";
+import { topologySchema } from "../../model/declaration/schema";
 import { CONFIG_NAMESPACE } from "../../model/plan/stack";
 import { type Described, type InferredSchema, shortName } from "./inferred-schema";
 

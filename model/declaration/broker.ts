@@ -2,7 +2,7 @@
 
 import { BROKER_ADDRESS, BROKER_PLUGINS, BROKER_PORTS, DELAYED_PLUGIN } from "./broker-settings";
 import type { Problem } from "../util/problems";
-import { type BrokerConfig, brokerSchema } from "./schema";
+import { type BrokerConfig, brokerSchema } from "./broker-schema";
 import { quote } from "../util/text";
 import { validated } from "./validate";
 

@@ -11,7 +11,7 @@ export const MOST_DELAYS = 20;
 type Shape<T> = { [Key in keyof T]-?: z.ZodType<T[Key]> };
 
 // A YAML key with nothing after it arrives as null or, through Pulumi, as "".
-function orEmpty<T>(empty: object, schema: z.ZodType<T>): z.ZodType<T> {
+export function orEmpty<T>(empty: object, schema: z.ZodType<T>): z.ZodType<T> {
   return z.preprocess((value) => (value === null || value === "" ? empty : value), schema);
 }
 
@@ -31,11 +31,11 @@ function unknownKey(key: string, known: string[]): string {
 }
 
 const mapOf = <T>(value: z.ZodType<T>) => orEmpty({}, z.record(z.string(), value)).optional();
-const listOf = <T>(item: z.ZodType<T>) => orEmpty([], z.array(item)).optional();
-const flag = z.boolean().optional();
+export const listOf = <T>(item: z.ZodType<T>) => orEmpty([], z.array(item)).optional();
+export const flag = z.boolean().optional();
 export const text = z.string().optional();
 
-function whole(least: number, most = Number.MAX_SAFE_INTEGER) {
+export function whole(least: number, most = Number.MAX_SAFE_INTEGER) {
   const range = most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`;
   const error = ({ input }: { input?: unknown }) =>
     input === undefined ? undefined : `${quote(input)} will not do. Write a whole number ${range}, without quotes.`;
@@ -233,7 +233,7 @@ export const workQueueSchema = fields<InVhost<args.WorkQueueDeclaration>>("WorkQ
 });
 
 /** Pulumi decrypts a `secure:` value for the program; the command line sees it as it is stored. */
-const secret = z
+export const secret = z
   .union(
     [
       z.string().min(1, "It is empty. Set it with `pulumi config set --secret --path`."),
@@ -245,7 +245,7 @@ const secret = z
   )
   .optional();
 
-type Secret = z.infer<typeof secret>;
+export type Secret = z.infer<typeof secret>;
 export type ApplicationConfig = args.ApplicationDeclaration & { password?: Secret };
 export type TopologyConfig = InVhost<args.TopologyDeclaration> & { applications?: Record<string, ApplicationConfig> };
 
@@ -274,30 +274,4 @@ export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
   queues: mapOf(fields<args.QueueArgs>("QueueArgs", queue)),
   policies: mapOf(policy),
   applications: mapOf(application),
-});
-
-export type BrokerConfig = args.BrokerDeclaration & { image?: string; username?: string; password?: Secret };
-
-const port = whole(1, 65_535).optional();
-const word = (what: string) =>
-  z.string().regex(/^[a-z][\w.]*$/, { error: ({ input }) => `${quote(input)} is not ${what}. Check its spelling.` });
-
-export const brokerSchema = fields<BrokerConfig>("BrokerArgs", {
-  image: text,
-  username: text,
-  password: secret,
-  address: z
-    .ipv4({ error: ({ input }) => `${quote(input)} is not an IPv4 address. Write one such as "0.0.0.0".` })
-    .optional(),
-  ports: fields<args.BrokerPorts>("BrokerPorts", { amqp: port, management: port, prometheus: port }).optional(),
-  delayedMessagePlugin: fields<args.DelayedPluginArgs>("DelayedPluginArgs", {
-    enabled: z.boolean(),
-    file: text,
-  }).optional(),
-  plugins: listOf(word("a plugin's name")),
-  settings: orEmpty(
-    {},
-    z.record(word("a key of rabbitmq.conf"), z.string().regex(/^.+$/, "Write the value on one line.")),
-  ).optional(),
-  protect: flag,
 });

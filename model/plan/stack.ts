@@ -3,7 +3,7 @@
 import { type Plan, planTopology } from ".";
 import { planBroker } from "../declaration/broker";
 import type { TopologyOutputs } from "../declaration/outputs";
-import type { BrokerConfig } from "../declaration/schema";
+import type { BrokerConfig } from "../declaration/broker-schema";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { nearest, quote } from "../util/text";
