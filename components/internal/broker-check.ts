@@ -4,10 +4,11 @@ import * as pulumi from "@pulumi/pulumi";
 import { readFacts } from "../../client/facts";
 import { FileError } from "../../client/files";
 import { type BrokerAccess, BrokerError, Management } from "../../client/management";
-import { Comparison, type Verdict } from "../../model/live";
 import { nameFault } from "../../model/declaration/names";
+import { Comparison, type Verdict } from "../../model/live";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
+import { isUnderMocks } from "./mocks";
 import { type Prepared, stopOnErrors } from "./prepare";
 import { providerAccess } from "./provider-access";
 import { currentRun, type VhostScope } from "./scope";
@@ -19,8 +20,7 @@ export async function brokerCheck(component: pulumi.ComponentResource, prepared:
   const { name, verdicts: declared } = prepared;
   const warn = (text: string) => pulumi.log.warn(text, component);
   await Promise.all(declared.map(({ text }) => warn(text)));
-  // A unit test must not reach a broker.
-  if (pulumi.runtime.getMonitor()?.constructor.name === "MockMonitor") return;
+  if (isUnderMocks()) return;
 
   // The component is registered after whatever it depends on, which may be the broker itself.
   await known(component.urn);

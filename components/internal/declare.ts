@@ -4,12 +4,10 @@ import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import type { PlannedObject } from "../../model/plan/planner";
 import { groupBy } from "../../model/util/collections";
-import { known } from "./inputs";
-import { guardName, logicalName, objectName } from "./logical-names";
 import { brokerCheck } from "./broker-check";
+import { guardName, logicalName, objectName } from "./logical-names";
 import { type Prepared, typeToken } from "./prepare";
 import {
-  removalOptions,
   newBinding,
   newExchange,
   newPermissions,
@@ -17,9 +15,10 @@ import {
   newQueue,
   newUser,
   type Placing,
+  removalOptions,
   type Resources,
 } from "./resources";
-import { skipLeakTraces, withoutStackTraces } from "./stack-traces";
+import { withoutStackTraces } from "./stack-traces";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
 export interface Declared<Outputs> {
@@ -50,7 +49,6 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
 
   const guards = withoutStackTraces(() => declareGuards(parent, name, declareObjects(parent, prepared, ready)));
   const exist = pulumi.all(guards.map((guard) => guard.urn));
-  skipLeakTraces(passed.then(() => known(exist)));
   return {
     outputs: exist.apply(() => plan.outputs),
     vhost: exist.apply(() => pulumi.output(vhost)),

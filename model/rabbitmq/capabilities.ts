@@ -28,7 +28,7 @@ const CAPABILITIES = {
   /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
   longPatterns: { until: ["4.2.8", "4.3.2"] },
   /** More than `MOST_HASH_WILDCARDS` in a topic binding. */
-  manyHashWildcards: { until: ["4.3.3"] },
+  manyHashWildcards: { until: ["4.3.5"] },
   delayedMessagePlugin: { until: ["4.3"] },
   classicQueueVersion1: { until: ["4.3"] },
   /** `x-queue-mode` is checked; later any value is stored. */

@@ -67,6 +67,8 @@ export interface Definitions {
   vhost: string;
   /** The broker's version, where the source gives it. */
   version?: string;
+  /** It was read from a running broker, which has therefore accepted all of it. */
+  isLive?: boolean;
   exchanges: Exchange[];
   queues: Queue[];
   bindings: Binding[];

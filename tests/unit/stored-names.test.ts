@@ -3,10 +3,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import * as ours from "../../components";
-import { waitFor } from "../../dev/system";
 
 /** Declares `program` on mocks, and gives each resource's parent, type, name, options and inputs on a line. */
 async function stored(program: () => void) {
@@ -84,12 +82,11 @@ describe("what is stored", () => {
     const settings = () => [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
     await stored(() => undefined);
     const before = settings();
-    let traceMeanwhile;
+    let meanwhile;
     await stored(() => {
       new ours.WorkQueue("q");
-      traceMeanwhile = new Error("mine").stack;
+      meanwhile = settings();
     });
-    assert.match(traceMeanwhile, /mine\n.*stored-names.test.ts/);
-    await waitFor("the hook to be put back", () => isDeepStrictEqual(settings(), before), 5000);
+    assert.deepEqual(meanwhile, before);
   });
 });
