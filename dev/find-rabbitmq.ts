@@ -1,50 +1,171 @@
-// Finds a folder with rabbitmq-server, rabbitmqctl and epmd, for a broker that runs as a local process.
+// Finds or installs RabbitMQ by release series, for a broker that runs as a local process.
 
-import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { execFile, spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CACHE, onPath, run, say } from "./system";
+import { promisify } from "node:util";
+import { compareVersions, seriesOf, TESTED_SERIES } from "../model/rabbitmq/capabilities";
+import { CACHE, memoized, onPath, pathWith, run, say } from "./system";
 
-const CONDA = join(CACHE, "rabbitmq-4.2.5");
-const DEBIAN = join(CACHE, "rabbitmq-debian-13");
+export type Series = (typeof TESTED_SERIES)[number];
 
-function isRecent(directory: string): boolean {
-  const { stdout } = spawnSync(join(directory, "rabbitmqctl"), ["version"], { encoding: "utf8" });
-  return parseInt(stdout ?? "") >= 4;
+export interface Installation {
+  /** The folder with rabbitmq-server and rabbitmqctl. */
+  bin: string;
+  version: string;
 }
 
-export async function findRabbitmq(): Promise<string> {
-  const chosen = process.env.RABBITMQ_TOPOLOGY_SERVER_BIN;
-  if (chosen) return chosen;
+/** This machine cannot have a series, which is a reason to skip its tests. */
+export class SeriesUnavailable extends Error {}
 
-  const cached = [join(CONDA, "bin"), join(DEBIAN, "wrappers")].find((bin) => existsSync(join(bin, "rabbitmq-server")));
-  if (cached) return cached;
+interface PackageSource {
+  name: string;
+  folder: string;
+  bin: string;
+  /** False where no build exists, whatever is installed on the machine. */
+  hasBuild: boolean;
+  /** What the machine lacks to install it. */
+  lacks(): string | undefined;
+  install(): Promise<void>;
+}
+
+function conda(version: string): PackageSource {
+  const folder = join(CACHE, `rabbitmq-${version}`);
+  const create = ["create", "--quiet", "--yes", "--prefix", folder, "--channel", "conda-forge"];
+  return {
+    name: "conda-forge",
+    folder,
+    bin: join(folder, "bin"),
+    hasBuild: process.platform === "linux" && process.arch === "x64",
+    lacks: () => (onPath("micromamba") ? undefined : "micromamba"),
+    install: () => run("micromamba", [...create, `rabbitmq-server=${version}`]),
+  };
+}
+
+function debian(suite: string): PackageSource {
+  const folder = join(CACHE, `rabbitmq-debian-${suite}`);
+  return {
+    name: `Debian ${suite}`,
+    folder,
+    bin: join(folder, "wrappers"),
+    hasBuild: process.platform === "linux",
+    lacks() {
+      if (process.getuid?.() !== 0 || !onPath("apt-get")) return "root and apt-get";
+      return spawnSync("unshare", ["--mount", "true"]).status === 0 ? undefined : "the right to mount";
+    },
+    install: () => run("bash", [join(__dirname, "install-debian-rabbitmq.sh"), suite, folder]),
+  };
+}
+
+const SOURCES: Record<Series, PackageSource> = {
+  "3.13": conda("3.13.7"),
+  "4.2": conda("4.2.5"),
+  "4.3": debian("forky"),
+};
+
+/** Undefined if nothing there runs. */
+async function inspect(bin: string): Promise<Installation | undefined> {
+  // Erlang leaves a cookie in its home.
+  const home = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
+  const env = { PATH: pathWith(bin), HOME: home, LANG: "C.UTF-8" };
+  try {
+    const { stdout } = await promisify(execFile)(join(bin, "rabbitmqctl"), ["version"], { env });
+    const version = /^\d+\.\d+\.\d+/m.exec(stdout)?.[0];
+    return version === undefined ? undefined : { bin, version };
+  } catch {
+    return undefined;
+  } finally {
+    rmSync(home, { recursive: true, force: true });
+  }
+}
+
+const named = memoized(async (): Promise<Installation | undefined> => {
+  const bin = process.env.RABBITMQ_TOPOLOGY_SERVER_BIN;
+  if (!bin) return undefined;
+  const found = await inspect(bin);
+  if (!found) throw new Error(`RABBITMQ_TOPOLOGY_SERVER_BIN is ${bin}, where "rabbitmqctl version" does not run.`);
+  return found;
+});
+
+const onSystem = memoized(async (): Promise<Installation | undefined> => {
   // Debian's own scripts come first, because those that it puts on PATH switch user.
-  const installed = ["/usr/lib/rabbitmq/bin", onPath("rabbitmq-server")].find(
-    (bin) => bin !== undefined && isRecent(bin),
-  );
-  if (installed) return installed;
+  const bin = ["/usr/lib/rabbitmq/bin", onPath("rabbitmq-server")].find((folder) => folder && existsSync(folder));
+  return bin === undefined ? undefined : inspect(bin);
+});
 
-  if (process.platform === "linux" && process.arch === "x64" && onPath("micromamba")) {
-    say(`Installing RabbitMQ from conda-forge into ${CONDA}.`);
-    await run("micromamba", [
-      "create",
-      "--quiet",
-      "--yes",
-      "--prefix",
-      CONDA,
-      "--channel",
-      "conda-forge",
-      "rabbitmq-server=4.2.5",
-    ]);
-    return join(CONDA, "bin");
-  }
-  if (process.getuid?.() === 0 && onPath("apt-get")) {
-    say(`Installing RabbitMQ from Debian 13 into ${DEBIAN}.`);
-    await run("bash", [join(__dirname, "install-debian-rabbitmq.sh"), DEBIAN]);
-    return join(DEBIAN, "wrappers");
-  }
-  throw new Error(
-    "RabbitMQ 4 is missing. Install it (on macOS: brew install rabbitmq), or on x86-64 Linux install micromamba, which can fetch it.",
-  );
+/** The file is written last, so that an install that was cut short is done again. */
+function cached({ folder, bin }: PackageSource): Installation | undefined {
+  const file = join(folder, "version");
+  return existsSync(file) ? { bin, version: readFileSync(file, "utf8") } : undefined;
 }
+
+async function install(source: PackageSource): Promise<Installation> {
+  const { name, folder, bin } = source;
+  // A broker may be running from a folder that is whole, and only lacks the file.
+  let found = existsSync(join(bin, "rabbitmq-server")) ? await inspect(bin) : undefined;
+  if (!found) {
+    const lacking = source.lacks();
+    if (lacking) throw new Error(`installing it from ${name} needs ${lacking}`);
+    say(`Installing RabbitMQ from ${name} into ${folder}.`);
+    await source.install();
+    found = await inspect(bin);
+  }
+  if (!found) throw new Error(`what ${name} installed in ${folder} does not run`);
+  writeFileSync(join(folder, "version"), found.version);
+  return found;
+}
+
+/** Throws `SeriesUnavailable` if the series cannot be had, unless CI requires one that has a build for this machine. */
+export const findRabbitmq = memoized(async (series: Series): Promise<Installation> => {
+  const source = SOURCES[series];
+  for (const look of [named, () => cached(source), onSystem]) {
+    const found = await look();
+    if (found && seriesOf(found.version) === series) return found;
+  }
+  const missing = `RabbitMQ ${series} is not installed, and`;
+  if (!source.hasBuild) {
+    throw new SeriesUnavailable(`${missing} ${source.name} has no build for ${process.platform} on ${process.arch}.`);
+  }
+  try {
+    const found = cached(source) ?? (await install(source));
+    // Debian's testing suite moves on.
+    if (seriesOf(found.version) !== series) throw new Error(`${source.name} gave ${found.version} (${source.folder})`);
+    return found;
+  } catch (error) {
+    const Failure = process.env.RABBITMQ_TOPOLOGY_REQUIRE_BROKERS ? Error : SeriesUnavailable;
+    throw new Failure(`${missing} ${(error as Error).message.replace(/\.?$/, ".")}`);
+  }
+});
+
+/** The series that RABBITMQ_TOPOLOGY_SERIES asks for. */
+export function chosenSeries(): Series | undefined {
+  const text = process.env.RABBITMQ_TOPOLOGY_SERIES;
+  const series = TESTED_SERIES.find((candidate) => candidate === text);
+  if (text && !series) throw new Error(`RABBITMQ_TOPOLOGY_SERIES is "${text}". Use ${TESTED_SERIES.join(", ")}.`);
+  return series;
+}
+
+/** What the environment asks for, and otherwise the newest that this machine can have. */
+export const findDefaultRabbitmq = memoized(async (): Promise<Installation> => {
+  const chosen = chosenSeries();
+  const asked = await (chosen ? findRabbitmq(chosen) : named());
+  if (asked) return asked;
+
+  const reasons: string[] = [];
+  const instead = (found: Installation) => {
+    if (reasons.length > 0) say(`${reasons.join(" ")} Using RabbitMQ ${found.version}.`);
+    return found;
+  };
+  for (const series of TESTED_SERIES.toReversed()) {
+    const system = reasons.length > 0 ? await onSystem() : undefined;
+    if (system && compareVersions(system.version, series) >= 0) return instead(system);
+    try {
+      return instead(await findRabbitmq(series));
+    } catch (error) {
+      if (!(error instanceof SeriesUnavailable)) throw error;
+      reasons.push(error.message);
+    }
+  }
+  throw new Error(`${reasons.join("\n")}\nInstall RabbitMQ and put it on PATH (on macOS: brew install rabbitmq).`);
+});

@@ -1,14 +1,17 @@
 #!/usr/bin/env bash
-# Installs Debian 13's RabbitMQ under the folder given, for machines that conda-forge has no build for. Needs root.
+# Installs the RabbitMQ of a Debian suite, with a system of its own, under a folder. Needs root.
 set -euo pipefail
-root=$1/root
-wrappers=$1/wrappers
+suite=$1
+root=$2/root
+wrappers=$2/wrappers
 
 command -v debootstrap >/dev/null || { apt-get update -qq && apt-get install -y -qq debootstrap; }
 # Leftovers of an interrupted install. Nothing is mounted here: the wrappers mount only in namespaces of their own.
 rm -rf --one-file-system "$root"
 mkdir -p "$root" "$wrappers"
-debootstrap --variant=minbase --include=rabbitmq-server trixie "$root" | grep -E '^I: (Unpacking|Configuring) .*(base|required)'
+# An older debootstrap has no script for a newer suite, and sid's serves them all.
+debootstrap --variant=minbase --include=rabbitmq-server "$suite" "$root" "" sid |
+  grep -E '^I: (Unpacking|Configuring) .*(base|required)'
 cp /etc/hosts "$root/etc/hosts"
 
 # A broker's files are under its HOME, or beside it.

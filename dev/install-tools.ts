@@ -3,9 +3,9 @@
 import { findPrometheus } from "./find-prometheus";
 import { findPulumi } from "./find-pulumi";
 import { findPython } from "./find-python";
-import { findRabbitmq } from "./find-rabbitmq";
+import { findDefaultRabbitmq } from "./find-rabbitmq";
 import { main } from "./system";
 
 main(async () => {
-  for (const find of [findPulumi, findRabbitmq, findPrometheus, findPython]) await find();
+  for (const find of [findPulumi, findDefaultRabbitmq, findPrometheus, findPython]) await find();
 });

@@ -1,9 +1,10 @@
 // RabbitMQ as a local process, with every file in one folder and every listener on loopback.
 
-import { spawn, spawnSync } from "node:child_process";
+import { type ChildProcess, execFile, spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, openSync, closeSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { promisify } from "node:util";
 import { Management } from "../client/management";
 import {
   ADVANCED_CONFIG,
@@ -13,13 +14,16 @@ import {
   enabledPluginsFile,
   GUEST,
 } from "../model/declaration/broker-settings";
-import { findRabbitmq } from "./find-rabbitmq";
+import { findDefaultRabbitmq, findRabbitmq, type Installation, type Series } from "./find-rabbitmq";
 import { freePort, pathWith, waitFor } from "./system";
 
+const COOKIE = ".erlang.cookie";
 const PORT_NAMES = ["amqp", "management", "prometheus", "distribution", "epmd"] as const;
 export type Ports = Record<(typeof PORT_NAMES)[number], number>;
 
 export interface LocalBrokerOptions {
+  /** Default: the newest that this machine can have. */
+  series?: Series;
   /** Used where they are free. */
   ports?: Partial<Ports>;
   plugins?: string[];
@@ -40,12 +44,18 @@ interface Started {
 interface State {
   node: string;
   ports: Ports;
+  installation?: Installation;
   server?: Started;
   epmd?: Started;
 }
 
+const children = new Map<number, ChildProcess>();
+
 function isAlive(started: Started | undefined): started is Started {
   if (started === undefined) return false;
+  // A start script replaces itself several times, and at those moments `ps` shows no command line.
+  const child = children.get(started.pid);
+  if (child) return child.exitCode === null && child.signalCode === null;
   return spawnSync("ps", ["-ww", "-o", "args=", "-p", String(started.pid)], { encoding: "utf8" }).stdout.includes(
     started.word,
   );
@@ -53,7 +63,11 @@ function isAlive(started: Started | undefined): started is Started {
 
 async function end(started: Started | undefined, signal: NodeJS.Signals): Promise<void> {
   if (!isAlive(started)) return;
-  process.kill(signal === "SIGKILL" ? -started.pid : started.pid, signal);
+  try {
+    process.kill(signal === "SIGKILL" ? -started.pid : started.pid, signal);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+  }
   await waitFor(`process ${started.pid} to end`, () => !isAlive(started));
 }
 
@@ -64,7 +78,7 @@ export class LocalBroker {
   /** Picks up the broker that an earlier process left in `folder`, if there is one. */
   constructor(
     readonly folder: string,
-    private readonly options: LocalBrokerOptions = {},
+    private options: LocalBrokerOptions = {},
   ) {
     this.stateFile = join(folder, "broker.json");
     const ports = { amqp: 0, management: 0, prometheus: 0, distribution: 0, epmd: 0, ...options.ports };
@@ -75,6 +89,11 @@ export class LocalBroker {
 
   get node(): string {
     return this.state.node;
+  }
+
+  /** Such as "4.3.6". Known once the broker has been started. */
+  get version(): string {
+    return this.installation.version;
   }
 
   get ports(): Ports {
@@ -122,6 +141,14 @@ export class LocalBroker {
     await end(this.state.server, signal);
   }
 
+  /** Stops the broker, and starts another series on its data. It enables no feature flag. */
+  async restartOn(series: Series, options: LocalBrokerOptions = {}): Promise<this> {
+    await findRabbitmq(series);
+    await this.stop();
+    this.options = { ...this.options, ...options, series };
+    return this.start();
+  }
+
   /** Ends the broker and deletes its data. */
   async remove(): Promise<void> {
     await this.stop("SIGKILL");
@@ -131,13 +158,17 @@ export class LocalBroker {
 
   /** Runs rabbitmqctl against this broker. */
   async control(...args: string[]): Promise<string> {
-    const result = spawnSync("rabbitmqctl", args, { env: await this.environment(), encoding: "utf8" });
-    if (result.status !== 0) throw new Error(`rabbitmqctl ${args.join(" ")} failed: ${result.stderr}`);
-    return result.stdout;
+    return (await promisify(execFile)("rabbitmqctl", args, { env: this.environment() })).stdout;
+  }
+
+  private get installation(): Installation {
+    if (this.state.installation === undefined) throw new Error(`The broker in ${this.folder} has not been started.`);
+    return this.state.installation;
   }
 
   private async launch(): Promise<void> {
-    const { peer } = this.options;
+    const { peer, series } = this.options;
+    this.state.installation = await (series ? findRabbitmq(series) : findDefaultRabbitmq());
     const hasEpmd = peer !== undefined || isAlive(this.state.epmd);
     for (const name of PORT_NAMES) {
       if (name !== "epmd" || !hasEpmd) this.ports[name] = await freePort(this.ports[name]);
@@ -145,12 +176,13 @@ export class LocalBroker {
     if (peer !== undefined) this.ports.epmd = peer.ports.epmd;
     this.writeFiles();
 
-    const env = await this.environment();
+    const env = this.environment();
     const log = openSync(join(this.folder, "output.log"), "w");
     const begin = (program: string, args: string[]): Started => {
       const child = spawn(program, args, { env, cwd: this.folder, detached: true, stdio: ["ignore", log, log] });
       child.on("error", () => undefined).unref();
       if (child.pid === undefined) throw new Error(`Cannot run ${program}. Put the folder that holds it on PATH.`);
+      children.set(child.pid, child);
       return { pid: child.pid, word: args.join(" ") };
     };
     // Left to itself Erlang would start an epmd that outlives the broker.
@@ -185,14 +217,16 @@ export class LocalBroker {
       enabledPluginsFile([...BROKER_PLUGINS, ...plugins, ...(delayedPlugin ? [DELAYED_PLUGIN] : [])]),
     );
     if (delayedPlugin) write(basename(delayedPlugin), readFileSync(delayedPlugin));
-    write(".erlang.cookie", peer ? readFileSync(join(peer.folder, ".erlang.cookie")) : randomBytes(16).toString("hex"));
+    // Kept across restarts, or the node could not rejoin its cluster.
+    if (existsSync(join(this.folder, COOKIE))) return;
+    write(COOKIE, peer ? readFileSync(join(peer.folder, COOKIE)) : randomBytes(16).toString("hex"));
   }
 
-  private async environment(): Promise<NodeJS.ProcessEnv> {
+  private environment(): NodeJS.ProcessEnv {
     const inFolder = (name: string) => join(this.folder, name);
     const loopback = "-kernel inet_dist_use_interface {127,0,0,1}";
     return {
-      PATH: pathWith(await findRabbitmq()),
+      PATH: pathWith(this.installation.bin),
       HOME: this.folder,
       LANG: "C.UTF-8",
       ERL_EPMD_ADDRESS: "127.0.0.1",

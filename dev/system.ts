@@ -25,6 +25,15 @@ export function pathWith(directory: string): string {
   return `${directory}${delimiter}${process.env.PATH ?? ""}`;
 }
 
+/** Does the work once for each argument, however many ask for it. */
+export function memoized<Args extends [string] | [], T>(work: (...args: Args) => T): (...args: Args) => T {
+  const results = new Map<string | undefined, T>();
+  return (...args) => {
+    if (!results.has(args[0])) results.set(args[0], work(...args));
+    return results.get(args[0]) as T;
+  };
+}
+
 /** Runs a command with its output on standard error, and throws if it fails. */
 export async function run(command: string, args: string[], options: SpawnOptions = {}): Promise<void> {
   const [status] = (await once(spawn(command, args, { stdio: ["ignore", 2, 2], ...options }), "exit")) as [

@@ -4,14 +4,24 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import amqp from "amqplib";
+import {
+  chosenSeries,
+  findDefaultRabbitmq,
+  findRabbitmq,
+  type Series,
+  SeriesUnavailable,
+} from "../../dev/find-rabbitmq";
 import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
 import { waitFor } from "../../dev/system";
+import { can, type Capability, releasesWithout } from "../../model/rabbitmq/capabilities";
 import type { Definitions } from "../../model/rabbitmq/definitions";
 
 export { waitFor };
 
 /** The delayed-message plugin is in no registry, so its tests run only where this names the file. */
 export const DELAYED_PLUGIN_FILE = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
+/** The plugin's last release runs on this series alone. */
+export const PLUGIN_SERIES = "4.2";
 
 const cleanups: (() => unknown)[] = [];
 let shared: Promise<LocalBroker> | undefined;
@@ -40,7 +50,16 @@ export function privateBroker(options: LocalBrokerOptions = {}) {
 }
 
 export function sharedBroker() {
-  return (shared ??= privateBroker({ delayedPlugin: DELAYED_PLUGIN_FILE }));
+  return (shared ??= privateBroker(chosenSeries() === PLUGIN_SERIES ? { delayedPlugin: DELAYED_PLUGIN_FILE } : {}));
+}
+
+/** Such as "4.3.6": the version of the shared broker, and of a private one that names no series. It starts neither. */
+export async function brokerVersion() {
+  return (await findDefaultRabbitmq()).version;
+}
+
+export async function brokerCan(capability: Capability) {
+  return can(await brokerVersion(), capability);
 }
 
 /** Skips the running test, with the reason in its title. */
@@ -49,8 +68,29 @@ export function skip(context, reason: string) {
   context.skip();
 }
 
-export function needDelayedPlugin(context) {
+export async function needCapability(context, capability: Capability) {
+  if (!(await brokerCan(capability))) skip(context, `RabbitMQ ${releasesWithout(capability)} has no ${capability}`);
+}
+
+/** For a test that starts a broker of one series, whichever the other tests run on. */
+export async function needSeries(context, ...series: Series[]) {
+  try {
+    for (const one of series) await findRabbitmq(one);
+  } catch (error) {
+    if (!(error instanceof SeriesUnavailable)) throw error;
+    skip(context, error.message);
+  }
+}
+
+/** For a test that gives the plugin to a broker of its own. */
+export function needDelayedPluginFile(context) {
   if (!DELAYED_PLUGIN_FILE) skip(context, "RABBITMQ_TOPOLOGY_DELAYED_PLUGIN does not name the plugin's .ez file");
+}
+
+/** For a test that uses the plugin on the shared broker. */
+export function needDelayedPlugin(context) {
+  needDelayedPluginFile(context);
+  if (chosenSeries() !== PLUGIN_SERIES) skip(context, `the plugin needs RABBITMQ_TOPOLOGY_SERIES=${PLUGIN_SERIES}`);
 }
 
 /** A vhost, with the few things that most tests do in one. */
