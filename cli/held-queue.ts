@@ -2,16 +2,16 @@
 
 import { SingleBar } from "cli-progress";
 import { type Command, InvalidArgumentError } from "commander";
-import { type AmqpTarget, Connection } from "../client/amqp/connection";
+import { type AmqpTarget, AmqpConnection } from "../client/amqp/connection";
 import type { AmqpMessage } from "../client/amqp/message";
-import { type ScanOptions, scanQueue, type ScanResult, type Visit } from "../client/amqp/scan-queue";
+import { type ScanOptions, scanQueue, type ScanResult, type MessageVisitor } from "../client/amqp/scan-queue";
 import { findAmqp, vhostOf } from "../client/broker-target";
 import type { Management } from "../client/management";
 import { readDefinitions } from "../client/read";
 import type { Causes } from "../model/held/causes";
 import { deliveryCost } from "../model/held/delivery-cost";
 import { missing } from "../model/held/destinations";
-import { type Filter, isEmptyFilter, matches } from "../model/held/held-message";
+import { type MessageFilter, isEmptyFilter, matches } from "../model/held/held-message";
 import { Origins } from "../model/held/origins";
 import { Router } from "../model/rabbitmq/routing/router";
 import { quote } from "../model/util/text";
@@ -19,10 +19,10 @@ import { type ConnectOptions, findBroker, withAmqpOptions } from "./connect";
 import { PROBLEM_FOUND } from "./output";
 import { sayGroups, warn } from "./report";
 
-export interface HeldQueueOptions extends ConnectOptions {
+export interface HeldQueueFlags extends ConnectOptions {
   exchange?: string;
   key?: string;
-  header?: Filter["headers"];
+  header?: MessageFilter["headers"];
   force?: boolean;
 }
 
@@ -31,7 +31,7 @@ function onlyOnce(text: string, earlier: string | undefined): string {
   throw new InvalidArgumentError("A message has only one, so run the command once for each.");
 }
 
-function addHeader(text: string, earlier: Filter["headers"] = []): Filter["headers"] {
+function addHeader(text: string, earlier: MessageFilter["headers"] = []): MessageFilter["headers"] {
   const at = text.indexOf("=");
   return [...earlier, at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)]];
 }
@@ -56,7 +56,7 @@ export interface HeldQueue {
 }
 
 /** `looks` is false if the queue is only named, and not read. */
-export async function findHeldQueue(name: string, options: HeldQueueOptions, looks = true): Promise<HeldQueue> {
+export async function findHeldQueue(name: string, options: HeldQueueFlags, looks = true): Promise<HeldQueue> {
   const broker = findBroker(options);
   const { management } = broker;
   const vhost = vhostOf(broker, name);
@@ -96,7 +96,7 @@ export async function interruptible<T>(work: (signal: AbortSignal) => Promise<T>
   return work(controller.signal).finally(release);
 }
 
-export async function scan(queue: HeldQueue, visit: Visit, options: ScanOptions): Promise<ScanResult> {
+export async function scan(queue: HeldQueue, visit: MessageVisitor, options: ScanOptions): Promise<ScanResult> {
   // It draws only on a terminal.
   const bar = new SingleBar({
     format: "{bar} {value}/{total}, {eta_formatted} left",
@@ -105,13 +105,13 @@ export async function scan(queue: HeldQueue, visit: Visit, options: ScanOptions)
   });
   let visited = 0;
   const timer = setInterval(() => bar.update(visited), 100);
-  const counting: Visit = (message) => {
+  const counting: MessageVisitor = (message) => {
     visited++;
     return visit(message);
   };
   const onDepth = (depth: number) => bar.start(queue.isFiltered ? depth : Math.min(depth, options.limit ?? depth), 0);
   try {
-    return await Connection.use(queue.amqp, (connection) =>
+    return await AmqpConnection.use(queue.amqp, (connection) =>
       scanQueue(connection, queue.name, counting, { ...options, onDepth }),
     );
   } finally {

@@ -6,7 +6,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { printable, quote } from "../model/util/text";
 import type { AmqpMessage } from "./amqp/message";
 import { fromLine, toLine } from "./amqp/saved-format";
-import { type Visit, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
+import { type MessageVisitor, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
 import { FileError } from "./files";
 
 /** Room for a 128 MiB body in base64. */
@@ -93,25 +93,30 @@ async function* readSaved(path: string, queue: string): AsyncGenerator<AmqpMessa
 }
 
 /** As `scanQueue`, except that the file stays as it is. All of it is checked before the first visit. */
-export async function scanSaved(path: string, queue: string, visit: Visit, options: ScanOptions): Promise<ScanResult> {
+export async function scanSaved(
+  path: string,
+  queue: string,
+  visit: MessageVisitor,
+  options: ScanOptions,
+): Promise<ScanResult> {
   const { limit = Infinity, signal } = options;
   const result = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   for (const messages = readSaved(path, queue); !(await messages.next()).done;) result.depth++;
 
-  const verdicts: Promise<boolean>[] = [];
+  const removals: Promise<boolean>[] = [];
   let bytes = 0;
   async function settle(): Promise<void> {
-    result.removed += (await Promise.all(verdicts.splice(0))).filter(Boolean).length;
+    result.removed += (await Promise.all(removals.splice(0))).filter(Boolean).length;
     bytes = 0;
   }
   for await (const message of readSaved(path, queue)) {
     if (signal?.aborted || result.chosen >= limit) break;
     result.visited++;
-    const verdict = visit(message);
-    if (verdict === false) continue;
-    verdicts.push(verdict);
+    const removal = visit(message);
+    if (removal === false) continue;
+    removals.push(removal);
     bytes += message.body.length;
-    if (result.chosen++ === 0 || verdicts.length >= WINDOW || bytes > WINDOW_BYTES) await settle();
+    if (result.chosen++ === 0 || removals.length >= WINDOW || bytes > WINDOW_BYTES) await settle();
   }
   await settle();
   return result;

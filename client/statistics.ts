@@ -7,7 +7,7 @@ import { BrokerError, type Management } from "./management";
 const POLL_INTERVAL = 250;
 const PARALLEL_READS = 8;
 
-interface Statistics {
+interface QueueStatistics {
   name: string;
   type?: string;
   state?: string;
@@ -21,7 +21,7 @@ interface Statistics {
 
 const COLUMNS = "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,consumers,reductions";
 
-function countsOf(queue: Statistics): QueueCounts {
+function countsOf(queue: QueueStatistics): QueueCounts {
   // A queue that has lost its majority goes on showing its last figures.
   const running = queue.state === undefined || ["running", "idle", "flow"].includes(queue.state);
   const known = (value: unknown) => (running && typeof value === "number" ? value : null);
@@ -34,7 +34,7 @@ function countsOf(queue: Statistics): QueueCounts {
 }
 
 export async function readCounts(management: Management, vhost: string): Promise<Map<string, QueueCounts>> {
-  const queues = await management.list<Statistics>(["queues", vhost], { columns: COLUMNS });
+  const queues = await management.list<QueueStatistics>(["queues", vhost], { columns: COLUMNS });
   return new Map(queues.map((queue) => [queue.name, countsOf(queue)]));
 }
 
@@ -53,9 +53,11 @@ export async function freshCounts(
 
   // One queue at a time, because the broker caches its answer for a list.
   async function sample([name, seen]: [string, Set<number>]): Promise<void> {
-    const queue = await management.get<Statistics>(["queues", vhost, name], { columns: COLUMNS }).catch((error) => {
-      if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
-    });
+    const queue = await management
+      .get<QueueStatistics>(["queues", vhost, name], { columns: COLUMNS })
+      .catch((error) => {
+        if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
+      });
     if (queue?.reductions !== undefined && seen.add(queue.reductions).size > 2) fresh.set(name, countsOf(queue));
     if (queue === undefined || fresh.has(name)) samples.delete(name);
   }

@@ -7,7 +7,7 @@ import { confirm, requireTerminal } from "../confirm";
 import {
   findHeldQueue,
   type HeldQueue,
-  type HeldQueueOptions,
+  type HeldQueueFlags,
   interruptible,
   sayCauses,
   scan,
@@ -18,7 +18,7 @@ import { count } from "../option-values";
 import { printJson } from "../output";
 import { figure, say } from "../report";
 
-interface Options extends HeldQueueOptions {
+interface DiscardFlags extends HeldQueueFlags {
   limit?: number;
   save?: string;
   dryRun?: boolean;
@@ -56,7 +56,7 @@ function pass(
   });
 }
 
-async function discard(name: string, options: Options): Promise<void> {
+async function discard(name: string, options: DiscardFlags): Promise<void> {
   const { dryRun = false, yes, json } = options;
   if (!dryRun && !yes) requireTerminal();
   const queue = await findHeldQueue(name, options);

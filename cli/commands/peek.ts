@@ -6,7 +6,7 @@ import { Causes } from "../../model/held/causes";
 import { counted, quote } from "../../model/util/text";
 import {
   findHeldQueue,
-  type HeldQueueOptions,
+  type HeldQueueFlags,
   interruptible,
   sayCauses,
   scan,
@@ -19,7 +19,7 @@ import { figure, say } from "../report";
 
 const PREVIEW_LENGTH = 300;
 
-interface Options extends HeldQueueOptions {
+interface PeekFlags extends HeldQueueFlags {
   limit: number;
   all?: boolean;
   show: number;
@@ -50,7 +50,7 @@ function sayMessage(message: AmqpMessage, exchange: string): void {
   say(`  ${preview(message.body.toString("utf8", 0, 4 * PREVIEW_LENGTH + 4))}`);
 }
 
-async function peek(name: string, options: Options): Promise<void> {
+async function peek(name: string, options: PeekFlags): Promise<void> {
   const queue = await findHeldQueue(name, options);
   const causes = new Causes(queue.router, queue.origins);
   const shown: AmqpMessage[] = [];

@@ -3,7 +3,7 @@ import type { BrokerTarget } from "../../client/broker-target";
 import { BrokerError } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshCounts } from "../../client/statistics";
-import { type Retired, retiredObjects, retiredQueues } from "../../model/monitoring/retired";
+import { type RetiredObject, retiredObjects, retiredQueues } from "../../model/monitoring/retired";
 import { describeObject, VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import { confirm, requireTerminal } from "../confirm";
@@ -12,13 +12,13 @@ import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
 
-interface Options extends ConnectOptions {
+interface PruneFlags extends ConnectOptions {
   wait?: number;
   dryRun?: boolean;
   yes?: boolean;
 }
 
-type Found = Retired & { vhost: string };
+type RetiredInVhost = RetiredObject & { vhost: string };
 
 const DEFAULT_WAIT = 60_000;
 
@@ -31,8 +31,8 @@ export function define(command: Command): void {
 }
 
 /** A quorum queue cannot be deleted "if empty", so it must be seen unbound, then empty, then still unbound. */
-async function survey({ management, vhosts, declared }: BrokerTarget, wait: number): Promise<Found[]> {
-  async function inVhost(vhost: string): Promise<Found[]> {
+async function survey({ management, vhosts, declared }: BrokerTarget, wait: number): Promise<RetiredInVhost[]> {
+  async function inVhost(vhost: string): Promise<RetiredInVhost[]> {
     const plan = declared.get(vhost);
     const stack = plan && new VhostIndex(plan.definitions);
     const read = async () => new VhostIndex(await readDefinitions(management, vhost));
@@ -45,10 +45,10 @@ async function survey({ management, vhosts, declared }: BrokerTarget, wait: numb
   return (await Promise.all(vhosts.map(inVhost))).flat();
 }
 
-const describe = (object: Found) => `${describeObject(object)} in vhost ${quote(object.vhost)}`;
-const drained = (objects: Found[]) => objects.filter(({ keep }) => keep === undefined);
+const describe = (object: RetiredInVhost) => `${describeObject(object)} in vhost ${quote(object.vhost)}`;
+const drained = (objects: RetiredInVhost[]) => objects.filter(({ keep }) => keep === undefined);
 
-async function prune(options: Options): Promise<void> {
+async function prune(options: PruneFlags): Promise<void> {
   const { dryRun = false, yes, json, wait = DEFAULT_WAIT } = options;
   const broker = findBroker(options);
   const retired = await survey(broker, wait);

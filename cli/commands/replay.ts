@@ -1,16 +1,16 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { Connection } from "../../client/amqp/connection";
+import { AmqpConnection } from "../../client/amqp/connection";
 import type { AmqpMessage } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
 import { Mover } from "../../client/mover";
 import { scanSaved } from "../../client/saved-file";
-import { Destinations, type Redirection, type Sender } from "../../model/held/destinations";
+import { Destinations, type Redirection, type ReplayingUser } from "../../model/held/destinations";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import {
   findHeldQueue,
   type HeldQueue,
-  type HeldQueueOptions,
+  type HeldQueueFlags,
   interruptible,
   scan,
   whyStopped,
@@ -23,7 +23,7 @@ import { figure, say, sayGroups } from "../report";
 /** With a rate, no message is taken more than this many seconds before its turn. */
 const SECONDS_AHEAD = 2;
 
-interface Options extends HeldQueueOptions, Redirection {
+interface ReplayFlags extends HeldQueueFlags, Redirection {
   limit?: number;
   rate?: number;
   dryRun?: boolean;
@@ -52,12 +52,17 @@ export function define(command: Command): void {
     .action(replay);
 }
 
-async function readSender({ management }: HeldQueue): Promise<Sender> {
+async function readSender({ management }: HeldQueue): Promise<ReplayingUser> {
   const { name, tags } = await management.get<{ name: string; tags: string[] | string }>(["whoami"]);
   return { name, isImpersonator: String(tags).split(",").includes("impersonator") };
 }
 
-async function move(queue: HeldQueue, destinations: Destinations, publisher: Publisher | undefined, options: Options) {
+async function move(
+  queue: HeldQueue,
+  destinations: Destinations,
+  publisher: Publisher | undefined,
+  options: ReplayFlags,
+) {
   const { limit, rate = Infinity, from } = options;
   return interruptible(async (interrupted) => {
     const signal = publisher ? AbortSignal.any([interrupted, publisher.stopped]) : interrupted;
@@ -72,13 +77,13 @@ async function move(queue: HeldQueue, destinations: Destinations, publisher: Pub
   });
 }
 
-async function replay(name: string, options: Options): Promise<void> {
+async function replay(name: string, options: ReplayFlags): Promise<void> {
   const { dryRun = false, from } = options;
   const queue = await findHeldQueue(name, options, from === undefined);
   const destinations = new Destinations(queue.router, queue.origins, options, await readSender(queue));
   const { moved, left, mover, stopped } = dryRun
     ? await move(queue, destinations, undefined, { ...options, rate: undefined })
-    : await Connection.use(queue.amqp, async (connection) =>
+    : await AmqpConnection.use(queue.amqp, async (connection) =>
         move(queue, destinations, await Publisher.open(connection), options),
       );
 

@@ -21,7 +21,7 @@ import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable } from "../report";
 
-interface Options extends ConnectOptions {
+interface StatusFlags extends ConnectOptions {
   wait?: number;
 }
 
@@ -93,7 +93,7 @@ function sayVhost({ vhost, holding, work, delays }: VhostStatus, address: string
   );
 }
 
-async function status(options: Options): Promise<void> {
+async function status(options: StatusFlags): Promise<void> {
   const { management, vhosts: names, declared } = findBroker(options);
   const vhosts: VhostStatus[] = [];
   const problems: StatusProblem[] = [];

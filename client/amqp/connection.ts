@@ -60,7 +60,7 @@ async function open(target: AmqpTarget): Promise<ChannelModel> {
   return connect(url, socket).catch((error: Error) => Promise.reject(openingError(error, target)));
 }
 
-export class Connection {
+export class AmqpConnection {
   /** Set before any channel hears of the loss. */
   private cause?: Error;
 
@@ -69,8 +69,8 @@ export class Connection {
   }
 
   /** Runs `work`, and closes the connection whatever happens. */
-  static async use<T>(target: AmqpTarget, work: (connection: Connection) => Promise<T>): Promise<T> {
-    const connection = new Connection(await open(target));
+  static async use<T>(target: AmqpTarget, work: (connection: AmqpConnection) => Promise<T>): Promise<T> {
+    const connection = new AmqpConnection(await open(target));
     try {
       connection.checkCluster(target);
       keepBytesExact(connection.model);

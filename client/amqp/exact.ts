@@ -41,7 +41,7 @@ interface ChannelInternals {
   pushConfirmCallback(callback: (error: Error | null) => void): void;
 }
 
-export interface Outgoing {
+export interface OutgoingMessage {
   exchange: string;
   key: Buffer;
   /** As they go on the wire. */
@@ -104,7 +104,7 @@ export function largestProperties(model: ChannelModel): number {
 }
 
 /** Publishes as mandatory, in one write. `settled` gets each message's confirm. */
-export function publishExact<T extends Outgoing>(
+export function publishExact<T extends OutgoingMessage>(
   confirmChannel: ConfirmChannel,
   messages: T[],
   settled: (message: T, error: Error | null) => void,
@@ -112,8 +112,8 @@ export function publishExact<T extends Outgoing>(
   const channel = confirmChannel as unknown as ChannelInternals;
   const { connection } = channel;
   const largestBody = connection.frameMax - FRAME_OVERHEAD;
-  const methodSize = ({ exchange, key }: Outgoing) => 9 + Buffer.byteLength(exchange) + key.length;
-  const sizeOf = (message: Outgoing) =>
+  const methodSize = ({ exchange, key }: OutgoingMessage) => 9 + Buffer.byteLength(exchange) + key.length;
+  const sizeOf = (message: OutgoingMessage) =>
     methodSize(message) +
     (HEADER_START + message.properties.length + message.body.length) +
     FRAME_OVERHEAD * (2 + Math.ceil(message.body.length / largestBody));

@@ -3,7 +3,7 @@
 import type { Table, Value } from "../../model/rabbitmq/definitions";
 
 /** One entry of a table. `value` starts with its type's tag. */
-export interface Field {
+export interface TableField {
   name: Buffer;
   value: Buffer;
 }
@@ -84,8 +84,8 @@ export function scanTable(content: Buffer, visit: (entry: number, value: number,
   }
 }
 
-export function splitTable(content: Buffer): Field[] {
-  const fields: Field[] = [];
+export function splitTable(content: Buffer): TableField[] {
+  const fields: TableField[] = [];
   scanTable(content, (entry, value, end) =>
     fields.push({ name: content.subarray(entry + 1, value), value: content.subarray(value, end) }),
   );
@@ -98,7 +98,7 @@ export function splitArray(content: Buffer): Buffer[] {
   return values;
 }
 
-export function joinTable(fields: Field[]): Buffer {
+export function joinTable(fields: TableField[]): Buffer {
   return Buffer.concat(fields.flatMap(({ name, value }) => [shortString(name), value]));
 }
 
@@ -130,6 +130,6 @@ export function plainValue(value: Buffer, depth = 0): Value {
   return typeof number === "bigint" && !Number.isSafeInteger(Number(number)) ? String(number) : Number(number);
 }
 
-export function plainTable(fields: Field[], depth = 0): Table {
+export function plainTable(fields: TableField[], depth = 0): Table {
   return Object.fromEntries(fields.map(({ name, value }) => [name.toString(), plainValue(value, depth)]));
 }

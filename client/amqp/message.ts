@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import type { Table, Value } from "../../model/rabbitmq/definitions";
 import type { HeldMessage } from "../../model/held/held-message";
 import {
-  type Field,
+  type TableField,
   joinTable,
   longString,
   plainTable,
@@ -34,7 +34,7 @@ export const PROPERTY_KINDS = {
 
 export type PropertyName = keyof typeof PROPERTY_KINDS;
 /** Each property's bytes, without the length that comes before them. */
-export type Properties = Partial<Record<PropertyName, Buffer>>;
+export type MessageProperties = Partial<Record<PropertyName, Buffer>>;
 
 const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   name: name as PropertyName,
@@ -45,9 +45,9 @@ const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 const NO_HEADERS = Buffer.alloc(0);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
-export function splitProperties(bytes: Buffer): Properties {
+export function splitProperties(bytes: Buffer): MessageProperties {
   const flags = bytes.readUInt16BE();
-  const properties: Properties = {};
+  const properties: MessageProperties = {};
   let at = 2;
   for (const { name, kind, flag } of LAYOUT) {
     if ((flags & flag) === 0) continue;
@@ -58,7 +58,7 @@ export function splitProperties(bytes: Buffer): Properties {
   return properties;
 }
 
-export function joinProperties(properties: Properties): Buffer {
+export function joinProperties(properties: MessageProperties): Buffer {
   const parts: Buffer[] = [];
   let flags = 0;
   for (const { name, kind, flag } of LAYOUT) {
@@ -78,7 +78,7 @@ export class AmqpMessage implements HeldMessage {
     readonly exchange: string,
     /** A routing key need not be UTF-8. */
     readonly keyBytes: Buffer,
-    readonly properties: Properties,
+    readonly properties: MessageProperties,
     readonly body: Buffer,
   ) {
     this.key = keyBytes.toString();
@@ -115,7 +115,7 @@ export class AmqpMessage implements HeldMessage {
   }
 
   /** The properties as they go on the wire, with every other header's bytes as they were. */
-  propertiesWith(removed: ReadonlySet<string>, added: Field[]): Buffer {
+  propertiesWith(removed: ReadonlySet<string>, added: TableField[]): Buffer {
     const { table } = this;
     const kept: Buffer[] = [];
     scanTable(table, (entry, value, end) => {

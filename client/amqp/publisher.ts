@@ -2,8 +2,8 @@
 
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { printable, quote } from "../../model/util/text";
-import { type Connection, reasonOf } from "./connection";
-import { exactMessage, largestProperties, type Outgoing, publishExact } from "./exact";
+import { type AmqpConnection, reasonOf } from "./connection";
+import { exactMessage, largestProperties, type OutgoingMessage, publishExact } from "./exact";
 
 const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
@@ -11,7 +11,7 @@ const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+
 /** `sent`: confirmed and routed. `too-large`: this one cannot be sent. `stopped`: see `Publisher.stopped`. */
 export type PublishOutcome = "sent" | "too-large" | "stopped";
 
-interface Sending extends Outgoing {
+interface PendingPublish extends OutgoingMessage {
   returned?: boolean;
   resolve(outcome: PublishOutcome): void;
 }
@@ -21,8 +21,8 @@ export class Publisher {
   /** Aborted at the first sign that the destination takes no more. Its reason says why. */
   readonly stopped = this.stopper.signal;
   private channel?: ConfirmChannel;
-  private waiting: Sending[] = [];
-  private readonly unconfirmed = new Set<Sending>();
+  private waiting: PendingPublish[] = [];
+  private readonly unconfirmed = new Set<PendingPublish>();
   /** The broker tells its limit only by closing the channel. */
   private largestBody = Infinity;
   private readonly watchdog = setTimeout(() => {
@@ -30,10 +30,10 @@ export class Publisher {
     this.abandon(`The broker confirmed nothing for ${CONFIRM_TIMEOUT / 1000} s. Check the destination queue's nodes.`);
   }, CONFIRM_TIMEOUT).unref();
 
-  private constructor(private readonly connection: Connection) {}
+  private constructor(private readonly connection: AmqpConnection) {}
 
   /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
-  static async open(connection: Connection): Promise<Publisher> {
+  static async open(connection: AmqpConnection): Promise<Publisher> {
     const publisher = new Publisher(connection);
     connection.model.on("blocked", (reason: string) =>
       publisher.abandon(`The broker has blocked publishing: ${printable(reason)}. Clear the alarm first.`),
@@ -42,7 +42,7 @@ export class Publisher {
     return publisher;
   }
 
-  send({ exchange, key, properties, body }: Outgoing): Promise<PublishOutcome> {
+  send({ exchange, key, properties, body }: OutgoingMessage): Promise<PublishOutcome> {
     return new Promise((resolve) => {
       if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) queueMicrotask(() => this.flush());
     });
@@ -66,7 +66,7 @@ export class Publisher {
     if (channel === undefined || this.waiting.length === 0) return;
 
     const room = largestProperties(this.connection.model);
-    const batch: Sending[] = [];
+    const batch: PendingPublish[] = [];
     for (const message of this.waiting.splice(0)) {
       if (message.body.length > this.largestBody || message.properties.length > room) message.resolve("too-large");
       else batch.push(message);
@@ -79,7 +79,7 @@ export class Publisher {
     });
   }
 
-  private onConfirm(message: Sending, accepted: boolean): void {
+  private onConfirm(message: PendingPublish, accepted: boolean): void {
     this.unconfirmed.delete(message);
     this.watchdog.refresh();
     if (!accepted) {

@@ -21,8 +21,8 @@ import { AmqpMessage, PROPERTY_KINDS, type PropertyName } from "./message";
 
 const SAVED_VERSION = 1;
 
-type Bytes = string | { base64: string };
-interface Typed {
+type SavedBytes = string | { base64: string };
+interface SavedValue {
   type: string;
   value?: unknown;
 }
@@ -31,20 +31,20 @@ export interface SavedMessage {
   version: number;
   queue: string;
   exchange: string;
-  routingKey: Bytes;
+  routingKey: SavedBytes;
   properties: Record<string, unknown>;
-  body: Bytes;
+  body: SavedBytes;
 }
 
-function saveBytes(bytes: Buffer): Bytes {
+function saveBytes(bytes: Buffer): SavedBytes {
   return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : { base64: bytes.toString("base64") };
 }
 
-function saveTable(content: Buffer, depth: number): (Typed & { name: Bytes })[] {
+function saveTable(content: Buffer, depth: number): (SavedValue & { name: SavedBytes })[] {
   return splitTable(content).map(({ name, value }) => ({ name: saveBytes(name), ...saveValue(value, depth) }));
 }
 
-function saveValue(bytes: Buffer, depth: number): Typed {
+function saveValue(bytes: Buffer, depth: number): SavedValue {
   const tag = tagOf(bytes);
   const type = NUMBER_TYPE_BY_TAG.get(tag);
   if (type !== undefined) {

@@ -7,7 +7,7 @@ import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
 import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
-import { type Connection, reasonOf } from "./connection";
+import { type AmqpConnection, reasonOf } from "./connection";
 import { channelLimit, exactMessage } from "./exact";
 import type { AmqpMessage } from "./message";
 
@@ -22,7 +22,7 @@ const IDLE = 1000;
 const SAFE_BURST = 16;
 
 /** False passes a message over. A promise chooses it, and says in the end whether to remove it. */
-export type Visit = (message: AmqpMessage) => false | Promise<boolean>;
+export type MessageVisitor = (message: AmqpMessage) => false | Promise<boolean>;
 
 export interface ScanOptions {
   /** Ends the scan once this many are chosen. */
@@ -45,20 +45,20 @@ export interface ScanResult {
 }
 
 /** One consumer's deliveries, or one `get`. */
-interface Round {
-  lane: Lane;
+interface ScanRound {
+  lane: ScanChannel;
   held: number;
   lastHeld: number;
 }
 
-interface Lane {
+interface ScanChannel {
   channel: Channel;
   held: number;
 }
 
 interface PendingDelivery {
   tag: number;
-  round: Round;
+  round: ScanRound;
   remove?: boolean;
 }
 
@@ -66,8 +66,8 @@ const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
 
 class QueueScan {
   private readonly result: ScanResult = { depth: 0, visited: 0, chosen: 0, removed: 0 };
-  private readonly lanes: Lane[] = [];
-  private readonly rounds: Round[] = [];
+  private readonly lanes: ScanChannel[] = [];
+  private readonly rounds: ScanRound[] = [];
   private readonly unsettled: PendingDelivery[] = [];
   private bytes = 0;
   private burst = 0;
@@ -77,9 +77,9 @@ class QueueScan {
   private wake = (): void => undefined;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: AmqpConnection,
     private readonly queue: string,
-    private readonly visit: Visit,
+    private readonly visit: MessageVisitor,
     private readonly options: ScanOptions,
   ) {}
 
@@ -108,7 +108,7 @@ class QueueScan {
     this.wake();
   }
 
-  private async lane(): Promise<Lane> {
+  private async lane(): Promise<ScanChannel> {
     const last = this.lanes.at(-1);
     const exhausted = this.lanes.length >= channelLimit(this.connection.model);
     if (last !== undefined && (last.held < HELD_PER_CHANNEL || exhausted)) return last;
@@ -121,7 +121,7 @@ class QueueScan {
 
   private readonly onClose = (): void => this.fail(this.connection.lost());
 
-  private begin(lane: Lane): Round {
+  private begin(lane: ScanChannel): ScanRound {
     const round = { lane, held: 0, lastHeld: 0 };
     this.rounds.push(round);
     return round;
@@ -194,7 +194,7 @@ class QueueScan {
     await this.until(() => this.unsettled.length === 0);
   }
 
-  private receive(decoded: Decoded, round: Round): void {
+  private receive(decoded: Decoded, round: ScanRound): void {
     const delivery: PendingDelivery = { tag: decoded.fields.deliveryTag, round };
     this.unsettled.push(delivery);
     this.delivered++;
@@ -212,11 +212,11 @@ class QueueScan {
       decide(false);
     };
     try {
-      const verdict = this.visit(exactMessage(decoded));
-      if (verdict === false) decide(false);
+      const removal = this.visit(exactMessage(decoded));
+      if (removal === false) decide(false);
       else {
         this.result.chosen++;
-        verdict.then(decide, refuse);
+        removal.then(decide, refuse);
       }
     } catch (error) {
       refuse(error as Error);
@@ -245,7 +245,7 @@ class QueueScan {
     this.wake();
   }
 
-  private acknowledge({ channel, held }: Lane, tag: number): void {
+  private acknowledge({ channel, held }: ScanChannel, tag: number): void {
     this.burst++;
     try {
       channel.ack(byTag(tag), held === 0);
@@ -278,9 +278,9 @@ class QueueScan {
 
 /** Stops at the depth that the queue had at the start, so a message that comes back is not visited again. */
 export function scanQueue(
-  connection: Connection,
+  connection: AmqpConnection,
   queue: string,
-  visit: Visit,
+  visit: MessageVisitor,
   options: ScanOptions = {},
 ): Promise<ScanResult> {
   return new QueueScan(connection, queue, visit, options).run();

@@ -9,7 +9,7 @@ import { countHeaders, describeFailure, type Origin, type Origins } from "./orig
 
 const MOST_GROUPS = 10_000;
 
-export interface Group {
+export interface CauseGroup {
   count: number;
   exchange: string;
   key: string;
@@ -46,7 +46,7 @@ function filledIn(pattern: string, key: string): string {
 }
 
 export class Causes {
-  readonly groups = new Tally<Omit<Group, "count">>();
+  readonly groups = new Tally<Omit<CauseGroup, "count">>();
   private readonly destinations: Destinations;
 
   constructor(

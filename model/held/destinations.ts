@@ -26,7 +26,7 @@ export interface Redirection {
   from?: string;
 }
 
-export interface Sender {
+export interface ReplayingUser {
   name: string;
   isImpersonator: boolean;
 }
@@ -44,25 +44,25 @@ export interface Destination {
   canSplit: boolean;
 }
 
-export interface Stays {
+export interface Undeliverable {
   /** The cause, then the way out. */
   stays: string;
   unrouted?: boolean;
 }
 
-type RouteDecision = Pick<Destination, "queues" | "canSplit"> | Stays;
+type RouteDecision = Pick<Destination, "queues" | "canSplit"> | Undeliverable;
 
 export class Destinations {
   private readonly replayExchanges = new Map<string, string>();
   private readonly bookkeeping = new Map<string, ReadonlySet<string>>();
   private readonly plainBookkeeping = new Set(BROKER_BOOKKEEPING);
-  private readonly verdicts = new Map<string, RouteDecision>();
+  private readonly decisions = new Map<string, RouteDecision>();
 
   constructor(
     private readonly router: Router,
     private readonly origins: Origins,
     private readonly redirection: Redirection = {},
-    private readonly sender?: Sender,
+    private readonly sender?: ReplayingUser,
   ) {
     for (const exchange of router.index.exchanges.values()) {
       const { role, serves = "" } = exchange.marker ?? {};
@@ -75,7 +75,7 @@ export class Destinations {
     this.requireExisting("queue", redirection.toQueue);
   }
 
-  of(message: HeldMessage): Destination | Stays {
+  of(message: HeldMessage): Destination | Undeliverable {
     const { sender } = this;
     const { toExchange, toQueue, toKey } = this.redirection;
     const { userId } = message;
@@ -105,7 +105,7 @@ export class Destinations {
     name: string,
     key: string | undefined,
     removed: ReadonlySet<string>,
-  ): Destination | Stays {
+  ): Destination | Undeliverable {
     const { index } = this.router;
     const queue = index.queues.get(name);
     if (queue === undefined) return { stays: `queue ${quote(name)} does not exist. Deploy it, or give --to-queue` };
@@ -122,22 +122,25 @@ export class Destinations {
     return { stays: "its CC header would copy it to other queues. Give --to-exchange" };
   }
 
-  private checked(message: HeldMessage, destination: Omit<Destination, "queues" | "canSplit">): Destination | Stays {
+  private checked(
+    message: HeldMessage,
+    destination: Omit<Destination, "queues" | "canSplit">,
+  ): Destination | Undeliverable {
     const { exchange, key = message.key, blindKey, removed } = destination;
     const id = message.header("CC") === undefined ? `${exchange}\n${blindKey ?? ""}\n${key}` : undefined;
-    let verdict = id === undefined ? undefined : this.verdicts.get(id);
-    if (verdict === undefined) {
+    let decision = id === undefined ? undefined : this.decisions.get(id);
+    if (decision === undefined) {
       const headers: Table = Object.fromEntries(Object.entries(message.headers).filter(([name]) => !removed.has(name)));
       if (blindKey !== undefined) headers.BCC = [blindKey];
       const route = this.router.route({ exchange, key, headers });
-      verdict = this.judge(exchange, route);
+      decision = this.judge(exchange, route);
       const byHeaders = route.hops
         .map((hop) => this.router.index.find(hop))
         .some((node) => node?.routingType === "headers" || node?.isDelayed);
-      if (this.verdicts.size >= MOST_REMEMBERED_ROUTES) this.verdicts.clear();
-      if (id !== undefined && !byHeaders) this.verdicts.set(id, verdict);
+      if (this.decisions.size >= MOST_REMEMBERED_ROUTES) this.decisions.clear();
+      if (id !== undefined && !byHeaders) this.decisions.set(id, decision);
     }
-    return "stays" in verdict ? verdict : { exchange, key: destination.key, blindKey, removed, ...verdict };
+    return "stays" in decision ? decision : { exchange, key: destination.key, blindKey, removed, ...decision };
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {

@@ -31,19 +31,23 @@ export function deathsOf(message: HeldMessage): DeathRecord[] {
   });
 }
 
-export interface Filter {
+export interface MessageFilter {
   exchange?: string;
   key?: string;
   /** Each name with its value as text, or with none to ask only that the header is there. */
   headers: [name: string, value?: string][];
 }
 
-export function isEmptyFilter({ exchange, key, headers }: Filter): boolean {
+export function isEmptyFilter({ exchange, key, headers }: MessageFilter): boolean {
   return exchange === undefined && key === undefined && headers.length === 0;
 }
 
 /** `origin` gives the exchange that `peek` shows for a message. */
-export function matches(message: HeldMessage, filter: Filter, origin: (message: HeldMessage) => string): boolean {
+export function matches(
+  message: HeldMessage,
+  filter: MessageFilter,
+  origin: (message: HeldMessage) => string,
+): boolean {
   if (filter.key !== undefined && message.key !== filter.key) return false;
   if (filter.exchange !== undefined && origin(message) !== filter.exchange) return false;
   return filter.headers.every(([name, wanted]) => {

@@ -4,7 +4,7 @@ import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { counted } from "../util/text";
 import { type QueueCounts, sum } from "./status";
 
-export interface Retired {
+export interface RetiredObject {
   kind: RoutingNode["kind"];
   name: string;
   /** Why it must stay for now. */
@@ -38,7 +38,7 @@ export function retiredObjects(
   live: VhostIndex,
   counts: ReadonlyMap<string, QueueCounts>,
   declared?: VhostIndex,
-): Retired[] {
+): RetiredObject[] {
   const queues = retiredQueues(live, declared).map(({ kind, name }) => ({
     kind,
     name,

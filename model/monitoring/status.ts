@@ -7,14 +7,14 @@ import { append } from "../util/collections";
 import { counted, quote } from "../util/text";
 import { commandLine } from "./command-line";
 /** Null where the broker gave no figure. */
-export type Count = number | null;
+export type ReportedCount = number | null;
 
 export interface QueueCounts {
-  ready: Count;
-  unacknowledged: Count;
+  ready: ReportedCount;
+  unacknowledged: ReportedCount;
   /** Dead letters that no queue has accepted yet. */
-  deadLetters: Count;
-  consumers: Count;
+  deadLetters: ReportedCount;
+  consumers: ReportedCount;
 }
 
 export interface StatusProblem {
@@ -26,10 +26,17 @@ export interface StatusProblem {
 
 export interface VhostStatus {
   vhost: string;
-  holding: { name: string; role: Role; messages: Count }[];
-  work: { name: string; ready: Count; unacknowledged: Count; waiting: Count; stuck: Count; consumers: Count }[];
+  holding: { name: string; role: Role; messages: ReportedCount }[];
+  work: {
+    name: string;
+    ready: ReportedCount;
+    unacknowledged: ReportedCount;
+    waiting: ReportedCount;
+    stuck: ReportedCount;
+    consumers: ReportedCount;
+  }[];
   /** Redelivery chains, and the wait queues that a deleted work queue left behind. */
-  delays: { name: string; waiting: Count; stuck: Count }[];
+  delays: { name: string; waiting: ReportedCount; stuck: ReportedCount }[];
 }
 
 export interface NodeStatus {
@@ -41,7 +48,7 @@ export interface NodeStatus {
 
 const UNKNOWN: QueueCounts = { ready: null, unacknowledged: null, deadLetters: null, consumers: null };
 
-export function sum(counts: Count[]): Count {
+export function sum(counts: ReportedCount[]): ReportedCount {
   return counts.reduce((total, count) => (total === null || count === null ? null : total + count), 0);
 }
 

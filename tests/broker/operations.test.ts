@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { findAmqp } from "../../cli/connect";
-import { Connection } from "../../client/amqp/connection";
+import { AmqpConnection } from "../../client/amqp/connection";
 import { WINDOW } from "../../client/amqp/scan-queue";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
@@ -334,9 +334,9 @@ describe("operations", () => {
 
     it("refuses an AMQP address that belongs to another cluster", async () => {
       const target = await findAmqp(broker.management, "/");
-      assert.equal(await Connection.use(target, async () => "connected"), "connected");
+      assert.equal(await AmqpConnection.use(target, async () => "connected"), "connected");
       await assert.rejects(
-        Connection.use({ ...target, cluster: "another" }, assert.fail),
+        AmqpConnection.use({ ...target, cluster: "another" }, assert.fail),
         /but the management API is "another"/,
       );
     });

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { Connection } from "../../client/amqp/connection";
+import { AmqpConnection } from "../../client/amqp/connection";
 import { joinProperties } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
 import { scanQueue } from "../../client/amqp/scan-queue";
@@ -71,7 +71,7 @@ export function onTerminal(vhost: Vhost, args: string[], answer = async () => ""
 
 function withConnection(vhost: Vhost, work) {
   const address = { tls: false, hostname: "127.0.0.1", port: vhost.broker.ports.amqp };
-  return Connection.use({ address, access: vhost.broker.management.access, vhost: vhost.name }, work);
+  return AmqpConnection.use({ address, access: vhost.broker.management.access, vhost: vhost.name }, work);
 }
 
 /** Publishes properties and a key that amqplib cannot encode. */
