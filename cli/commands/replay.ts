@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { AmqpConnection } from "../../client/amqp/connection";
 import type { AmqpMessage } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
-import { Mover } from "../../client/mover";
+import { Mover } from "../../operations/mover";
 import { scanSaved } from "../../client/saved-file";
 import { Destinations, type Redirection, type ReplayingUser } from "../../model/held/destinations";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";

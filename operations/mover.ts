@@ -4,9 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/held/causes";
 import type { Destination, Destinations } from "../model/held/destinations";
 import { quote } from "../model/util/text";
-import { tagged } from "./amqp/field-table";
-import type { AmqpMessage } from "./amqp/message";
-import type { Publisher } from "./amqp/publisher";
+import { tagged } from "../client/amqp/field-table";
+import type { AmqpMessage } from "../client/amqp/message";
+import type { Publisher } from "../client/amqp/publisher";
 
 /** Spaces turns evenly, in the order that they were asked for, and never bursts to make up for a pause. */
 function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
