@@ -1,5 +1,6 @@
 // Lines and tables for a terminal. Names and messages are other people's text, so all of it is escaped here.
 
+import type { Grouped } from "../model/held/tally";
 import { printable } from "../model/util/text";
 
 export function say(line = ""): void {
@@ -31,12 +32,8 @@ export function sayTable(heading: string[], rows: (string | number | null)[][]):
 const MOST_LINES = 20;
 
 /** The largest groups, as "412 × text", and one line for the rest. */
-export function sayGroups<Row extends { count: number }>(
-  rows: Row[],
-  others: number,
-  text: (row: Row) => string,
-): void {
-  const rest = rows.slice(MOST_LINES).reduce((total, { count }) => total + count, others);
-  for (const row of rows.slice(0, MOST_LINES)) say(`  ${figure(row.count)} × ${text(row)}`);
+export function sayGroups<Row>({ groups, ungrouped }: Grouped<Row>, text: (row: Row) => string): void {
+  const rest = groups.slice(MOST_LINES).reduce((total, { count }) => total + count, ungrouped);
+  for (const row of groups.slice(0, MOST_LINES)) say(`  ${figure(row.count)} × ${text(row)}`);
   if (rest > 0) say(`  ${figure(rest)} in smaller groups`);
 }

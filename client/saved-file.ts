@@ -99,7 +99,7 @@ export async function scanSaved(
   visit: MessageVisitor,
   options: ScanOptions,
 ): Promise<ScanResult> {
-  const { limit = Infinity, signal } = options;
+  const { limit = Infinity, signal, onVisit } = options;
   const result = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   for (const messages = readSaved(path, queue); !(await messages.next()).done;) result.depth++;
 
@@ -112,6 +112,7 @@ export async function scanSaved(
   for await (const message of readSaved(path, queue)) {
     if (signal?.aborted || result.chosen >= limit) break;
     result.visited++;
+    onVisit?.(result.visited, result.depth);
     const removal = visit(message);
     if (removal === false) continue;
     removals.push(removal);

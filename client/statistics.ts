@@ -47,6 +47,7 @@ export async function freshCounts(
   vhost: string,
   names: string[],
   timeout: number,
+  signal?: AbortSignal,
 ): Promise<Map<string, QueueCounts>> {
   const fresh = new Map<string, QueueCounts>();
   const samples = new Map(names.map((name) => [name, new Set<number>()]));
@@ -66,7 +67,7 @@ export async function freshCounts(
   while (samples.size > 0 && Date.now() < deadline) {
     const due = [...samples];
     while (due.length > 0) await Promise.all(due.splice(0, PARALLEL_READS).map(sample));
-    if (samples.size > 0) await sleep(POLL_INTERVAL);
+    if (samples.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
   }
   return fresh;
 }

@@ -1,12 +1,23 @@
 // Moves messages to their destinations. A message leaves its queue only after another queue has confirmed it.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { Tally } from "../model/held/causes";
-import type { Destination, Destinations } from "../model/held/destinations";
-import { quote } from "../model/util/text";
+import { Tally } from "../model/held/tally";
+import type { Destination, Destinations, Obstacle } from "../model/held/destinations";
 import { tagged } from "../client/amqp/field-table";
 import type { AmqpMessage } from "../client/amqp/message";
 import type { Publisher } from "../client/amqp/publisher";
+
+/** Why a message that was chosen is still in its queue. */
+export type StayReason =
+  | Obstacle
+  | { code: "too-large" }
+  /** One of `queues` refused it, and the others may have a copy. */
+  | { code: "partly-refused"; queues: string[] };
+
+export interface SentGroup {
+  exchange: string;
+  queues: string[];
+}
 
 /** Spaces turns evenly, in the order that they were asked for, and never bursts to make up for a pause. */
 function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
@@ -23,8 +34,8 @@ function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
 }
 
 export class Mover {
-  readonly sent = new Tally<{ exchange: string; queues: string[] }>();
-  readonly stayed = new Tally<{ reason: string }>();
+  readonly sent = new Tally<SentGroup>();
+  readonly stayed = new Tally<{ reason: StayReason }>();
   private lastAlone = Promise.resolve(false);
   private readonly nextTurn?: () => Promise<void>;
 
@@ -66,11 +77,9 @@ export class Mover {
       properties: message.propertiesWith(removed, blind),
       body: message.body,
     });
-    if (outcome === "too-large") return this.stay("it is larger than the broker now accepts. Raise max_message_size");
+    if (outcome === "too-large") return this.stay({ code: "too-large" });
     if (outcome === "stopped" && destination.canSplit) {
-      return this.stay(
-        `not all of ${destination.queues.map(quote).join(", ")} took it, and the others may now have a copy`,
-      );
+      return this.stay({ code: "partly-refused", queues: destination.queues });
     }
     return outcome === "sent" && this.arrived(destination);
   }
@@ -80,8 +89,8 @@ export class Mover {
     return true;
   }
 
-  private stay(reason: string): false {
-    this.stayed.add(reason, () => ({ reason }));
+  private stay(reason: StayReason): false {
+    this.stayed.add(JSON.stringify(reason), () => ({ reason }));
     return false;
   }
 }

@@ -1,16 +1,16 @@
 import { type Command, Option } from "commander";
-import type { AmqpMessage } from "../../client/amqp/message";
 import { toSaved } from "../../client/amqp/saved-format";
-import { SavedFile } from "../../client/saved-file";
-import { Causes } from "../../model/held/causes";
+import { isEmptyFilter } from "../../model/held/held-message";
 import { counted, quote } from "../../model/util/text";
+import { peek, PEEK_DEFAULTS, type PeekSample } from "../../operations/peek";
+import { findBroker } from "../connect";
 import {
-  findHeldQueue,
+  causesAsJson,
+  filterOf,
   type HeldQueueFlags,
-  interruptible,
+  runOnQueue,
   sayCauses,
-  scan,
-  whyStopped,
+  stopAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
 import { count, wholeNumber } from "../option-values";
@@ -28,70 +28,50 @@ interface PeekFlags extends HeldQueueFlags {
 
 export function define(command: Command): void {
   withHeldQueueOptions(command.description("show a queue's messages by origin and cause, and leave them there"))
-    .option("--limit <count>", "look at this many from the head of the queue", count, 1000)
+    .option("--limit <count>", "look at this many from the head of the queue", count, PEEK_DEFAULTS.limit)
     .addOption(new Option("--all", "look at every message").conflicts("limit"))
-    .option("--show <count>", "print this many of the messages", (text) => wholeNumber(text), 3)
+    .option("--show <count>", "print this many of the messages", (text) => wholeNumber(text), PEEK_DEFAULTS.samples)
     .option("--save <file>", "write the messages to a new file, as JSON Lines")
-    .action(peek);
+    .action(run);
 }
 
 function preview(text: string): string {
   return text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH)}…` : text;
 }
 
-function sayMessage(message: AmqpMessage, exchange: string): void {
+function saySample({ message, publishedTo }: PeekSample): void {
   // The groups already say what the broker's own headers do.
   const headers = Object.entries(message.headers).filter(
     ([name]) => !/^x-((first-|last-)?death|delivery-count|acquired-count)/.test(name),
   );
   say();
-  say(`exchange ${quote(exchange)}, key ${quote(message.key)}, ${counted(message.body.length, "byte")}`);
+  say(`exchange ${quote(publishedTo)}, key ${quote(message.key)}, ${counted(message.body.length, "byte")}`);
   if (headers.length > 0) say(`  headers ${preview(JSON.stringify(Object.fromEntries(headers)))}`);
   say(`  ${preview(message.body.toString("utf8", 0, 4 * PREVIEW_LENGTH + 4))}`);
 }
 
-async function peek(name: string, options: PeekFlags): Promise<void> {
-  const queue = await findHeldQueue(name, options);
-  const causes = new Causes(queue.router, queue.origins);
-  const shown: AmqpMessage[] = [];
-  let matched = 0;
-
-  const { depth, visited, stopped } = await SavedFile.use(options.save, (file) =>
-    interruptible(async (signal) => {
-      async function visit(message: AmqpMessage): Promise<false> {
-        if (!queue.selects(message)) return false;
-        if (matched++ < options.show) shown.push(message);
-        causes.add(message);
-        await file?.append(name, message);
-        return false;
-      }
-      const scanned = await scan(queue, visit, { limit: options.all ? undefined : options.limit, signal });
-      return { ...scanned, stopped: whyStopped(scanned.failure, signal) };
-    }),
+async function run(name: string, flags: PeekFlags): Promise<void> {
+  const target = findBroker(flags);
+  const own = { limit: flags.all ? Infinity : flags.limit, samples: flags.show, saveTo: flags.save };
+  const { causes, samples, stopped, ...counts } = await runOnQueue(flags, (shared) =>
+    peek(target, name, { ...shared, ...own }),
   );
-
-  if (options.json) {
-    const groups = causes.groups.largestFirst();
-    const messages = shown.map((message) => toSaved(name, message));
-    const ungrouped = causes.groups.others;
+  if (flags.json) {
     return printJson({
-      vhost: queue.vhost,
-      queue: name,
-      depth,
-      looked: visited,
-      matched,
-      groups,
-      ungrouped,
-      messages,
-      stopped,
+      ...counts,
+      groups: causesAsJson(causes),
+      ungrouped: causes.ungrouped,
+      messages: samples.map(({ message }) => toSaved(name, message)),
+      ...stopAsJson(stopped),
     });
   }
-  const part = visited < depth ? ` Looked at the first ${figure(visited)}; --all looks at every one.` : "";
-  say(
-    `${quote(name)} has ${counted(depth, "message")}.${part}${queue.isFiltered ? ` The filter matches ${figure(matched)}.` : ""}`,
-  );
+
+  const { depth, looked, matched } = counts;
+  const part = looked < depth ? ` Looked at the first ${figure(looked)}; --all looks at every one.` : "";
+  const matching = isEmptyFilter(filterOf(flags)) ? "" : ` The filter matches ${figure(matched)}.`;
+  say(`${quote(name)} has ${counted(depth, "message")}.${part}${matching}`);
   sayCauses(causes);
-  for (const message of shown) sayMessage(message, queue.origins.publishedTo(message));
-  if (options.save !== undefined && stopped === undefined)
-    say(`Saved ${counted(matched, "message")} to ${quote(options.save)}.`);
+  samples.forEach(saySample);
+  if (flags.save !== undefined && stopped === undefined)
+    say(`Saved ${counted(matched, "message")} to ${quote(flags.save)}.`);
 }

@@ -1,16 +1,13 @@
 import type { Command } from "commander";
-import type { BrokerTarget } from "../../client/broker-target";
-import { BrokerError } from "../../client/management";
-import { readDefinitions } from "../../client/read";
-import { freshCounts } from "../../client/statistics";
-import { type RetiredObject, retiredObjects, retiredQueues } from "../../model/monitoring/retired";
-import { describeObject, VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
+import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
 import { confirm, requireTerminal } from "../confirm";
 import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
+import { describeKeep } from "../wording/monitoring";
 
 interface PruneFlags extends ConnectOptions {
   wait?: number;
@@ -18,64 +15,48 @@ interface PruneFlags extends ConnectOptions {
   yes?: boolean;
 }
 
-type RetiredInVhost = RetiredObject & { vhost: string };
-
-const DEFAULT_WAIT = 60_000;
-
 export function define(command: Command): void {
   withBrokerOptions(command.description("delete the retired wait queues and return exchanges that have drained"))
     .option("--wait <duration>", "how long to wait for fresh statistics (default: 1m)", duration)
     .option("--dry-run", "show the list, and delete nothing")
     .option("-y, --yes", "delete without asking")
-    .action(prune);
+    .action(run);
 }
 
-/** A quorum queue cannot be deleted "if empty", so it must be seen unbound, then empty, then still unbound. */
-async function survey({ management, vhosts, declared }: BrokerTarget, wait: number): Promise<RetiredInVhost[]> {
-  async function inVhost(vhost: string): Promise<RetiredInVhost[]> {
-    const plan = declared.get(vhost);
-    const stack = plan && new VhostIndex(plan.definitions);
-    const read = async () => new VhostIndex(await readDefinitions(management, vhost));
-    const names = retiredQueues(await read(), stack).map(({ name }) => name);
-    if (names.length > 0 && process.stderr.isTTY)
-      warn(`Waiting for fresh statistics of ${counted(names.length, "queue")}.`);
-    const counts = await freshCounts(management, vhost, names, wait);
-    return retiredObjects(await read(), counts, stack).map((object) => ({ vhost, ...object }));
+function listRetired(retired: RetiredInVhost[], print: (line: string) => void): void {
+  for (const object of retired) {
+    const named = `${describeObject(object)} in vhost ${quote(object.vhost)}`;
+    print(object.keep ? `keep    ${named}: ${describeKeep(object.keep)}` : `delete  ${named}`);
   }
-  return (await Promise.all(vhosts.map(inVhost))).flat();
 }
 
-const describe = (object: RetiredInVhost) => `${describeObject(object)} in vhost ${quote(object.vhost)}`;
-const drained = (objects: RetiredInVhost[]) => objects.filter(({ keep }) => keep === undefined);
+function retiredAsJson({ keep, ...object }: RetiredInVhost): object {
+  return { ...object, ...(keep && { keep: describeKeep(keep), keepCode: keep.code }) };
+}
 
-async function prune(options: PruneFlags): Promise<void> {
-  const { dryRun = false, yes, json, wait = DEFAULT_WAIT } = options;
-  const broker = findBroker(options);
-  const retired = await survey(broker, wait);
-  let doomed = dryRun ? [] : drained(retired);
-
-  if (!json || (!yes && doomed.length > 0)) {
-    const print = json ? warn : say;
-    if (retired.length === 0) print("Nothing is retired.");
-    for (const object of retired)
-      print(object.keep ? `keep    ${describe(object)}: ${object.keep}` : `delete  ${describe(object)}`);
-  }
-  if (!yes && doomed.length > 0) {
+async function run(flags: PruneFlags): Promise<void> {
+  const { wait, dryRun = false, yes, json } = flags;
+  const target = findBroker(flags);
+  function ask(retired: RetiredInVhost[], drained: RetiredInVhost[]): Promise<boolean> {
+    if (json) listRetired(retired, warn);
     requireTerminal();
-    if (!(await confirm(`Delete ${counted(doomed.length, "object")} at ${broker.management.address}?`))) {
-      throw new Error("Nothing was deleted.");
+    return confirm(`Delete ${counted(drained.length, "object")} at ${target.management.address}?`);
+  }
+  function onProgress(progress: PruneProgress): void {
+    if (progress.step === "found" && !json) listRetired(progress.retired, say);
+    if (progress.step === "awaiting-statistics" && process.stderr.isTTY) {
+      warn(`Waiting for fresh statistics of ${counted(progress.queues, "queue")}.`);
     }
-    // A deployment may have put some back to use while the question was open.
-    const agreed = new Set(doomed.map(describe));
-    doomed = drained(await survey(broker, wait)).filter((object) => agreed.has(describe(object)));
   }
+  const { retired, deleted, stopped } = await prune(target, {
+    wait,
+    dryRun,
+    onProgress,
+    confirm: yes ? undefined : ask,
+  });
 
-  for (const { vhost, kind, name } of doomed) {
-    await broker.management.send("DELETE", [`${kind}s`, vhost, name]).catch((error: unknown) => {
-      if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
-    });
-  }
-  if (json) printJson({ dryRun, retired, deleted: doomed });
-  else if (retired.length > 0)
-    say(dryRun ? "This was a dry run, so nothing was deleted." : `Deleted ${counted(doomed.length, "object")}.`);
+  if (stopped?.code === "declined") throw new Error("Nothing was deleted.");
+  if (json) printJson({ dryRun, retired: retired.map(retiredAsJson), deleted });
+  else if (retired.length === 0) say("Nothing is retired.");
+  else say(dryRun ? "This was a dry run, so nothing was deleted." : `Deleted ${counted(deleted.length, "object")}.`);
 }

@@ -1,15 +1,21 @@
 // Publishes messages, and says of each whether a queue now has it.
 
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
-import { printable, quote } from "../../model/util/text";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { exactMessage, largestProperties, type OutgoingMessage, publishExact } from "./exact";
 
 const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
 
-/** `sent`: confirmed and routed. `too-large`: this one cannot be sent. `stopped`: see `Publisher.stopped`. */
+/** `sent`: confirmed and routed. `too-large`: this one cannot be sent. `stopped`: see `Publisher.stopReason`. */
 export type PublishOutcome = "sent" | "too-large" | "stopped";
+
+/** Why a destination takes no more. `detail` is in the words of the broker, or of the connection. */
+export type PublishStop =
+  | { code: "destination-full"; exchange: string }
+  | { code: "returned"; exchange: string; key: string }
+  | { code: "unconfirmed"; seconds: number }
+  | { code: "blocked" | "publish-refused" | "connection-lost"; detail: string };
 
 interface PendingPublish extends OutgoingMessage {
   returned?: boolean;
@@ -18,7 +24,7 @@ interface PendingPublish extends OutgoingMessage {
 
 export class Publisher {
   private readonly stopper = new AbortController();
-  /** Aborted at the first sign that the destination takes no more. Its reason says why. */
+  /** Aborted at the first sign that the destination takes no more. */
   readonly stopped = this.stopper.signal;
   private channel?: ConfirmChannel;
   private waiting: PendingPublish[] = [];
@@ -27,7 +33,7 @@ export class Publisher {
   private largestBody = Infinity;
   private readonly watchdog = setTimeout(() => {
     if (this.unconfirmed.size === 0) return;
-    this.abandon(`The broker confirmed nothing for ${CONFIRM_TIMEOUT / 1000} s. Check the destination queue's nodes.`);
+    this.abandon({ code: "unconfirmed", seconds: CONFIRM_TIMEOUT / 1000 });
   }, CONFIRM_TIMEOUT).unref();
 
   private constructor(private readonly connection: AmqpConnection) {}
@@ -35,11 +41,13 @@ export class Publisher {
   /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
   static async open(connection: AmqpConnection): Promise<Publisher> {
     const publisher = new Publisher(connection);
-    connection.model.on("blocked", (reason: string) =>
-      publisher.abandon(`The broker has blocked publishing: ${printable(reason)}. Clear the alarm first.`),
-    );
+    connection.model.on("blocked", (reason: string) => publisher.abandon({ code: "blocked", detail: reason }));
     await publisher.openChannel();
     return publisher;
+  }
+
+  get stopReason(): PublishStop | undefined {
+    return this.stopped.reason as PublishStop | undefined;
   }
 
   send({ exchange, key, properties, body }: OutgoingMessage): Promise<PublishOutcome> {
@@ -54,7 +62,7 @@ export class Publisher {
     channel.on("error", (error: Error) => this.onRefusal(error));
     // Ahead of amqplib's own listener, which fails every confirm with no reason.
     channel.prependListener("close", () => {
-      if (this.channel === channel) this.abandon(this.connection.lost().message);
+      if (this.channel === channel) this.onLoss();
     });
     this.channel = channel;
     this.flush();
@@ -82,9 +90,7 @@ export class Publisher {
   private onConfirm(message: PendingPublish, accepted: boolean): void {
     this.unconfirmed.delete(message);
     this.watchdog.refresh();
-    if (!accepted) {
-      this.stop(`A queue behind exchange ${quote(message.exchange)} refused a message: it is full, or unavailable.`);
-    }
+    if (!accepted) this.stop({ code: "destination-full", exchange: message.exchange });
     message.resolve(accepted && !message.returned ? "sent" : "stopped");
   }
 
@@ -94,27 +100,31 @@ export class Publisher {
     for (const message of this.unconfirmed) {
       message.returned ||= message.exchange === exchange && message.key.equals(keyBytes) && message.body.equals(body);
     }
-    this.stop(`Exchange ${quote(exchange)} has no queue for the key ${quote(key)}. Check its bindings.`);
+    this.stop({ code: "returned", exchange, key });
   }
 
   private onRefusal(error: Error): void {
     const limit = TOO_LARGE.exec(error.message)?.[1];
-    if (limit === undefined) return this.abandon(`The broker refused to publish: ${reasonOf(error)}.`);
+    if (limit === undefined) return this.abandon({ code: "publish-refused", detail: reasonOf(error) });
 
     // One oversized message at the head must not bar the way for the rest.
     this.largestBody = Number(limit);
     this.channel = undefined;
     this.waiting = [...this.unconfirmed, ...this.waiting];
     this.unconfirmed.clear();
-    this.openChannel().catch(() => this.abandon(this.connection.lost().message));
+    this.openChannel().catch(() => this.onLoss());
   }
 
-  private stop(reason: string): void {
-    this.stopper.abort(new Error(reason));
+  private onLoss(): void {
+    this.abandon({ code: "connection-lost", detail: this.connection.lost().message });
+  }
+
+  private stop(reason: PublishStop): void {
+    this.stopper.abort(reason);
   }
 
   /** Stops, and gives up on the confirms that are still due. */
-  private abandon(reason: string): void {
+  private abandon(reason: PublishStop): void {
     this.stop(reason);
     this.channel = undefined;
     for (const message of this.unconfirmed) message.resolve("stopped");

@@ -31,7 +31,8 @@ export interface ScanOptions {
   ahead?: number;
   /** Ends the scan once the visits that have begun are settled. */
   signal?: AbortSignal;
-  onDepth?: (depth: number) => void;
+  /** Called as each visit begins, with a count that includes it. */
+  onVisit?: (visited: number, depth: number) => void;
 }
 
 export interface ScanResult {
@@ -85,8 +86,10 @@ class QueueScan {
 
   async run(): Promise<ScanResult> {
     try {
-      while (!this.finished() && (await this.getOne())) {
-        if (!this.finished()) await this.consume();
+      // The first `get` is made even for a scan that is already aborted, so that the depth is true.
+      while ((await this.getOne()) && !this.finished()) {
+        await this.consume();
+        if (this.finished()) break;
       }
       await this.putBack();
     } catch (error) {
@@ -139,10 +142,7 @@ class QueueScan {
       this.result.depth = this.result.visited;
       return false;
     }
-    if (this.result.visited === 0) {
-      this.result.depth = got.fields.messageCount + 1;
-      this.options.onDepth?.(this.result.depth);
-    }
+    if (this.result.visited === 0) this.result.depth = got.fields.messageCount + 1;
     this.receive(got, this.begin(lane));
     await this.until(() => this.unsettled.length === 0);
     return true;
@@ -212,6 +212,7 @@ class QueueScan {
       decide(false);
     };
     try {
+      this.options.onVisit?.(this.result.visited, this.result.depth);
       const removal = this.visit(exactMessage(decoded));
       if (removal === false) decide(false);
       else {

@@ -1,35 +1,38 @@
 // Groups held messages by origin and cause.
 
-import { cached } from "../util/collections";
+import type { Value } from "../rabbitmq/definitions";
 import type { Router } from "../rabbitmq/routing/router";
-import { nearest, quote } from "../util/text";
-import { Destinations } from "./destinations";
-import type { HeldMessage } from "./held-message";
-import { countHeaders, describeFailure, type Origin, type Origins } from "./origins";
+import { nearest } from "../util/text";
+import { Destinations, type Obstacle } from "./destinations";
+import { deathsOf, type HeldMessage } from "./held-message";
+import { countHeaders, type Origin, type Origins } from "./origins";
+import { Tally } from "./tally";
 
-const MOST_GROUPS = 10_000;
+/** Why a message is in the queue that holds it. */
+export type HeldCause =
+  | { code: "awaiting-consumer" }
+  | { code: "rejected"; queue: string; times: number }
+  | { code: "expired" | "pushed-out" | "delivery-limit" | "parked"; queue: string }
+  | { code: "redelivery-limit"; header?: { name: string; value?: Value } }
+  /** `downstream` is the exchange that failed, where that is not the one it was published to. */
+  | { code: "unmatched-key"; downstream?: string; nearest?: string }
+  | { code: "unmatched-headers"; downstream?: string }
+  | { code: "unrouted-by-plugin" }
+  | { code: "now-routable"; queues: string[] }
+  | Obstacle;
 
 export interface CauseGroup {
-  count: number;
   exchange: string;
   key: string;
-  cause: string;
+  cause: HeldCause;
 }
 
-/** Counts alike things, in bounded memory. */
-export class Tally<Row extends object> {
-  /** What came after the limit of distinct rows. */
-  others = 0;
-  private readonly rows = new Map<string, Row & { count: number }>();
-
-  add(id: string, make: () => Row): void {
-    if (this.rows.size >= MOST_GROUPS && !this.rows.has(id)) this.others++;
-    else cached(this.rows, id, () => ({ count: 0, ...make() })).count++;
-  }
-
-  largestFirst(): (Row & { count: number })[] {
-    return [...this.rows.values()].sort((a, b) => b.count - a.count);
-  }
+function failureIn(queue: string, message: HeldMessage): HeldCause {
+  const last = deathsOf(message).find((death) => death.queue === queue);
+  if (last?.reason === "rejected") return { code: "rejected", queue, times: last.count };
+  if (last?.reason === "expired") return { code: "expired", queue };
+  if (last?.reason === "maxlen") return { code: "pushed-out", queue };
+  return { code: last?.reason === "delivery_limit" ? "delivery-limit" : "parked", queue };
 }
 
 /** A topic pattern with the key's own words in place of its wildcards, so that only the real differences count. */
@@ -46,7 +49,7 @@ function filledIn(pattern: string, key: string): string {
 }
 
 export class Causes {
-  readonly groups = new Tally<Omit<CauseGroup, "count">>();
+  readonly tally = new Tally<CauseGroup>();
   private readonly destinations: Destinations;
 
   constructor(
@@ -62,39 +65,39 @@ export class Causes {
     const key = (origin.kind === "parked" ? origin.key : undefined) ?? message.key;
     const cause = this.causeOf(message, origin);
     // The search for the nearest key is the slow part, so it is done once for a group.
-    this.groups.add(JSON.stringify([exchange, key, cause]), () => ({
+    this.tally.add(JSON.stringify([exchange, key, cause]), () => ({
       exchange,
       key,
-      cause: cause ?? this.describeUnbound(message, exchange),
+      cause: cause ?? this.whyUnmatched(message, exchange),
     }));
   }
 
   /** Undefined if no binding matches. */
-  private causeOf(message: HeldMessage, origin: Origin): string | undefined {
-    if (this.origins.roles.get(this.origins.queue)?.role === "work") return "waiting for a consumer";
-    if (origin.kind === "parked") return describeFailure(message, origin.queue);
+  private causeOf(message: HeldMessage, origin: Origin): HeldCause | undefined {
+    if (this.origins.roles.get(this.origins.queue)?.role === "work") return { code: "awaiting-consumer" };
+    if (origin.kind === "parked") return failureIn(origin.queue, message);
     if (origin.kind === "unprocessed") {
       const feeders = this.router.index.queues.get(this.origins.queue)?.incoming ?? [];
       const control = this.router.index.exchanges.get(feeders[0]?.source ?? "");
-      const header = control && countHeaders(control).find((name) => message.header(name) !== undefined);
-      return `reached the redelivery limit${header ? ` (${header} ${quote(message.header(header))})` : ""}`;
+      const name = control && countHeaders(control).find((header) => message.header(header) !== undefined);
+      return { code: "redelivery-limit", ...(name !== undefined && { header: { name, value: message.header(name) } }) };
     }
     const destination = this.destinations.of(message);
-    if ("stays" in destination) return destination.unrouted ? undefined : destination.stays;
-    if (destination.queues.length === 0) return "a plugin's exchange did not route it";
-    return `had no binding, and would now reach ${destination.queues.map(quote).join(", ")}`;
+    if ("stays" in destination) return destination.stays.code === "no-binding" ? undefined : destination.stays;
+    const { queues } = destination;
+    return queues.length === 0 ? { code: "unrouted-by-plugin" } : { code: "now-routable", queues };
   }
 
-  private describeUnbound(message: HeldMessage, published: string): string {
+  private whyUnmatched(message: HeldMessage, published: string): HeldCause {
     const { hops } = this.router.route({ exchange: published, key: message.key, headers: message.headers });
     const last = hops.find(({ via }) => via === "alternate")?.from ?? hops.findIndex(({ end }) => end === "unmatched");
     const exchange = this.router.index.exchanges.get(hops[last]?.name ?? published);
-    const where = exchange === undefined || exchange.name === published ? "" : ` on ${quote(exchange.name)}`;
-    if (exchange?.routingType === "headers") return `no binding${where} matches its headers`;
+    const where = exchange === undefined || exchange.name === published ? {} : { downstream: exchange.name };
+    if (exchange?.routingType === "headers") return { code: "unmatched-headers", ...where };
 
     const asKey = (pattern: string) => (exchange?.routingType === "topic" ? filledIn(pattern, message.key) : pattern);
     const patterns = new Map(exchange?.outgoing.map(({ routingKey }) => [asKey(routingKey), routingKey]));
     const meant = nearest(message.key, [...patterns.keys()]);
-    return `no binding${where}${meant === undefined ? "" : `; nearest is ${patterns.get(meant)}`}`;
+    return { code: "unmatched-key", ...where, ...(meant !== undefined && { nearest: patterns.get(meant) }) };
   }
 }

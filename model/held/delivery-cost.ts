@@ -2,18 +2,20 @@
 
 import { NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
-import { quote } from "../util/text";
+
+export type DeliveryCost =
+  /** `doubt` says why the queue's policy cannot be known. */
+  | { code: "possible-delivery-limit"; doubt: string }
+  | { code: "delivery-limit"; limit: number; isDeadLettered: boolean }
+  | { code: "marked-redelivered" };
 
 /** What a message loses by being delivered and put back, if anything. */
-export function deliveryCost(queue: RoutingNode): string | undefined {
-  const name = quote(queue.name);
+export function deliveryCost(queue: RoutingNode): DeliveryCost | undefined {
   const { value: limit, doubt } = queue.deliveryLimit;
-  if (doubt !== undefined) return `${name} may have a delivery limit, since ${doubt}. Each look would count toward it.`;
+  if (doubt !== undefined) return { code: "possible-delivery-limit", doubt };
   if (typeof limit === "number" && limit < NO_DELIVERY_LIMIT) {
-    const fate = queue.fallbackName === undefined ? "deleted" : "dead-lettered";
-    return `${name} has a delivery limit of ${limit}. Each look counts toward it, and a message past it is ${fate}.`;
+    return { code: "delivery-limit", limit, isDeadLettered: queue.fallbackName !== undefined };
   }
   // A queue that only looks like a holding queue may be a live catch-all, with consumers.
-  if (queue.isHolding && queue.role?.knownBy !== "graph") return undefined;
-  return `${name} is not a holding queue. Looking marks its messages as redelivered, which some consumers count as a failure.`;
+  return queue.isHolding && queue.role?.knownBy !== "graph" ? undefined : { code: "marked-redelivered" };
 }

@@ -3,8 +3,7 @@
 
 import type { Table } from "../rabbitmq/definitions";
 import type { Route, Router } from "../rabbitmq/routing/router";
-import { describeObject, type RoutingNode } from "../rabbitmq/routing/vhost";
-import { nearest, quote } from "../util/text";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import type { HeldMessage } from "./held-message";
 import { countHeaders, type Origins } from "./origins";
 
@@ -22,8 +21,8 @@ export interface Redirection {
   toQueue?: string;
   toKey?: string;
   allowDropHead?: boolean;
-  /** The file that the messages come from, in which case their own queue is a destination like any other. */
-  from?: string;
+  /** The messages come from a file, so their own queue is a destination like any other. */
+  isFromFile?: boolean;
 }
 
 export interface ReplayingUser {
@@ -44,10 +43,15 @@ export interface Destination {
   canSplit: boolean;
 }
 
+/** Why a message cannot be sent. */
+export type Obstacle =
+  | { code: "foreign-user-id"; userId: string }
+  | { code: "queue-missing" | "replay-exchange-missing" | "drops-head"; queue: string }
+  | { code: "exchange-missing" | "exchange-internal" | "leads-back" | "no-binding"; exchange: string }
+  | { code: "cc-copies" };
+
 export interface Undeliverable {
-  /** The cause, then the way out. */
-  stays: string;
-  unrouted?: boolean;
+  stays: Obstacle;
 }
 
 type RouteDecision = Pick<Destination, "queues" | "canSplit"> | Undeliverable;
@@ -71,8 +75,6 @@ export class Destinations {
       const earlier = this.bookkeeping.get(serves) ?? BROKER_BOOKKEEPING;
       this.bookkeeping.set(serves, new Set([...earlier, "x-delay", ...countHeaders(exchange)]));
     }
-    this.requireExisting("exchange", redirection.toExchange);
-    this.requireExisting("queue", redirection.toQueue);
   }
 
   of(message: HeldMessage): Destination | Undeliverable {
@@ -80,7 +82,7 @@ export class Destinations {
     const { toExchange, toQueue, toKey } = this.redirection;
     const { userId } = message;
     if (sender && userId !== undefined && userId !== sender.name && !sender.isImpersonator) {
-      return { stays: `its user_id is ${quote(userId)}. Replay as that user, or as one with the impersonator tag` };
+      return { stays: { code: "foreign-user-id", userId } };
     }
 
     const origin = this.origins.of(message);
@@ -94,12 +96,6 @@ export class Destinations {
     return this.checked(message, { exchange: toExchange ?? origin.exchange, key: toKey, removed });
   }
 
-  private requireExisting(kind: RoutingNode["kind"], name: string | undefined): void {
-    const { index } = this.router;
-    if (name === undefined || index.find({ kind, name }) !== undefined) return;
-    throw new Error(missing(kind, name, [...(kind === "queue" ? index.queues : index.exchanges).keys()]));
-  }
-
   private toQueue(
     message: HeldMessage,
     name: string,
@@ -108,18 +104,18 @@ export class Destinations {
   ): Destination | Undeliverable {
     const { index } = this.router;
     const queue = index.queues.get(name);
-    if (queue === undefined) return { stays: `queue ${quote(name)} does not exist. Deploy it, or give --to-queue` };
+    if (queue === undefined) return { stays: { code: "queue-missing", queue: name } };
     const exchange = this.replayExchanges.get(name);
     if (exchange !== undefined) return this.checked(message, { exchange, key, removed });
     if (index.fallbackOf(queue)?.marker?.role === "retry") {
-      return { stays: `the replay exchange of ${quote(name)} is missing. Restore it with pulumi up --refresh` };
+      return { stays: { code: "replay-exchange-missing", queue: name } };
     }
 
     // The default exchange routes by queue name. A blind copy gets there with the key intact, unless the key is a queue's name too.
     const route = index.queues.has(key ?? message.key) ? { key: name } : { key, blindKey: name };
     const destination = this.checked(message, { exchange: "", ...route, removed });
     if ("stays" in destination || destination.queues.length === 1) return destination;
-    return { stays: "its CC header would copy it to other queues. Give --to-exchange" };
+    return { stays: { code: "cc-copies" } };
   }
 
   private checked(
@@ -144,23 +140,20 @@ export class Destinations {
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {
-    const named = describeObject({ kind: "exchange", name: exchange });
-    if (hops[0]?.end === "missing") return { stays: `${named} does not exist. Deploy it, or give --to-exchange` };
-    if (hops[0]?.end === "internal") return { stays: `${named} is internal. Give --to-exchange` };
-    if (bound.includes(this.origins.queue) && this.redirection.from === undefined) {
-      return { stays: `${named} leads straight back here. Give --to-exchange or --to-queue` };
+    if (hops[0]?.end === "missing") return { stays: { code: "exchange-missing", exchange } };
+    if (hops[0]?.end === "internal") return { stays: { code: "exchange-internal", exchange } };
+    if (bound.includes(this.origins.queue) && !this.redirection.isFromFile) {
+      return { stays: { code: "leads-back", exchange } };
     }
     const catches = (name: string) =>
       name === this.origins.queue || this.origins.roles.get(name)?.role === "unroutable";
     if (queues.some((name) => catches(name) && !bound.includes(name)) || (queues.length === 0 && certain)) {
-      return { stays: `${named} has no binding for it. Add one, or give --to-key`, unrouted: true };
+      return { stays: { code: "no-binding", exchange } };
     }
     const lossy = queues.find((name) => dropsWhenFull(this.router.index.queues.get(name)));
     const canSplit = queues.length > 1 && queues.some((name) => isBounded(this.router.index.queues.get(name)));
     if (lossy === undefined || this.redirection.allowDropHead) return { queues, canSplit };
-    return {
-      stays: `queue ${quote(lossy)} drops its oldest messages when full. If it has room, add --allow-drop-head`,
-    };
+    return { stays: { code: "drops-head", queue: lossy } };
   }
 }
 
@@ -171,9 +164,4 @@ function isBounded(queue: RoutingNode | undefined): boolean {
 
 function dropsWhenFull(queue: RoutingNode | undefined): boolean {
   return queue?.dropsHead === true && isBounded(queue);
-}
-
-export function missing(kind: RoutingNode["kind"], name: string, names: string[]): string {
-  const meant = nearest(name, names);
-  return `There is no ${kind} ${quote(name)}. ${meant ? `Did you mean ${quote(meant)}?` : "Check the name, and --vhost."}`;
 }

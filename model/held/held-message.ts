@@ -35,10 +35,10 @@ export interface MessageFilter {
   exchange?: string;
   key?: string;
   /** Each name with its value as text, or with none to ask only that the header is there. */
-  headers: [name: string, value?: string][];
+  headers?: [name: string, value?: string][];
 }
 
-export function isEmptyFilter({ exchange, key, headers }: MessageFilter): boolean {
+export function isEmptyFilter({ exchange, key, headers = [] }: MessageFilter): boolean {
   return exchange === undefined && key === undefined && headers.length === 0;
 }
 
@@ -50,7 +50,7 @@ export function matches(
 ): boolean {
   if (filter.key !== undefined && message.key !== filter.key) return false;
   if (filter.exchange !== undefined && origin(message) !== filter.exchange) return false;
-  return filter.headers.every(([name, wanted]) => {
+  return (filter.headers ?? []).every(([name, wanted]) => {
     const value = message.header(name);
     if (value === undefined) return false;
     return wanted === undefined || wanted === (typeof value === "string" ? value : canonicalJson(value));

@@ -3,8 +3,8 @@
 import type { Marker } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { counted, quote } from "../util/text";
 import { deathsOf, type HeldMessage } from "./held-message";
+
 export type Origin =
   /** A queue dead-lettered it. `key` is set if dead-lettering replaced the one that it had there. */
   { kind: "parked"; queue: string; key?: string } | { kind: "unprocessed" | "unroutable"; exchange: string };
@@ -55,14 +55,4 @@ export class Origins {
     const first = message.header("x-first-death-exchange");
     return typeof first === "string" ? first : message.exchange;
   }
-}
-
-export function describeFailure(message: HeldMessage, queue: string): string {
-  const last = deathsOf(message).find((death) => death.queue === queue);
-  const name = quote(queue);
-  if (last?.reason === "rejected") return `rejected ${counted(last.count, "time")} by ${name}`;
-  if (last?.reason === "expired") return `expired in ${name}`;
-  if (last?.reason === "maxlen") return `pushed out of ${name}, which was full`;
-  if (last?.reason === "delivery_limit") return `reached the delivery limit of ${name}: its consumers crash or requeue`;
-  return `parked from ${name}, with no reason recorded`;
 }

@@ -1,14 +1,19 @@
 // The wait queues and return exchanges that nothing leads to any more.
 
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { counted } from "../util/text";
 import { type QueueCounts, sum } from "./status";
+
+export type KeepReason =
+  | { code: "has-messages" | "has-dead-letters" | "has-consumers"; count: number }
+  | { code: "no-figures" }
+  /** A return exchange, which a wait queue that is kept still needs. */
+  | { code: "still-draining" };
 
 export interface RetiredObject {
   kind: RoutingNode["kind"];
   name: string;
   /** Why it must stay for now. */
-  keep?: string;
+  keep?: KeepReason;
 }
 
 /** `declared` is a stack's own index: what a stack declares is not retired, even while its binding is missing. */
@@ -25,12 +30,12 @@ export function retiredQueues(live: VhostIndex, declared?: VhostIndex): RoutingN
   );
 }
 
-function whyKeep(counts: QueueCounts | undefined): string | undefined {
+function whyKeep(counts: QueueCounts | undefined): KeepReason | undefined {
   const messages = counts ? sum([counts.ready, counts.unacknowledged]) : null;
-  if (messages) return `${counted(messages, "message")} still waiting`;
-  if (counts?.deadLetters) return `${counted(counts.deadLetters, "dead letter")} not yet passed on`;
-  if (counts?.consumers) return `it has ${counted(counts.consumers, "consumer")}`;
-  return counts && !Object.values(counts).includes(null) ? undefined : "the broker gave no fresh figures for it";
+  if (messages) return { code: "has-messages", count: messages };
+  if (counts?.deadLetters) return { code: "has-dead-letters", count: counts.deadLetters };
+  if (counts?.consumers) return { code: "has-consumers", count: counts.consumers };
+  return counts && !Object.values(counts).includes(null) ? undefined : { code: "no-figures" };
 }
 
 /** Queues come first, since a queue needs its return exchange to the end. `counts` must postdate the unbinding. */
@@ -64,10 +69,10 @@ export function retiredObjects(
     .filter(({ marker, incoming, name }) => marker?.role === "return" && incoming.length === 0 && !inUse.has(name))
     .filter(({ marker, outgoing }) => outgoing.every(({ destination }) => destination === marker?.serves))
     .filter((exchange) => !declared?.find(exchange))
-    .map(({ kind, name }) => ({
+    .map(({ kind, name }): RetiredObject => ({
       kind,
       name,
-      keep: draining.has(name) ? "a wait queue still drains through it" : undefined,
+      keep: draining.has(name) ? { code: "still-draining" } : undefined,
     }));
   return [...queues, ...exchanges];
 }

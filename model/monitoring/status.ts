@@ -4,8 +4,7 @@ import type { Definitions } from "../rabbitmq/definitions";
 import { type Role, traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { append } from "../util/collections";
-import { counted, quote } from "../util/text";
-import { commandLine } from "./command-line";
+
 /** Null where the broker gave no figure. */
 export type ReportedCount = number | null;
 
@@ -17,12 +16,15 @@ export interface QueueCounts {
   consumers: ReportedCount;
 }
 
-export interface StatusProblem {
-  kind: "held" | "stuck" | "no-consumer" | "unknown" | "empty" | "alarm" | "drift";
-  vhost?: string;
-  name: string;
-  message: string;
-}
+/** `name` is a queue, a node, or whatever else the problem is about. */
+export type StatusProblem = { name: string } & (
+  | { kind: "held" | "stuck" | "no-consumer"; vhost: string; count: number }
+  | { kind: "empty"; vhost: string }
+  | { kind: "unknown"; code: "no-figures"; vhost: string }
+  | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
+  | { kind: "alarm"; code: "node-down" | "memory" | "disk" }
+  | { kind: "drift"; vhost: string; message: string }
+);
 
 export interface VhostStatus {
   vhost: string;
@@ -80,42 +82,29 @@ export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string
 /** `streams` keep their messages after they are read, so one with no consumer is no concern. */
 export function* queueProblems(status: VhostStatus, streams: ReadonlySet<string>): Generator<StatusProblem> {
   const { vhost, holding, work, delays } = status;
-  const problem = (kind: StatusProblem["kind"], name: string, message: string) => ({ kind, vhost, name, message });
   const rows = [...holding, ...work, ...delays];
-  if (rows.length === 0) {
-    yield problem("empty", vhost, `Vhost ${quote(vhost)} has no queue of a topology. Check --vhost, or deploy one.`);
-  }
+  if (rows.length === 0) yield { kind: "empty", vhost, name: vhost };
   for (const { name, messages } of holding) {
-    if (!messages) continue;
-    const peek = commandLine("peek", vhost, name);
-    yield problem("held", name, `${quote(name)} holds ${counted(messages, "message")}. Run: ${peek}`);
+    if (messages) yield { kind: "held", vhost, name, count: messages };
   }
   for (const { name, stuck } of [...work, ...delays]) {
-    if (!stuck) continue;
-    const cause = "the next queue is full, missing or unbound. The broker tries again every 3 minutes";
-    yield problem("stuck", name, `${quote(name)} cannot pass on ${counted(stuck, "dead letter")}: ${cause}.`);
+    if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
   }
   for (const { name, ready, consumers } of work) {
-    if (!ready || consumers !== 0 || streams.has(name)) continue;
-    yield problem("no-consumer", name, `${quote(name)} has ${counted(ready, "message")} and no consumer. Start one.`);
+    if (ready && consumers === 0 && !streams.has(name)) yield { kind: "no-consumer", vhost, name, count: ready };
   }
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
-    const cause = "It is new or down, or the broker's statistics are off";
-    yield problem("unknown", name, `The broker gives no figures for ${quote(name)}. ${cause}.`);
+    yield { kind: "unknown", code: "no-figures", vhost, name };
   }
 }
 
+/** `nodes` is null where the user may not read them. */
 export function* nodeProblems(nodes: NodeStatus[] | null): Generator<StatusProblem> {
-  if (nodes === null) {
-    yield { kind: "unknown", name: "nodes", message: "The alarms cannot be read. Give the user the monitoring tag." };
-  }
+  if (nodes === null) yield { kind: "unknown", code: "nodes-forbidden", name: "nodes" };
   for (const { name, running, memoryAlarm, diskAlarm } of nodes ?? []) {
-    const node = `Node ${quote(name)}`;
-    if (!running) yield { kind: "alarm", name, message: `${node} is down. Start it.` };
-    else if (memoryAlarm === null || diskAlarm === null) {
-      yield { kind: "unknown", name, message: `${node} does not say whether it has an alarm.` };
-    }
-    if (memoryAlarm) yield { kind: "alarm", name, message: `${node} has a memory alarm, so publishers are blocked.` };
-    if (diskAlarm) yield { kind: "alarm", name, message: `${node} has a disk alarm, so publishers are blocked.` };
+    if (!running) yield { kind: "alarm", code: "node-down", name };
+    else if (memoryAlarm === null || diskAlarm === null) yield { kind: "unknown", code: "alarms-unreported", name };
+    if (memoryAlarm) yield { kind: "alarm", code: "memory", name };
+    if (diskAlarm) yield { kind: "alarm", code: "disk", name };
   }
 }

@@ -1,27 +1,37 @@
-// The commands against a broker of their own, which they can kill, block and reach over TLS.
+// The operations against a broker of their own, which they can kill, block and reach over TLS.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { findAmqp } from "../../cli/connect";
+import { describeStay, describeStop } from "../../cli/wording/held";
+import { describeProblem } from "../../cli/wording/monitoring";
 import { AmqpConnection } from "../../client/amqp/connection";
 import { WINDOW } from "../../client/amqp/scan-queue";
+import { findAmqp } from "../../client/broker-target";
+import { readStackFile } from "../../client/stack-file";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
 import { planTopology } from "../../model/plan";
+import { discard } from "../../operations/discard";
+import { prune } from "../../operations/prune";
+import { replay } from "../../operations/replay";
+import { status } from "../../operations/status";
 import { privateBroker, scratchFolder, waitFor } from "../support/broker";
-import { depths } from "../support/consumer";
+import { depths, useTopologies } from "../support/consumer";
 import {
   begin,
   command,
-  deployOn,
+  completed,
+  numbers,
   drain,
   fill,
   onTerminal,
   rejectNext,
+  replayRest,
   report,
   SHOP,
   stackFile,
+  targetOf,
 } from "../support/operations";
 import { cli } from "../support/process";
 
@@ -67,6 +77,9 @@ async function change(vhost, before, after) {
   await vhost.load(planTopology("shop", after).definitions);
 }
 
+/** For quorum queues that start from now on. */
+const sampleOften = (broker) => broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
+
 describe("operations", () => {
   let broker, files, https: number, amqps: number;
 
@@ -91,10 +104,13 @@ describe("operations", () => {
         ...under("management.ssl."),
       },
     });
-    await broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
+    await sampleOften(broker);
   });
 
   after(() => broker?.remove());
+
+  const deployIn = useTopologies();
+  const deploy = (declaration = SHOP) => deployIn(declaration, broker);
 
   /** A user with the rights that docs/operations.md lists, and no others. */
   async function operator(vhost, tags = "monitoring") {
@@ -105,17 +121,24 @@ describe("operations", () => {
       write: "^(billing\\.replay|orders)$",
       read: "\\.(parked|unroutable|unprocessed)$",
     });
-    return { RABBITMQ_USERNAME: name, RABBITMQ_PASSWORD: PASSWORD };
+    const env = { RABBITMQ_USERNAME: name, RABBITMQ_PASSWORD: PASSWORD };
+    const access = { username: name, password: PASSWORD };
+    return { env, access, target: targetOf(vhost, access) };
   }
 
-  const problems = async (vhost, args = [], env = {}) =>
-    (await report(vhost, ["status", ...args], 1, env)).problems.map(({ message }) => message);
+  const stackOf = (vhost, shop) =>
+    stackFile({ "rabbitmq-topology:topologies": { shop: { ...shop, vhost: vhost.name } } });
+  const withStack = (vhost, shop) => ({
+    ...targetOf(vhost),
+    declared: new Map([[vhost.name, readStackFile(stackOf(vhost, shop)).vhosts[0]]]),
+  });
+  const problems = async (target) => (await status(target)).problems.map(describeProblem);
 
   describe("status", () => {
     it("waits for a new queue's figures, and counts what each queue holds", async () => {
-      const vhost = await deployOn(broker, withDelays("1h"));
-      const env = await operator(vhost);
-      assert.equal((await report(vhost, ["status"], 0, env)).ok, true);
+      const vhost = await deploy(withDelays("1h"));
+      const { env, target } = await operator(vhost);
+      assert.deepEqual(await problems(target), []);
 
       await fill(vhost, "orders", 7, (number) => (number < 5 ? "order.paid" : "lost"));
       await rejectNext(vhost, "billing", 2);
@@ -125,10 +148,11 @@ describe("operations", () => {
         const ready = ["billing", "billing.wait.1.1h", "orders.delayed.1h", "shop.unroutable"].map(
           (name) => counts.get(name).ready,
         );
-        return ready.join() === "3,2,1,2";
+        const inFlight = [...counts.values()].some(({ unacknowledged, deadLetters }) => unacknowledged || deadLetters);
+        return ready.join() === "3,2,1,2" && !inFlight;
       });
-      const { status, stdout } = await command(vhost, ["status"], env);
-      assert.equal(status, 1);
+      const { status: exitStatus, stdout } = await command(vhost, ["status"], env);
+      assert.equal(exitStatus, 1);
       assert.deepEqual(stdout.split("\n").slice(2), [
         "HOLDING QUEUE       KIND         MESSAGES",
         "billing.parked      parked              0",
@@ -152,12 +176,9 @@ describe("operations", () => {
     });
 
     it("names each binding that a recreated exchange lost, and the dead letters that are stuck", async () => {
-      const vhost = await deployOn(broker);
-      const stack = [
-        "--stack",
-        stackFile({ "rabbitmq-topology:topologies": { shop: { ...SHOP, vhost: vhost.name } } }),
-      ];
-      await report(vhost, ["status", ...stack]);
+      const vhost = await deploy();
+      const target = withStack(vhost, SHOP);
+      assert.deepEqual(await problems(target), []);
 
       await fill(vhost, "billing.replay", 1);
       for (const name of ["orders", "billing.park"]) await vhost.api("DELETE", "exchanges", [name]);
@@ -168,7 +189,7 @@ describe("operations", () => {
         async () => (await readCounts(broker.management, vhost.name)).get("billing").deadLetters,
       );
       const restore = "is missing. Restore it with pulumi up --refresh.";
-      assert.deepEqual(await problems(vhost, stack), [
+      assert.deepEqual(await problems(target), [
         '"billing" cannot pass on 1 dead letter: the next queue is full, missing or unbound. The broker tries again every 3 minutes.',
         `The exchange "billing.park" ${restore}`,
         `The binding from "orders" to "audit" with key "order.paid" ${restore}`,
@@ -179,9 +200,9 @@ describe("operations", () => {
 
     it("has figures for a classic queue, a stream, and an existing queue that the stack binds", async () => {
       const queues = { classic: { type: "classic" }, log: { type: "stream" }, theirs: { existing: true } };
-      const vhost = await (await deployOn(broker, { queues })).load({ queues: [{ name: "theirs" }] });
-      const stack = stackFile({ "rabbitmq-topology:topologies": { shop: { queues, vhost: vhost.name } } });
-      const { vhosts } = await report(vhost, ["status", "--stack", stack]);
+      const vhost = await (await deploy({ queues })).load({ queues: [{ name: "theirs" }] });
+      const { vhosts, problems } = await status(withStack(vhost, { queues }));
+      assert.deepEqual(problems, []);
       assert.deepEqual(
         vhosts[0].work.map(({ name, ready }) => [name, ready]),
         Object.keys(queues).map((name) => [name, 0]),
@@ -189,8 +210,8 @@ describe("operations", () => {
     });
 
     it("does not pass what it cannot see", async () => {
-      const vhost = await deployOn(broker, {});
-      assert.deepEqual(await problems(vhost, [], await operator(vhost, "management")), [
+      const vhost = await deploy({});
+      assert.deepEqual(await problems((await operator(vhost, "management")).target), [
         "The alarms cannot be read. Give the user the monitoring tag.",
         `Vhost "${vhost.name}" has no queue of a topology. Check --vhost, or deploy one.`,
       ]);
@@ -198,12 +219,12 @@ describe("operations", () => {
   });
 
   describe("prune", () => {
-    const named = (objects) => objects.map(({ name, keep }) => (keep ? `${name}: ${keep}` : name)).sort();
+    const named = (objects) => objects.map(({ name, keep }) => (keep ? `${name}: ${keep.code}` : name)).sort();
 
     it("removes what is retired and drained, and nothing else", async () => {
       const before = withDelays("20ms", "1h", "2h");
-      const vhost = await deployOn(broker, before);
-      const env = await operator(vhost);
+      const vhost = await deploy(before);
+      const { env, target } = await operator(vhost);
       await vhost.load({
         queues: [{ name: "billing.wait.9.1s" }],
         exchanges: [{ name: "billing.return.9", type: "fanout" }],
@@ -216,26 +237,58 @@ describe("operations", () => {
       const all = async () => [...(await vhost.names("queues")), ...(await vhost.names("exchanges"))];
       const existing = await all();
 
-      const { retired } = await report(vhost, ["prune", "--dry-run"], 0, env);
+      const { retired } = await prune(target, { dryRun: true });
       const drained = ["billing.return.3", "billing.wait.1.20ms", "billing.wait.3.2h", "orders.delayed.20ms"];
-      const kept = [
-        "billing.return.2: a wait queue still drains through it",
-        "billing.wait.2.1h: 1 message still waiting",
-      ];
+      const kept = ["billing.return.2: still-draining", "billing.wait.2.1h: has-messages"];
       assert.deepEqual(named(retired), [...drained, ...kept].sort());
       assert.equal((await command(vhost, ["prune"], env)).status, 2);
       assert.deepEqual(await all(), existing);
 
-      assert.deepEqual(named((await report(vhost, ["prune", "--yes"], 0, env)).deleted), drained);
+      const pruned = await report(vhost, ["prune", "--yes"], 0, env);
+      assert.deepEqual(named(pruned.deleted), drained);
+      assert.deepEqual(
+        pruned.retired.find(({ name }) => name === "billing.wait.2.1h"),
+        {
+          vhost: vhost.name,
+          kind: "queue",
+          name: "billing.wait.2.1h",
+          keep: "1 message still waiting",
+          keepCode: "has-messages",
+        },
+      );
       assert.deepEqual(
         await all(),
         existing.filter((name) => !drained.includes(name)),
       );
     });
 
+    it("deletes nothing on a no, and no more once it is aborted", async () => {
+      const before = withDelays("20ms", "1h");
+      const vhost = await deploy(before);
+      await change(vhost, before, withDelays("30ms"));
+      const existing = await vhost.names("queues");
+      const declined = await prune(targetOf(vhost), { confirm: async () => false });
+      assert.deepEqual([declined.stopped, declined.deleted], [{ code: "declined" }, []]);
+
+      function abortAt(wanted: string) {
+        const controller = new AbortController();
+        return prune(targetOf(vhost), {
+          signal: controller.signal,
+          onProgress: ({ step }) => step === wanted && controller.abort(),
+        });
+      }
+      await assert.rejects(abortAt("awaiting-statistics"), { name: "AbortError" });
+      const { stopped, deleted } = await abortAt("deleted");
+      assert.deepEqual([stopped, deleted.length], [{ code: "aborted" }, 1]);
+      assert.deepEqual(
+        await vhost.names("queues"),
+        existing.filter((name) => name !== deleted[0].name),
+      );
+    });
+
     it("keeps a queue that holds a dead letter, and one that is declared again while it asks", async () => {
       const before = withDelays("20ms", "1h");
-      const vhost = await deployOn(broker, before);
+      const vhost = await deploy(before);
       await fill(vhost, "orders", 1);
       await vhost.api("DELETE", "exchanges", ["billing.return.1"]);
       await rejectNext(vhost, "billing", 1);
@@ -263,62 +316,70 @@ describe("operations", () => {
 
   describe("replay", () => {
     it("works over TLS as a least-privilege user, who leaves another user's message where it is", async () => {
-      const vhost = await deployOn(broker);
-      const env = {
-        ...(await operator(vhost)),
-        RABBITMQ_ENDPOINT: `https://127.0.0.1:${https}`,
-        RABBITMQ_CACERT: files.cacertfile,
-      };
+      const vhost = await deploy();
+      const { access } = await operator(vhost);
+      const target = targetOf(vhost, {
+        ...access,
+        endpoint: `https://127.0.0.1:${https}`,
+        cacertFile: files.cacertfile,
+      });
       await vhost.publish("billing.park", "order.paid", "0", { userId: "guest" });
       await fill(vhost, "billing.park", 100);
       await fill(vhost, "orders", 2, String);
 
-      const { child, done } = begin(vhost, ["replay", "billing.parked", "--rate", "1"], env);
+      const controller = new AbortController();
+      const running = replay(target, "billing.parked", { rate: 1, signal: controller.signal });
       const ours = await waitFor("its connections", async () => {
-        const found = (await broker.management.get(["connections"])).filter(
-          ({ user }) => user === env.RABBITMQ_USERNAME,
-        );
+        const found = (await broker.management.get(["connections"])).filter(({ user }) => user === access.username);
         return found.length === 2 && found.every(({ ssl }) => ssl !== undefined) && found;
       });
       assert.deepEqual(
         ours.map(({ ssl, port }) => [ssl, port]),
         [0, 1].map(() => [true, amqps]),
       );
-      child.kill("SIGINT");
-      await done;
-      const { left, stayed } = await report(vhost, ["replay", "billing.parked"], 1, env);
+      controller.abort();
+      await vhost.waitForDepth("billing.parked", 101 - (await running).moved);
+      const { left, stayed } = await replay(target, "billing.parked");
       assert.equal(left, 1);
-      assert.match(stayed[0].reason, /its user_id is "guest"/);
+      assert.match(describeStay(stayed.groups[0].reason), /its user_id is "guest"/);
 
-      await report(vhost, ["discard", "shop.unroutable", "--key", "0", "--yes"], 0, env);
-      await report(vhost, ["replay", "shop.unroutable", "--to-key", "order.paid"], 0, env);
+      await completed(discard(target, "shop.unroutable", { filter: { key: "0" } }));
+      await vhost.waitForDepth("shop.unroutable", 1);
+      await completed(replay(target, "shop.unroutable", { toKey: "order.paid" }));
       await operator(vhost, "monitoring,impersonator");
-      await report(vhost, ["replay", "billing.parked"], 0, env);
+      await vhost.waitForDepth("billing.parked", 1);
+      await completed(replay(target, "billing.parked"));
       assert.deepEqual(await depths(vhost), { audit: 1, billing: 102 });
     });
 
     it("says why it cannot connect or publish, and never prints the password", async () => {
-      const vhost = await deployOn(broker);
+      const vhost = await deploy();
       await fill(vhost, "audit.park", 1);
-      const env = await operator(vhost);
-      const amqp = (url: string) => ({ RABBITMQ_AMQP_ENDPOINT: url });
-      for (const [changed, reason] of [
-        [{}, /refused to publish: ACCESS_REFUSED.*audit\.replay/],
-        [{ RABBITMQ_PASSWORD: `${PASSWORD}!` }, /wrong username or password/],
-        [{ RABBITMQ_ENDPOINT: `https://127.0.0.1:${https}` }, /TLS with https:.* failed.*RABBITMQ_CACERT/],
-        [amqp(`amqps://127.0.0.1:${amqps}`), /TLS with amqps:.* failed.*RABBITMQ_CACERT/],
-        [amqp(`amqp://user:s3cret@127.0.0.1:${broker.ports.amqp}`), /takes only a host and a port/],
+      const { env, access } = await operator(vhost);
+      for (const [changed, amqp, reason] of [
+        [{}, undefined, /refused to publish: ACCESS_REFUSED.*audit\.replay/],
+        [{ password: `${PASSWORD}!` }, undefined, /wrong username or password/],
+        [{ endpoint: `https://127.0.0.1:${https}` }, undefined, /TLS with https:.* failed.*RABBITMQ_CACERT/],
+        [{}, `amqps://127.0.0.1:${amqps}`, /TLS with amqps:.* failed.*RABBITMQ_CACERT/],
       ] as const) {
-        const { status, output } = await command(vhost, ["replay", "audit.parked"], { ...env, ...changed });
-        assert.notEqual(status, 0);
-        assert.match(output, reason);
-        assert.doesNotMatch(output, /s3cret/);
+        const said = await replay(targetOf(vhost, { ...access, ...changed }), "audit.parked", { amqp }).then(
+          ({ stopped }) => describeStop(stopped),
+          ({ message }) => message,
+        );
+        assert.match(said, reason);
+        assert.doesNotMatch(said, /s3cret/);
       }
+      const RABBITMQ_AMQP_ENDPOINT = `amqp://user:s3cret@127.0.0.1:${broker.ports.amqp}`;
+      const refused = await command(vhost, ["replay", "audit.parked"], { ...env, RABBITMQ_AMQP_ENDPOINT });
+      assert.equal(refused.status, 2);
+      assert.match(refused.output, /takes only a host and a port/);
+      assert.doesNotMatch(refused.output, /s3cret/);
+      await vhost.waitForDepth("audit.parked", 1);
       assert.deepEqual(await depths(vhost), { "audit.parked": 1 });
     });
 
     it("takes the broker, the user and the vhost from a stack's name", async () => {
-      const vhost = await deployOn(broker);
+      const vhost = await deploy();
       await fill(vhost, "billing.park", 1);
       const cwd = scratchFolder();
       const { amqp, management } = broker.ports;
@@ -341,61 +402,67 @@ describe("operations", () => {
       );
     });
 
-    it("holds more messages than the broker has channels for", async () => {
-      const vhost = await deployOn(broker);
+    it("holds more messages than the broker has channels for, and keeps their order", async () => {
+      const vhost = await deploy();
       await fill(vhost, "billing.park", 6000, String);
-      const { moved, left } = await report(vhost, ["replay", "billing.parked", "--key", "5999"]);
+      const { moved, left } = await completed(replay(targetOf(vhost), "billing.parked", { filter: { key: "5999" } }));
       assert.deepEqual([moved, left], [1, 5999]);
       await vhost.waitForDepth("billing.parked", 5999);
+      assert.deepEqual(await drain(vhost, "billing.parked"), numbers(5999));
     });
 
     it("passes over a message that is too large for the broker", async () => {
-      const vhost = await deployOn(broker);
+      const vhost = await deploy();
       for (const body of ["0", "1", "2".padStart(3_000_000), "3"])
         await vhost.publish("billing.park", "order.paid", body);
-      await broker.control("eval", "persistent_term:put(max_message_size, 1000000).");
-      const { moved, stayed } = await report(vhost, ["replay", "billing.parked"], 1);
+      // Up to 3.13 a channel reads the setting, and from 4.0 a copy of it.
+      const limitTo = (bytes: number) =>
+        broker.control(
+          "eval",
+          `application:set_env(rabbit, max_message_size, ${bytes}), persistent_term:put(max_message_size, ${bytes}).`,
+        );
+      await limitTo(1_000_000);
+      const { moved, stayed } = await replay(targetOf(vhost), "billing.parked").finally(() => limitTo(16 * 2 ** 20));
       assert.equal(moved, 3);
-      assert.match(stayed[0].reason, /larger than the broker now accepts/);
+      assert.match(describeStay(stayed.groups[0].reason), /larger than the broker now accepts/);
+      await vhost.waitForDepth("billing.parked", 1);
       assert.deepEqual([...new Set(await drain(vhost, "billing"))], [0, 1, 3]);
       assert.deepEqual(await drain(vhost, "billing.parked"), [2]);
     });
 
     it("stops when the broker blocks publishing, and status shows the alarm", async () => {
-      const vhost = await deployOn(broker);
+      const vhost = await deploy();
       await fill(vhost, "billing.park", 2000);
       await broker.control("set_vm_memory_high_watermark", "0.000001");
       try {
         await waitFor("the alarm", async () => (await broker.management.get(["nodes"]))[0].mem_alarm);
-        const { stopped } = await report(vhost, ["replay", "billing.parked"], 1);
-        assert.equal(stopped, "The broker has blocked publishing: low on memory. Clear the alarm first.");
-        assert.match((await problems(vhost))[0], /has a memory alarm/);
+        const { stopped } = await replay(targetOf(vhost), "billing.parked");
+        assert.equal(describeStop(stopped), "The broker has blocked publishing: low on memory. Clear the alarm first.");
+        assert.match((await problems(targetOf(vhost)))[0], /has a memory alarm/);
       } finally {
         await broker.control("set_vm_memory_high_watermark", "0.6");
       }
-      assert.equal(new Set([...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))]).size, 2000);
+      await waitFor("the alarm to end", async () => !(await broker.management.get(["nodes"]))[0].mem_alarm);
+      assert.equal(new Set(await replayRest(vhost, 2000)).size, 2000);
     });
 
     it("loses nothing when the broker is killed, and duplicates no more than its window", async () => {
-      const vhost = await deployOn(broker);
-      const total = 20_000;
+      const vhost = await deploy();
+      const total = 8000;
       await fill(vhost, "billing.park", total);
-      const { done } = begin(vhost, ["replay", "billing.parked", "--rate", "6000"]);
-      await waitFor("some to move", async () => (await vhost.depth("billing")) > 3000);
-      await broker.stop("SIGKILL");
-      const { status, stderr } = await done;
-      assert.equal(status, 1);
-      assert.match(stderr, /Stopped\. The connection to the broker was lost/);
-
-      await broker.start();
-      // A recovered queue gives back what was unacknowledged a moment after it starts.
-      await waitFor("the rest to move", async () => {
-        await command(vhost, ["replay", "billing.parked"]);
-        const { ready, unacknowledged } = (await readCounts(broker.management, vhost.name)).get("billing.parked");
-        return ready === 0 && unacknowledged === 0;
+      // Killed from within the run, so that the run cannot end first.
+      let killed;
+      const onProgress = ({ done }) => done === 3000 && (killed = broker.stop("SIGKILL"));
+      const { stopped } = await replay(targetOf(vhost), "billing.parked", { onProgress }).finally(async () => {
+        await killed;
+        await broker.start();
+        await sampleOften(broker);
       });
-      const arrived = await drain(vhost, "billing");
-      assert.equal(new Set(arrived).size, total);
+      assert.equal(stopped.code, "connection-lost");
+      assert.match(describeStop(stopped), /^The connection to the broker was lost/);
+
+      await waitFor("the queues to recover", () => depths(vhost).then(Boolean, () => false));
+      const arrived = await replayRest(vhost, total);
       assert.ok(arrived.length - total <= WINDOW, `${arrived.length - total} duplicates`);
     });
   });

@@ -1,12 +1,17 @@
 import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { scratchFolder } from "../support/broker";
+import { describeRefusal } from "../../cli/wording/held";
+import { discard } from "../../operations/discard";
+import { peek } from "../../operations/peek";
+import { replay } from "../../operations/replay";
+import { brokerCan, scratchFolder } from "../support/broker";
 import { useTopologies } from "../support/consumer";
 import { execute } from "../support/process";
 import {
   cliArguments,
   command,
+  completed,
   drain,
   exactContents,
   fill,
@@ -15,9 +20,11 @@ import {
   rejectNext,
   report,
   SHOP,
+  targetOf,
 } from "../support/operations";
 
 const UNROUTABLE = "shop.unroutable";
+const JUNK = { key: "junk" };
 const oddIsJunk = (number: number) => (number % 2 ? "junk" : "wanted");
 
 describe("peek", () => {
@@ -49,33 +56,38 @@ describe("peek", () => {
     await vhost.waitForDepth("billing.parked", 1);
     await vhost.publish("orders", "order.paid", "late", { expiration: 1 });
     await vhost.waitForDepth("billing.parked", 2);
-    const { groups } = await report(vhost, ["peek", "billing.parked"]);
-    assert.deepEqual(groups, [
-      { count: 1, exchange: "orders", key: "order.paid", cause: 'rejected 2 times by "billing"' },
-      { count: 1, exchange: "orders", key: "order.paid", cause: 'expired in "billing"' },
+    const { causes } = await completed(peek(targetOf(vhost), "billing.parked"));
+    assert.deepEqual(causes.groups, [
+      { count: 1, exchange: "orders", key: "order.paid", cause: { code: "rejected", queue: "billing", times: 2 } },
+      { count: 1, exchange: "orders", key: "order.paid", cause: { code: "expired", queue: "billing" } },
     ]);
   });
 
   it("touches only the head of a long queue", async () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 2500, oddIsJunk);
-    const { depth, looked, matched } = await report(vhost, ["peek", UNROUTABLE, "--key", "junk"]);
+    const { depth, looked, matched } = await completed(peek(targetOf(vhost), UNROUTABLE, { filter: JUNK }));
     assert.deepEqual({ depth, looked, matched }, { depth: 2500, looked: 1000, matched: 500 });
-    const looks = (await exactContents(vhost, UNROUTABLE)).map((message) => message.header("x-delivery-count") ?? 0);
+    await vhost.waitForDepth(UNROUTABLE, 2500);
+    // From 4.3 a message that was put back counts as acquired, and not as a failed delivery.
+    const looks = (message) => message.header("x-acquired-count") ?? message.header("x-delivery-count") ?? 0;
     assert.deepEqual(
-      looks,
-      numbers(2500).map((number) => Number(number < 1000)),
+      (await exactContents(vhost, UNROUTABLE)).map((message) => [Number(message.body), looks(message)]),
+      numbers(2500).map((number) => [number, Number(number < 1000)]),
     );
   });
 
   it("leaves a holding queue whole and in order after 30 looks", async () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 50, oddIsJunk);
-    for (let look = 0; look < 30; look++) assert.equal((await exactContents(vhost, UNROUTABLE)).length, 50);
+    for (let look = 0; look < 30; look++) {
+      assert.equal((await exactContents(vhost, UNROUTABLE)).length, 50);
+      await vhost.waitForDepth(UNROUTABLE, 50);
+    }
     assert.deepEqual(await drain(vhost, UNROUTABLE), numbers(50));
   });
 
-  it("needs --force where a look costs an attempt", async () => {
+  it("refuses where a look costs an attempt, unless that is allowed", async () => {
     const vhost = await deploy(SHOP);
     await vhost.load({
       queues: [{ name: "theirs", arguments: { "x-queue-type": "quorum" } }, { name: "classic" }],
@@ -84,18 +96,55 @@ describe("peek", () => {
       ],
     });
     await fill(vhost, "orders", 1);
-    for (const [queue, reason] of [
-      ["billing", /delivery limit of 50.* dead-lettered\. Add --force/],
-      ["billing.parked", /delivery limit of 3.* deleted\. Add --force/],
-      ["theirs", /delivery limit of 20.* deleted\. Add --force/],
-      ["classic", /not a holding queue.* Add --force/],
+    const limited = (limit: number, isDeadLettered: boolean) => ({ code: "delivery-limit", limit, isDeadLettered });
+    const marked = { code: "marked-redelivered" };
+    for (const [queue, cost, words] of [
+      ["billing", limited(50, true), /delivery limit of 50.* dead-lettered\. Add --force/],
+      ["billing.parked", limited(3, false), /delivery limit of 3.* deleted\. Add --force/],
+      ["theirs", (await brokerCan("defaultDeliveryLimit")) ? limited(20, false) : marked, /Add --force/],
+      ["classic", marked, /not a holding queue.* Add --force/],
     ] as const) {
-      const { status, stderr } = await command(vhost, ["peek", queue]);
-      assert.equal(status, 2);
-      assert.match(stderr, reason);
+      const reason = { code: "costly-read", queue, cost };
+      await assert.rejects(peek(targetOf(vhost), queue), { reason });
+      assert.match(describeRefusal(reason), words);
     }
     assert.equal((await vhost.take("billing")).fields.redelivered, false);
+    assert.equal((await command(vhost, ["peek", "audit"])).status, 2);
     assert.equal((await report(vhost, ["peek", "audit", "--force"])).depth, 1);
+  });
+
+  it("refuses a stream, and a queue that reading would delete", async () => {
+    const vhost = await deploy({ queues: { log: { type: "stream" } } });
+    await vhost.load({ queues: [{ name: "replies", autoDelete: true }] });
+    await fill(vhost, "", 3, () => "replies");
+    for (const [queue, code] of [
+      ["log", "stream"],
+      ["replies", "auto-delete"],
+    ])
+      await assert.rejects(peek(targetOf(vhost), queue, { allowCostlyRead: true }), { reason: { code, queue } });
+    assert.equal(await vhost.depth("replies"), 3);
+  });
+
+  it("reports its progress, stops when it is aborted, and does not begin if it was", async () => {
+    const vhost = await deploy(SHOP);
+    await fill(vhost, "orders", 50, oddIsJunk);
+    await assert.rejects(peek(targetOf(vhost), UNROUTABLE, { signal: AbortSignal.abort() }), { name: "AbortError" });
+
+    const controller = new AbortController();
+    const seen = [];
+    const onProgress = (progress) => seen.push(progress) === 10 && controller.abort();
+    const { depth, looked, stopped } = await peek(targetOf(vhost), UNROUTABLE, {
+      limit: 40,
+      signal: controller.signal,
+      onProgress,
+    });
+    assert.deepEqual({ depth, looked, stopped }, { depth: 50, looked: 10, stopped: { code: "aborted" } });
+    assert.deepEqual(
+      seen,
+      numbers(10).map((number) => ({ done: number + 1, total: 40 })),
+    );
+    await vhost.waitForDepth(UNROUTABLE, 50);
+    assert.deepEqual(await drain(vhost, UNROUTABLE), numbers(50));
   });
 
   it("prints and saves nothing that could drive a terminal", async () => {
@@ -104,12 +153,25 @@ describe("peek", () => {
     await vhost.publish("orders", hostile, hostile, { headers: { [hostile]: hostile } });
     const file = join(scratchFolder(), "saved.jsonl");
     const outputs = [await command(vhost, ["peek", UNROUTABLE, "--save", file])];
+    await vhost.waitForDepth(UNROUTABLE, 1);
     outputs.push(await command(vhost, ["peek", UNROUTABLE, "--json"]));
     for (const text of [...outputs.map(({ output }) => output), readFileSync(file, "utf8")]) {
       assert.match(text, /\\u001b]0;title/);
       assert.doesNotMatch(text.replaceAll("\n", ""), /[\p{Cc}\p{Bidi_Control}]/u);
     }
     assert.equal(JSON.parse(readFileSync(file, "utf8")).body, hostile);
+
+    const { messages, ...fields } = JSON.parse(outputs[1].stdout);
+    assert.equal(messages[0].body, hostile);
+    assert.deepEqual(fields, {
+      vhost: vhost.name,
+      queue: UNROUTABLE,
+      depth: 1,
+      looked: 1,
+      matched: 1,
+      groups: [{ count: 1, exchange: "orders", key: hostile, cause: "no binding", causeCode: "unmatched-key" }],
+      ungrouped: 0,
+    });
   });
 });
 
@@ -120,23 +182,22 @@ describe("discard", () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 5000, oddIsJunk);
     const file = join(scratchFolder(), "junk.jsonl");
-    const discard = ["discard", UNROUTABLE, "--key", "junk", "--save", file];
+    const run = (options) => completed(discard(targetOf(vhost), UNROUTABLE, { saveTo: file, ...options }));
     const counts = ({ discarded, left }) => [discarded, left];
 
-    assert.deepEqual(counts(await report(vhost, [...discard, "--dry-run"])), [2500, 2500]);
+    assert.deepEqual(counts(await run({ filter: JUNK, dryRun: true })), [2500, 2500]);
     await vhost.waitForDepth(UNROUTABLE, 5000);
-    assert.deepEqual(counts(await report(vhost, [...discard, "--yes"])), [2500, 2500]);
+    assert.deepEqual(counts(await run({ filter: JUNK })), [2500, 2500]);
     assert.equal(statSync(file).mode & 0o777, 0o600);
 
-    const again = await command(vhost, ["discard", UNROUTABLE, "--save", file, "--yes"]);
-    assert.equal(again.status, 2);
-    assert.match(again.stderr, /it exists/);
+    await assert.rejects(run({}), /it exists/);
+    await vhost.waitForDepth(UNROUTABLE, 2500);
     assert.deepEqual(
       await drain(vhost, UNROUTABLE),
       numbers(2500).map((number) => 2 * number),
     );
 
-    await report(vhost, ["replay", UNROUTABLE, "--from", file, "--to-queue", "billing"]);
+    await completed(replay(targetOf(vhost), UNROUTABLE, { fromFile: file, toQueue: "billing" }));
     assert.deepEqual(
       await drain(vhost, "billing"),
       numbers(2500).map((number) => 2 * number + 1),
@@ -146,27 +207,32 @@ describe("discard", () => {
   it("deletes nothing without a yes, and with one only what it showed", async () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 4, oddIsJunk);
-    const discard = ["discard", UNROUTABLE, "--key", "junk"];
-    const unattended = await command(vhost, discard);
+    const args = ["discard", UNROUTABLE, "--key", "junk"];
+    const unattended = await command(vhost, args);
     assert.equal(unattended.status, 2);
     assert.match(unattended.stderr, /Add --yes/);
-    assert.match((await onTerminal(vhost, discard, async () => "")).stdout, /Nothing was discarded/);
+    assert.match((await onTerminal(vhost, args, async () => "")).stdout, /Nothing was discarded/);
     await vhost.waitForDepth(UNROUTABLE, 4);
 
-    const agreed = await onTerminal(vhost, discard, () => vhost.publish("orders", "junk", "5").then(() => "y"));
+    const agreed = await onTerminal(vhost, args, () => vhost.publish("orders", "junk", "5").then(() => "y"));
     assert.match(agreed.stdout, /Would discard 2 messages.*Discarded 2 messages/s);
+    await vhost.waitForDepth(UNROUTABLE, 3);
     assert.deepEqual((await drain(vhost, UNROUTABLE)).sort(), [0, 2, 5]);
   });
 
   it("deletes only what it showed, if others took those while it asked", async () => {
     const vhost = await deploy(SHOP);
     await vhost.publish("orders", "junk", "0");
-    const { stdout } = await onTerminal(vhost, ["discard", UNROUTABLE], async () => {
+    const shown = [];
+    async function confirm(preview) {
+      shown.push(preview.discarded);
       await vhost.take(UNROUTABLE);
       await vhost.publish("orders", "precious", "1");
-      return "y";
-    });
-    assert.match(stdout, /Would discard 1 message.*Discarded 0 messages/s);
+      return true;
+    }
+    const { dryRun, discarded } = await completed(discard(targetOf(vhost), UNROUTABLE, { confirm }));
+    assert.deepEqual({ shown, dryRun, discarded }, { shown: [1], dryRun: false, discarded: 0 });
+    await vhost.waitForDepth(UNROUTABLE, 1);
     assert.deepEqual(await drain(vhost, UNROUTABLE), [1]);
   });
 
@@ -188,11 +254,14 @@ describe("discard", () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "orders", 3000, oddIsJunk);
     const file = join(scratchFolder(), "junk.jsonl");
-    const discard = cliArguments(vhost, ["discard", UNROUTABLE, "--yes", "--save", file]);
+    const args = cliArguments(vhost, ["discard", UNROUTABLE, "--yes", "--save", file, "--json"]);
     const env = { ...vhost.broker.env, TSX_DISABLE_CACHE: "1" };
-    const { status, stderr } = await execute("sh", ["-c", 'ulimit -f 16 && exec "$@"', "sh", ...discard], { env });
+    const { status, stdout, stderr } = await execute("sh", ["-c", 'ulimit -f 16 && exec "$@"', "sh", ...args], { env });
     assert.equal(status, 1, stderr);
     assert.match(stderr, /Cannot save to .*EFBIG/);
+    const { discarded, left, stoppedCode } = JSON.parse(stdout);
+    assert.deepEqual([discarded + left, stoppedCode], [3000, "save-failed"]);
+    await vhost.waitForDepth(UNROUTABLE, left);
     const saved = readFileSync(file, "utf8")
       .split("\n")
       .slice(0, -1)

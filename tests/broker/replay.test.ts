@@ -1,12 +1,16 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { WINDOW } from "../../client/amqp/scan-queue";
+import { describeCause, describeStay, describeStop } from "../../cli/wording/held";
+import { scanQueue, WINDOW } from "../../client/amqp/scan-queue";
+import { peek } from "../../operations/peek";
+import { replay } from "../../operations/replay";
 import { scratchFolder, waitFor } from "../support/broker";
 import { consume, depths, useTopologies } from "../support/consumer";
 import {
   begin,
   command,
+  completed,
   drain,
   exactContents,
   fill,
@@ -14,8 +18,11 @@ import {
   onTerminal,
   publishBytes,
   rejectNext,
+  replayRest,
   report,
   SHOP,
+  targetOf,
+  withConnection,
 } from "../support/operations";
 
 const UNROUTABLE = "shop.unroutable";
@@ -23,6 +30,8 @@ const hex = (text: string) => Buffer.from(text.replaceAll(" ", ""), "hex");
 const moved = ({ moved, left }) => ({ moved, left });
 const bind = (vhost, key: string, queue = "billing") =>
   vhost.load({ bindings: [{ source: "orders", destination: queue, routingKey: key }] });
+const replayAll = (vhost, queue: string, options = {}) => completed(replay(targetOf(vhost), queue, options));
+const causesIn = async (vhost, queue: string) => (await completed(peek(targetOf(vhost), queue))).causes.groups;
 
 describe("replay", () => {
   const deploy = useTopologies();
@@ -40,7 +49,7 @@ describe("replay", () => {
     await rejectNext(vhost, "billing", 3);
     await vhost.waitForDepth("lot", 1);
 
-    assert.deepEqual(moved(await report(vhost, ["replay", "lot"])), { moved: 1, left: 0 });
+    assert.deepEqual(moved(await replayAll(vhost, "lot")), { moved: 1, left: 0 });
     const [first] = await rejectNext(vhost, "billing", 3);
     assert.equal(first.fields.routingKey, "order.paid");
     assert.deepEqual(first.properties.headers, { tenant: "a" });
@@ -55,7 +64,7 @@ describe("replay", () => {
     await rejectNext(vhost, "billing", 1);
     await rejectNext(vhost, "audit", 2);
     await vhost.waitForDepth("billing.parked", 3);
-    await report(vhost, ["replay", "billing.parked"]);
+    await replayAll(vhost, "billing.parked");
     assert.deepEqual(await depths(vhost), { audit: 2, billing: 2 });
   });
 
@@ -64,11 +73,22 @@ describe("replay", () => {
     await fill(vhost, "orders", 6, (number) => (number % 2 ? "order.lost" : "order.payed"));
     await bind(vhost, "order.payed");
 
-    const result = await report(vhost, ["replay", UNROUTABLE], 1);
-    assert.deepEqual(moved(result), { moved: 3, left: 3 });
-    assert.deepEqual(result.stayed, [
-      { count: 3, reason: 'exchange "orders" has no binding for it. Add one, or give --to-key' },
-    ]);
+    assert.deepEqual(await report(vhost, ["replay", UNROUTABLE], 1), {
+      vhost: vhost.name,
+      queue: UNROUTABLE,
+      dryRun: false,
+      moved: 3,
+      left: 3,
+      sent: [{ count: 3, exchange: "orders", queues: ["billing"] }],
+      stayed: [
+        {
+          count: 3,
+          reason: 'exchange "orders" has no binding for it. Add one, or give --to-key',
+          reasonCode: "no-binding",
+        },
+      ],
+    });
+    await vhost.waitForDepth(UNROUTABLE, 3);
     assert.deepEqual(await drain(vhost, "billing"), [0, 2, 4]);
     assert.deepEqual(await drain(vhost, UNROUTABLE), [1, 3, 5]);
     assert.equal(await vhost.depth("copy"), 6);
@@ -79,7 +99,7 @@ describe("replay", () => {
     for (const [body, region] of ["eu", "us", "eu"].entries())
       await vhost.publish("orders", "", `${body}`, { headers: { region } });
     await vhost.load({ bindings: [{ source: "orders", destination: "billing", arguments: { region: "eu" } }] });
-    assert.deepEqual(moved(await report(vhost, ["replay", UNROUTABLE], 1)), { moved: 2, left: 1 });
+    assert.deepEqual(moved(await replay(targetOf(vhost), UNROUTABLE)), { moved: 2, left: 1 });
     assert.deepEqual(await drain(vhost, "billing"), [0, 2]);
   });
 
@@ -90,12 +110,12 @@ describe("replay", () => {
     });
     await vhost.publish("jobs.delayed", "resize", "1", { headers: { tries: 2, "x-delay": 200, tenant: "a" } });
     await vhost.waitForDepth("jobs.unprocessed", 1);
-    const { groups } = await report(vhost, ["peek", "jobs.unprocessed"]);
-    assert.deepEqual(groups, [
-      { count: 1, exchange: "jobs", key: "resize", cause: "reached the redelivery limit (tries 2)" },
-    ]);
+    const [{ cause, ...group }, ...others] = await causesIn(vhost, "jobs.unprocessed");
+    assert.deepEqual([group, others], [{ count: 1, exchange: "jobs", key: "resize" }, []]);
+    assert.equal(describeCause(cause), "reached the redelivery limit (tries 2)");
+    await vhost.waitForDepth("jobs.unprocessed", 1);
 
-    await report(vhost, ["replay", "jobs.unprocessed"]);
+    await replayAll(vhost, "jobs.unprocessed");
     const { fields, properties } = await vhost.take("worker");
     assert.deepEqual([fields.exchange, fields.routingKey, properties.headers], ["jobs", "resize", { tenant: "a" }]);
   });
@@ -109,7 +129,7 @@ describe("replay", () => {
     await rejectNext(vhost, "legacy", 1);
     await vhost.waitForDepth("dead", 1);
 
-    await report(vhost, ["replay", "dead", "--force"]);
+    await replayAll(vhost, "dead", { allowCostlyRead: true });
     assert.deepEqual(await depths(vhost), { audit: 1, billing: 1, legacy: 1 });
     const { fields, properties } = await vhost.take("legacy");
     assert.deepEqual([fields.routingKey, properties.headers], ["order.paid", {}]);
@@ -160,9 +180,10 @@ describe("replay", () => {
     await vhost.waitForDepth("billing.parked", 1);
 
     const file = join(scratchFolder(), "saved.jsonl");
-    await report(vhost, ["peek", "billing.parked", "--save", file]);
-    await report(vhost, ["replay", "billing.parked"]);
-    await report(vhost, ["replay", "billing.parked", "--from", file]);
+    await completed(peek(targetOf(vhost), "billing.parked", { saveTo: file }));
+    await vhost.waitForDepth("billing.parked", 1);
+    await replayAll(vhost, "billing.parked");
+    await replayAll(vhost, "billing.parked", { fromFile: file });
     const arrived = await exactContents(vhost, "billing");
     assert.deepEqual(
       arrived.map((message) => [message.keyBytes, message.properties, message.body]),
@@ -173,7 +194,7 @@ describe("replay", () => {
     const refused = await command(vhost, ["replay", "billing.parked", "--from", file]);
     assert.equal(refused.status, 2);
     assert.match(refused.stderr, /line 2: This is not JSON/);
-    assert.equal(await vhost.depth("billing"), 2);
+    await vhost.waitForDepth("billing", 2);
   });
 
   it("filters by exchange, key and header, and honours a limit, a dry run and another destination", async () => {
@@ -193,100 +214,118 @@ describe("replay", () => {
       moved: 2,
       left: 3,
     });
+    await vhost.waitForDepth(UNROUTABLE, 5);
     assert.deepEqual(await depths(vhost), { [UNROUTABLE]: 5 });
     await report(vhost, [...chosen, "--to-queue", "billing", "--limit", "1"]);
     assert.deepEqual(await drain(vhost, "billing"), [3]);
-    await report(vhost, [
-      "replay",
-      UNROUTABLE,
-      "--exchange",
-      "other",
-      "--to-exchange",
-      "orders",
-      "--to-key",
-      "order.paid",
-    ]);
+    await vhost.waitForDepth(UNROUTABLE, 4);
+    await replayAll(vhost, UNROUTABLE, { filter: { exchange: "other" }, toExchange: "orders", toKey: "order.paid" });
+    await vhost.waitForDepth(UNROUTABLE, 3);
     assert.deepEqual(await depths(vhost), { audit: 1, billing: 1, [UNROUTABLE]: 3 });
   });
 
-  it("finds one message in 100,000, and keeps the rest in order", async () => {
+  it("finds one message among more than one channel can hold, and keeps the rest in order", async () => {
     const vhost = await deploy(SHOP);
-    await fill(vhost, "orders", 100_000, (number) => (number === 99_000 ? "needle" : "hay"));
-    const result = await report(vhost, ["replay", UNROUTABLE, "--key", "needle", "--to-queue", "billing"]);
-    assert.deepEqual(moved(result), { moved: 1, left: 99_999 });
-    assert.deepEqual(await drain(vhost, "billing"), [99_000]);
-    await vhost.waitForDepth(UNROUTABLE, 99_999);
+    await fill(vhost, "orders", 70_000, (number) => (number === 69_000 ? "needle" : "hay"));
+    const result = await replayAll(vhost, UNROUTABLE, { filter: { key: "needle" }, toQueue: "billing" });
+    assert.deepEqual(moved(result), { moved: 1, left: 69_999 });
+    assert.deepEqual(await drain(vhost, "billing"), [69_000]);
+    await vhost.waitForDepth(UNROUTABLE, 69_999);
     const rest = await drain(vhost, UNROUTABLE);
     assert.equal(
-      rest.findIndex((number, index) => number !== index + Number(index >= 99_000)),
+      rest.findIndex((number, index) => number !== index + Number(index >= 69_000)),
       -1,
     );
+  });
+
+  it("keeps the order of what stays when it takes a few at a time", async () => {
+    const vhost = await deploy(SHOP);
+    await fill(vhost, "orders", 120, () => "lost");
+    // Each round of a scan is small where a rate is low or messages are large.
+    await withConnection(vhost, (connection) =>
+      scanQueue(connection, UNROUTABLE, () => Promise.resolve(false), { ahead: 1 }),
+    );
+    await vhost.waitForDepth(UNROUTABLE, 120);
+    assert.deepEqual(await drain(vhost, UNROUTABLE), numbers(120));
   });
 
   it("stops at the depth that it started with, though every message comes straight back", async () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "billing.park", 3000);
     const deliveries = await consume(vhost, "billing", (channel, message) => channel.reject(message, false));
-    assert.deepEqual(moved(await report(vhost, ["replay", "billing.parked"])), { moved: 3000, left: 0 });
+    assert.deepEqual(moved(await replayAll(vhost, "billing.parked")), { moved: 3000, left: 0 });
     await waitFor("every message to fail again", () => deliveries.length >= 3000);
     await vhost.waitForDepth("billing.parked", 3000);
     assert.equal(deliveries.length, 3000);
   });
 
-  it("keeps to a rate, draws progress on a terminal, and leaves no duplicate when it is interrupted", async () => {
+  it("draws progress on a terminal", async () => {
     const vhost = await deploy(SHOP);
-    await fill(vhost, "billing.park", 2000);
-    const drawn = await onTerminal(vhost, ["replay", "billing.parked", "--rate", "20", "--limit", "10"]);
+    await fill(vhost, "billing.park", 20);
+    const drawn = await onTerminal(vhost, ["replay", "billing.parked", "--limit", "10"]);
     assert.match(drawn.stdout, /\d+\/10, .*Moved 10 messages/s);
+    assert.deepEqual(await drain(vhost, "billing"), numbers(10));
+  });
 
+  it("keeps to a rate, and leaves no duplicate when it is interrupted", async () => {
+    const vhost = await deploy(SHOP);
+    await fill(vhost, "billing.park", 3000);
     const started = Date.now();
     const { child, done } = begin(vhost, ["replay", "billing.parked", "--rate", "50", "--json"]);
-    await waitFor("some to move", async () => (await vhost.depth("billing")) > 30);
+    await waitFor("some to move", async () => (await vhost.depth("billing")) > 20);
     child.kill("SIGINT");
-    const result = JSON.parse((await done).stdout);
-    assert.equal(result.stopped, "Interrupted.");
+    const { status, stdout } = await done;
+    const result = JSON.parse(stdout);
+    assert.deepEqual([status, result.stopped, result.stoppedCode], [1, "Interrupted.", "aborted"]);
     assert.ok(result.moved <= 2 + (Date.now() - started) / 20, `${result.moved} moved`);
-    await vhost.waitForDepth("billing.parked", 1990 - result.moved);
-    assert.equal(await vhost.depth("billing"), 10 + result.moved);
+    await vhost.waitForDepth("billing.parked", 3000 - result.moved);
+    assert.equal(await vhost.depth("billing"), result.moved);
   });
 
   it("loses nothing when it is killed, and duplicates no more than its window each time", async () => {
     const vhost = await deploy(SHOP);
-    const total = 30_000;
+    const total = 12_000;
     await fill(vhost, "billing.park", total);
-    for (const after of [1, 4000, 9000]) {
-      const { child, done } = begin(vhost, ["replay", "billing.parked", "--rate", "8000"]);
+    for (const after of [1, 2000, 4000]) {
+      const { child, done } = begin(vhost, ["replay", "billing.parked", "--rate", "2000"]);
       await waitFor("some to move", async () => (await vhost.depth("billing")) >= after);
       child.kill("SIGKILL");
-      assert.equal((await done).status, null);
+      await done;
     }
-    await report(vhost, ["replay", "billing.parked"]);
-    const arrived = await drain(vhost, "billing");
-    assert.equal(new Set(arrived).size, total);
+    const arrived = await replayRest(vhost, total);
     assert.ok(arrived.length - total <= 3 * WINDOW, `${arrived.length - total} duplicates`);
   });
 
   it("shares the work between two at once, with nothing lost or doubled", async () => {
     const vhost = await deploy(SHOP);
-    await fill(vhost, "billing.park", 8000);
-    const both = await Promise.all([0, 1].map(() => report(vhost, ["replay", "billing.parked", "--rate", "1500"])));
+    await fill(vhost, "billing.park", 3000);
+    // The first is too slow to finish alone, and so is still running when the second ends.
+    const controller = new AbortController();
+    const slow = replay(targetOf(vhost), "billing.parked", { rate: 5, signal: controller.signal });
+    await waitFor("the first to begin", async () => (await vhost.depth("billing")) > 0);
+    const fast = await replayAll(vhost, "billing.parked");
+    controller.abort();
+    const both = [await slow, fast];
     assert.ok(both.every((result) => result.moved > 0));
-    assert.equal(both[0].moved + both[1].moved, 8000);
+    const left = 3000 - both[0].moved - both[1].moved;
+    await vhost.waitForDepth("billing.parked", left);
+    const found = [...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))];
     assert.deepEqual(
-      (await drain(vhost, "billing")).sort((a, b) => a - b),
-      numbers(8000),
+      found.sort((a, b) => a - b),
+      numbers(3000),
     );
   });
 
   it("stops at a full queue, and keeps what did not fit", async () => {
     const vhost = await deploy({ queues: { billing: { type: "classic", maxLength: 10 } } });
     await fill(vhost, "billing.park", 3000);
-    const result = await report(vhost, ["replay", "billing.parked"], 1);
+    const result = await replay(targetOf(vhost), "billing.parked");
     assert.equal(
-      result.stopped,
+      describeStop(result.stopped),
       'A queue behind exchange "billing.replay" refused a message: it is full, or unavailable.',
     );
     assert.deepEqual(moved(result), { moved: 10, left: 2990 });
+    await vhost.waitForDepth("billing.parked", 2990);
     assert.deepEqual([...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))], numbers(3000));
   });
 
@@ -295,9 +334,9 @@ describe("replay", () => {
     const queues = { billing: { type: "classic", maxLength: 10, bindings }, audit: { bindings } };
     const vhost = await deploy({ exchanges: { orders: { type: "topic" } }, queues });
     await fill(vhost, "orders", 300, () => "oops");
-    const result = await report(vhost, ["replay", "shop.unroutable", "--to-key", "paid"], 1);
+    const result = await replay(targetOf(vhost), UNROUTABLE, { toKey: "paid" });
     assert.deepEqual(moved(result), { moved: 10, left: 290 });
-    assert.match(result.stayed[0].reason, /not all of "audit", "billing" took it/);
+    assert.match(describeStay(result.stayed.groups[0].reason), /not all of "audit", "billing" took it/);
     await vhost.waitForDepth("audit", 11);
   });
 
@@ -311,9 +350,11 @@ describe("replay", () => {
       (await command(vhost, ["replay", "billing.parked", "--to-queue", "ring"])).stdout,
       /3 × not moved: queue "ring" drops/,
     );
+    await vhost.waitForDepth("billing.parked", 3);
     await vhost.api("DELETE", "exchanges", ["billing.replay"]);
-    const { stayed } = await report(vhost, ["replay", "billing.parked"], 1);
-    assert.match(stayed[0].reason, /replay exchange of "billing" is missing/);
+    const { stayed } = await replay(targetOf(vhost), "billing.parked");
+    assert.deepEqual(stayed.groups, [{ count: 3, reason: { code: "replay-exchange-missing", queue: "billing" } }]);
+    await vhost.waitForDepth("billing.parked", 3);
     assert.deepEqual(await depths(vhost), { "billing.parked": 3 });
   });
 
@@ -324,12 +365,12 @@ describe("replay", () => {
     it(`stops, and loses nothing, when the ${what} is deleted under it`, async () => {
       const vhost = await deploy(SHOP);
       await fill(vhost, "billing.park", 3000);
-      const { done } = begin(vhost, ["replay", "billing.parked", "--rate", "200"]);
+      const running = replay(targetOf(vhost), "billing.parked", { rate: 50 });
       await waitFor("some to move", async () => (await vhost.depth("billing")) > 10);
       await vhost.api("DELETE", ...path);
-      const { status, stderr } = await done;
-      assert.equal(status, 1);
-      assert.match(stderr, reason);
+      const { stopped, left } = await running;
+      assert.match(describeStop(stopped), reason);
+      await vhost.waitForDepth("billing.parked", left);
       assert.equal(new Set([...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))]).size, 3000);
     });
   }

@@ -9,8 +9,10 @@ import { AmqpConnection } from "../../client/amqp/connection";
 import { joinProperties } from "../../client/amqp/message";
 import { Publisher } from "../../client/amqp/publisher";
 import { scanQueue } from "../../client/amqp/scan-queue";
+import type { BrokerTarget } from "../../client/broker-target";
+import { Management } from "../../client/management";
 import { CHECKOUT } from "../../dev/system";
-import { planTopology } from "../../model/plan";
+import { replay } from "../../operations/replay";
 import { scratchFolder, Vhost, waitFor } from "./broker";
 import { start, startScript } from "./process";
 
@@ -22,14 +24,24 @@ export const SHOP = {
   },
 };
 
-export async function deployOn(broker, declaration = SHOP) {
-  return (await Vhost.create({ broker })).load(planTopology("shop", declaration).definitions);
-}
-
 export function stackFile(config, folder = scratchFolder()) {
   const file = join(folder, "Pulumi.dev.yaml");
   writeFileSync(file, stringify({ config }, { aliasDuplicateObjects: false }));
   return file;
+}
+
+/** What an operation takes, for a vhost with no stack. `access` replaces the broker's own settings. */
+export function targetOf(vhost: Vhost, access = {}): BrokerTarget {
+  const management = new Management({ ...vhost.broker.management.access, ...access });
+  return { management, vhosts: [vhost.name], declared: new Map() };
+}
+
+/** The result of an operation that must run to its end, and move every message that it chooses. */
+export async function completed(operation) {
+  const result = await operation;
+  assert.equal(result.stopped, undefined);
+  assert.deepEqual(result.stayed?.groups ?? [], []);
+  return result;
 }
 
 /** Starts a command against a vhost. */
@@ -69,7 +81,7 @@ export function onTerminal(vhost: Vhost, args: string[], answer = async () => ""
   return done;
 }
 
-function withConnection(vhost: Vhost, work) {
+export function withConnection(vhost: Vhost, work) {
   const address = { tls: false, hostname: "127.0.0.1", port: vhost.broker.ports.amqp };
   return AmqpConnection.use({ address, access: vhost.broker.management.access, vhost: vhost.name }, work);
 }
@@ -119,6 +131,20 @@ export async function drain(vhost: Vhost, queue: string) {
   );
   await channel.close();
   return found;
+}
+
+/**
+ * After a crash, replays "billing.parked" until all `total` have reached "billing", and returns what came. What was in
+ * flight gets back to the parked queue only some time later.
+ */
+export async function replayRest(vhost: Vhost, total: number) {
+  const arrived: number[] = [];
+  await waitFor(`all ${total} messages to arrive`, async () => {
+    const { moved } = await completed(replay(targetOf(vhost), "billing.parked"));
+    arrived.push(...(await drain(vhost, "billing")));
+    return moved === 0 && new Set(arrived).size === total;
+  });
+  return arrived;
 }
 
 /** Rejects the next deliveries of a queue, as a failing consumer would, and returns them. */

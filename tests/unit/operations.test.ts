@@ -3,6 +3,8 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { findBroker } from "../../cli/connect";
+import { describeCause, describeStay } from "../../cli/wording/held";
+import { describeKeep } from "../../cli/wording/monitoring";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
 import { Management } from "../../client/management";
 import { readCounts } from "../../client/statistics";
@@ -44,7 +46,7 @@ describe("causes", () => {
   function causeOf(declaration, message) {
     const causes = new Causes(...within(declaration, "shop.unroutable"));
     causes.add(message);
-    return causes.groups.largestFirst()[0].cause;
+    return describeCause(causes.tally.grouped().groups[0].cause);
   }
   const bound = (...keys: string[]) => ({ ...SHOP, queues: { billing: { bindings: [{ exchange: "orders", keys }] } } });
 
@@ -53,6 +55,22 @@ describe("causes", () => {
     assert.equal(
       causeOf(declaration, held("orders", "scandinavia.order.payed.card.visa")),
       "no binding; nearest is *.order.paid.#",
+    );
+  });
+
+  it("words each way in which a queue gives a message up", () => {
+    const causes = new Causes(...within(SHOP, "billing.parked"));
+    for (const reason of ["rejected", "expired", "maxlen", "delivery_limit", undefined])
+      causes.add(held("billing.retry", "k", { "x-death": [{ queue: "billing", reason, count: 2 }] }));
+    assert.deepEqual(
+      causes.tally.grouped().groups.map(({ cause }) => describeCause(cause)),
+      [
+        'rejected 2 times by "billing"',
+        'expired in "billing"',
+        'pushed out of "billing", which was full',
+        'reached the delivery limit of "billing": its consumers crash or requeue',
+        'parked from "billing", with no reason recorded',
+      ],
     );
   });
 
@@ -104,14 +122,17 @@ describe("destinations", () => {
 
   it("returns a work queue's saved message to that queue alone, and never loops a live one", () => {
     const message = held("orders", "order.paid");
-    assert.deepEqual(new Destinations(...within(SHOP, "billing"), { from: "saved.jsonl" }).of(message).queues, [
+    assert.deepEqual(new Destinations(...within(SHOP, "billing"), { isFromFile: true }).of(message).queues, [
       "billing",
     ]);
-    assert.match(destinationOf(SHOP, "billing", message).stays, /leads straight back here/);
+    assert.match(describeStay(destinationOf(SHOP, "billing", message).stays), /leads straight back here/);
   });
 
   it("keeps a message whose exchange is gone", () => {
-    assert.match(destinationOf(SHOP, "shop.unroutable", held("gone", "k")).stays, /exchange "gone" does not exist/);
+    assert.match(
+      describeStay(destinationOf(SHOP, "shop.unroutable", held("gone", "k")).stays),
+      /exchange "gone" does not exist/,
+    );
   });
 });
 
@@ -188,6 +209,19 @@ describe("retired objects", () => {
     assert.deepEqual(deletable(retired(), counts, new VhostIndex(plan(declaration))), []);
     assert.deepEqual(deletable(retired(), new Map()), []);
     assert.deepEqual(deletable(retired(), new Map([["q.wait.1.1s", { ...EMPTY, deadLetters: null }]])), []);
+  });
+
+  it("say why they stay", () => {
+    const reasons = (known) =>
+      retiredObjects(new VhostIndex(retired()), new Map(known && [["q.wait.1.1s", { ...EMPTY, ...known }]])).map(
+        ({ keep }) => describeKeep(keep),
+      );
+    assert.deepEqual(reasons({ ready: 1, unacknowledged: 1 }), [
+      "2 messages still waiting",
+      "a wait queue still drains through it",
+    ]);
+    assert.equal(reasons({ consumers: 1 })[0], "it has 1 consumer");
+    assert.equal(reasons(undefined)[0], "the broker gave no fresh figures for it");
   });
 
   it("stay while someone else's queue dead-letters to them", () => {

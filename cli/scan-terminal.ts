@@ -1,0 +1,49 @@
+// The terminal while messages are being read: a progress bar, and a Ctrl-C that waits.
+
+import { SingleBar } from "cli-progress";
+import type { ScanProgress } from "../operations/held-queue";
+
+const REDRAW_INTERVAL = 100;
+
+export class ScanTerminal {
+  private readonly controller = new AbortController();
+  readonly signal = this.controller.signal;
+  /** It draws only on a terminal. */
+  private readonly bar = new SingleBar({
+    format: "{bar} {value}/{total}, {eta_formatted} left",
+    clearOnComplete: true,
+    linewrap: true,
+  });
+  private timer?: NodeJS.Timeout;
+  private latest = { done: 0, total: 0 };
+
+  /** Until the first message nothing is in flight, so Ctrl-C ends the process at once. */
+  readonly onProgress = (progress: ScanProgress): void => {
+    this.latest = progress;
+    if (this.timer !== undefined) return;
+    process.on("SIGINT", this.interrupt).on("SIGTERM", this.interrupt);
+    this.bar.start(progress.total, 0);
+    this.timer = setInterval(() => {
+      this.bar.setTotal(this.latest.total);
+      this.bar.update(this.latest.done);
+    }, REDRAW_INTERVAL);
+  };
+
+  /** Gives the terminal back, until there is more progress. */
+  release(): void {
+    this.stopListening();
+    clearInterval(this.timer);
+    this.timer = undefined;
+    this.bar.stop();
+  }
+
+  /** The first Ctrl-C lets what is in flight settle, so that it leaves no duplicates. A second ends the process. */
+  private readonly interrupt = (): void => {
+    this.stopListening();
+    this.controller.abort();
+  };
+
+  private stopListening(): void {
+    process.off("SIGINT", this.interrupt).off("SIGTERM", this.interrupt);
+  }
+}

@@ -1,0 +1,123 @@
+// The words for why a message is held, why it stays, and why a run was refused or stopped.
+
+import type { HeldCause } from "../../model/held/causes";
+import type { DeliveryCost } from "../../model/held/delivery-cost";
+import { describeObject } from "../../model/rabbitmq/routing/vhost";
+import { counted, quote } from "../../model/util/text";
+import type { StayReason } from "../../operations/mover";
+import type { RefusalReason, StopReason } from "../../operations/operation";
+
+export const describeExchange = (name: string): string => describeObject({ kind: "exchange", name });
+export const listQueues = (names: string[]): string => names.map(quote).join(", ");
+
+/** The cause, then the way out. */
+export function describeStay(reason: StayReason): string {
+  switch (reason.code) {
+    case "foreign-user-id":
+      return `its user_id is ${quote(reason.userId)}. Replay as that user, or as one with the impersonator tag`;
+    case "queue-missing":
+      return `queue ${quote(reason.queue)} does not exist. Deploy it, or give --to-queue`;
+    case "replay-exchange-missing":
+      return `the replay exchange of ${quote(reason.queue)} is missing. Restore it with pulumi up --refresh`;
+    case "drops-head":
+      return `queue ${quote(reason.queue)} drops its oldest messages when full. If it has room, add --allow-drop-head`;
+    case "exchange-missing":
+      return `${describeExchange(reason.exchange)} does not exist. Deploy it, or give --to-exchange`;
+    case "exchange-internal":
+      return `${describeExchange(reason.exchange)} is internal. Give --to-exchange`;
+    case "leads-back":
+      return `${describeExchange(reason.exchange)} leads straight back here. Give --to-exchange or --to-queue`;
+    case "no-binding":
+      return `${describeExchange(reason.exchange)} has no binding for it. Add one, or give --to-key`;
+    case "cc-copies":
+      return "its CC header would copy it to other queues. Give --to-exchange";
+    case "too-large":
+      return "it is larger than the broker now accepts. Raise max_message_size";
+    case "partly-refused":
+      return `not all of ${listQueues(reason.queues)} took it, and the others may now have a copy`;
+  }
+}
+
+const noBinding = (downstream?: string) =>
+  downstream === undefined ? "no binding" : `no binding on ${quote(downstream)}`;
+
+export function describeCause(cause: HeldCause): string {
+  switch (cause.code) {
+    case "awaiting-consumer":
+      return "waiting for a consumer";
+    case "rejected":
+      return `rejected ${counted(cause.times, "time")} by ${quote(cause.queue)}`;
+    case "expired":
+      return `expired in ${quote(cause.queue)}`;
+    case "pushed-out":
+      return `pushed out of ${quote(cause.queue)}, which was full`;
+    case "delivery-limit":
+      return `reached the delivery limit of ${quote(cause.queue)}: its consumers crash or requeue`;
+    case "parked":
+      return `parked from ${quote(cause.queue)}, with no reason recorded`;
+    case "redelivery-limit":
+      return `reached the redelivery limit${cause.header ? ` (${cause.header.name} ${quote(cause.header.value)})` : ""}`;
+    case "unmatched-key":
+      return `${noBinding(cause.downstream)}${cause.nearest === undefined ? "" : `; nearest is ${cause.nearest}`}`;
+    case "unmatched-headers":
+      return `${noBinding(cause.downstream)} matches its headers`;
+    case "unrouted-by-plugin":
+      return "a plugin's exchange did not route it";
+    case "now-routable":
+      return `had no binding, and would now reach ${listQueues(cause.queues)}`;
+    default:
+      return describeStay(cause);
+  }
+}
+
+export function describeStop(reason: StopReason): string {
+  switch (reason.code) {
+    case "aborted":
+      return "Interrupted.";
+    case "declined":
+      return "The answer was no.";
+    case "destination-full":
+      return `A queue behind exchange ${quote(reason.exchange)} refused a message: it is full, or unavailable.`;
+    case "returned":
+      return `Exchange ${quote(reason.exchange)} has no queue for the key ${quote(reason.key)}. Check its bindings.`;
+    case "unconfirmed":
+      return `The broker confirmed nothing for ${reason.seconds} s. Check the destination queue's nodes.`;
+    case "blocked":
+      return `The broker has blocked publishing: ${reason.detail}. Clear the alarm first.`;
+    case "publish-refused":
+      return `The broker refused to publish: ${reason.detail}.`;
+    case "connection-lost":
+    case "read-failed":
+    case "save-failed":
+      return reason.detail;
+  }
+}
+
+/** To follow the queue's name. */
+function describeCost(cost: DeliveryCost): string {
+  switch (cost.code) {
+    case "possible-delivery-limit":
+      return `may have a delivery limit, since ${cost.doubt}. Each look would count toward it.`;
+    case "delivery-limit": {
+      const fate = cost.isDeadLettered ? "dead-lettered" : "deleted";
+      return `has a delivery limit of ${cost.limit}. Each look counts toward it, and a message past it is ${fate}.`;
+    }
+    case "marked-redelivered":
+      return "is not a holding queue. Looking marks its messages as redelivered, which some consumers count as a failure.";
+  }
+}
+
+export function describeRefusal(reason: RefusalReason): string {
+  switch (reason.code) {
+    case "not-found": {
+      const hint = reason.nearest ? `Did you mean ${quote(reason.nearest)}?` : "Check the name, and --vhost.";
+      return `There is no ${reason.kind} ${quote(reason.name)}. ${hint}`;
+    }
+    case "stream":
+      return `${quote(reason.queue)} is a stream. Read it with a stream consumer.`;
+    case "auto-delete":
+      return `${quote(reason.queue)} is auto-delete, so reading it could delete it with its messages. Read it with its own consumer.`;
+    case "costly-read":
+      return `${quote(reason.queue)} ${describeCost(reason.cost)} Add --force to go on.`;
+  }
+}

@@ -1,0 +1,41 @@
+// What every operation takes, and the ways in which one ends early. An operation prints nothing, and gives each reason
+// as a code with its facts: the words are the caller's.
+
+import type { PublishStop } from "../client/amqp/publisher";
+import type { DeliveryCost } from "../model/held/delivery-cost";
+import type { ObjectKind } from "../model/rabbitmq/definitions";
+
+export interface AwaitingStatistics {
+  step: "awaiting-statistics";
+  queues: number;
+}
+
+export interface OperationOptions<Progress> {
+  /**
+   * An operation that has begun on messages or deletions lets those in flight settle, and returns with `stopped`.
+   * Before that it rejects, with nothing changed.
+   */
+  signal?: AbortSignal;
+  onProgress?: (progress: Progress) => void;
+}
+
+/** Why an operation that had begun did not finish. Its counts are true all the same. */
+export type StopReason =
+  | { code: "aborted" }
+  /** The answer to `confirm` was no. */
+  | { code: "declined" }
+  | { code: "read-failed" | "save-failed"; detail: string }
+  | PublishStop;
+
+export type RefusalReason =
+  | { code: "not-found"; kind: ObjectKind; name: string; nearest?: string }
+  /** An `auto-delete` queue goes, with its messages, when its last consumer does. */
+  | { code: "stream" | "auto-delete"; queue: string }
+  | { code: "costly-read"; queue: string; cost: DeliveryCost };
+
+/** The operation did not begin, and touched no message. */
+export class OperationRefusal extends Error {
+  constructor(readonly reason: RefusalReason) {
+    super(`The operation was refused: ${reason.code}.`);
+  }
+}

@@ -1,0 +1,54 @@
+// Groups a queue's messages by origin and cause, and leaves them there.
+
+import type { AmqpMessage } from "../client/amqp/message";
+import type { BrokerTarget } from "../client/broker-target";
+import { SavedFile } from "../client/saved-file";
+import { type CauseGroup, Causes } from "../model/held/causes";
+import type { Grouped } from "../model/held/tally";
+import { HeldQueue, type HeldQueueOptions, type HeldQueueResult } from "./held-queue";
+
+export const PEEK_DEFAULTS = { limit: 1000, samples: 3 };
+
+export interface PeekOptions extends HeldQueueOptions {
+  /** How many to read from the head, whether or not they match. `Infinity` reads them all. */
+  limit?: number;
+  /** How many of those that match to return. */
+  samples?: number;
+  /** A new file, for all that match. */
+  saveTo?: string;
+}
+
+export interface PeekSample {
+  message: AmqpMessage;
+  /** The exchange that its publisher named. */
+  publishedTo: string;
+}
+
+export interface PeekResult extends HeldQueueResult {
+  depth: number;
+  looked: number;
+  matched: number;
+  causes: Grouped<CauseGroup>;
+  samples: PeekSample[];
+}
+
+export async function peek(target: BrokerTarget, name: string, options: PeekOptions = {}): Promise<PeekResult> {
+  const { limit = PEEK_DEFAULTS.limit, samples: wanted = PEEK_DEFAULTS.samples } = options;
+  const queue = await HeldQueue.find(target, name, options);
+  const causes = new Causes(queue.router, queue.origins);
+  const samples: PeekSample[] = [];
+  let matched = 0;
+
+  const { depth, visited, stopped } = await SavedFile.use(options.saveTo, (file) => {
+    // Every message is chosen and none removed, so that the limit counts those that do not match too.
+    async function visit(message: AmqpMessage): Promise<false> {
+      if (!queue.selects(message)) return false;
+      if (matched++ < wanted) samples.push({ message, publishedTo: queue.origins.publishedTo(message) });
+      causes.add(message);
+      await file?.append(name, message);
+      return false;
+    }
+    return queue.scan(visit, { limit });
+  });
+  return { ...queue.identity, depth, looked: visited, matched, causes: causes.tally.grouped(), samples, stopped };
+}

@@ -1,0 +1,94 @@
+// What the queues hold, and what needs a person.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BrokerTarget } from "../client/broker-target";
+import { BrokerError, type Management } from "../client/management";
+import { readDefinitions } from "../client/read";
+import { freshCounts, readCounts } from "../client/statistics";
+import { drift } from "../model/change/drift";
+import {
+  nodeProblems,
+  type NodeStatus,
+  type QueueCounts,
+  queueProblems,
+  type StatusProblem,
+  type VhostStatus,
+  vhostStatus,
+} from "../model/monitoring/status";
+import type { Definitions } from "../model/rabbitmq/definitions";
+import { VhostIndex } from "../model/rabbitmq/routing/vhost";
+import type { AwaitingStatistics, OperationOptions } from "./operation";
+
+const DEFAULT_WAIT = 20_000;
+const POLL_INTERVAL = 500;
+
+export interface StatusOptions extends OperationOptions<AwaitingStatistics> {
+  /** Milliseconds to wait, in each vhost, for statistics that are missing or in doubt. */
+  wait?: number;
+}
+
+export interface StatusResult {
+  vhosts: VhostStatus[];
+  /** Null where the user may not read them. */
+  nodes: NodeStatus[] | null;
+  problems: StatusProblem[];
+}
+
+async function readNodes(management: Management): Promise<NodeStatus[] | null> {
+  type ReportedNode = { name: string; running?: boolean; mem_alarm?: boolean; disk_free_alarm?: boolean };
+  try {
+    const nodes = await management.get<ReportedNode[]>(["nodes"], {
+      columns: "name,running,mem_alarm,disk_free_alarm",
+    });
+    return nodes.map(({ name, running = true, mem_alarm = null, disk_free_alarm = null }) => ({
+      name,
+      running,
+      memoryAlarm: mem_alarm,
+      diskAlarm: disk_free_alarm,
+    }));
+  } catch (error) {
+    if (error instanceof BrokerError && error.fault === "forbidden") return null;
+    throw error;
+  }
+}
+
+async function settledCounts(
+  management: Management,
+  definitions: Definitions,
+  { wait = DEFAULT_WAIT, signal, onProgress }: StatusOptions,
+): Promise<Map<string, QueueCounts>> {
+  const { vhost } = definitions;
+  const ours = new VhostIndex(definitions).topologyQueues.map(([name]) => name);
+  const deadline = Date.now() + wait;
+  let counts = await readCounts(management, vhost);
+  const isMissing = (name: string) => Object.values(counts.get(name) ?? [null]).includes(null);
+  while (ours.some(isMissing) && Date.now() < deadline) {
+    onProgress?.({ step: "awaiting-statistics", queues: ours.filter(isMissing).length });
+    await sleep(POLL_INTERVAL, undefined, { signal });
+    counts = await readCounts(management, vhost);
+  }
+
+  // Every retry is a dead letter for a moment, so one sample does not make it stuck.
+  const suspects = ours.filter((name) => counts.get(name)?.deadLetters);
+  if (suspects.length > 0) onProgress?.({ step: "awaiting-statistics", queues: suspects.length });
+  const later = await freshCounts(management, vhost, suspects, deadline - Date.now(), signal);
+  return new Map([...counts, ...later]);
+}
+
+export async function status(target: BrokerTarget, options: StatusOptions = {}): Promise<StatusResult> {
+  const { management, declared } = target;
+  const vhosts: VhostStatus[] = [];
+  const problems: StatusProblem[] = [];
+  for (const vhost of target.vhosts) {
+    options.signal?.throwIfAborted();
+    const stack = declared.get(vhost);
+    const live = await readDefinitions(management, vhost);
+    const definitions = { ...live, references: stack?.definitions.references ?? [] };
+    const found = vhostStatus(definitions, await settledCounts(management, definitions, options));
+    const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
+    vhosts.push(found);
+    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []));
+  }
+  const nodes = await readNodes(management);
+  return { vhosts, nodes, problems: [...nodeProblems(nodes), ...problems] };
+}
