@@ -80,6 +80,11 @@ export class AmqpConnection {
     }
   }
 
+  /** The broker's release, such as "4.3.6". */
+  get version(): string {
+    return this.model.connection.serverProperties.version;
+  }
+
   lost(): BrokerError {
     const cause = this.cause ? `: ${reasonOf(this.cause)}` : "";
     return new BrokerError("unreachable", `The connection to the broker was lost${cause}.`);

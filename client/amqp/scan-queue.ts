@@ -5,6 +5,7 @@
 
 import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
+import { can } from "../../model/rabbitmq/capabilities";
 import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
 import { type AmqpConnection, reasonOf } from "./connection";
@@ -20,6 +21,10 @@ const HELD_PER_CHANNEL = WINDOW / 2;
 const IDLE = 1000;
 /** A channel holds back settlements once 32 are on their way to a quorum queue, and forgets them if it closes. */
 const SAFE_BURST = 16;
+/** Without `orderedRequeue` a `nack` goes through an Erlang map, which is in order only up to this size. */
+const ORDERED_BATCH = 32;
+/** Without `orderedRequeue`, these arguments make a consumer that is given no message. */
+const NO_CREDIT = { "x-credit": { credit: { "!": "long", value: 0 }, drain: false } };
 
 /** False passes a message over. A promise chooses it, and says in the end whether to remove it. */
 export type MessageVisitor = (message: AmqpMessage) => false | Promise<boolean>;
@@ -49,12 +54,13 @@ export interface ScanResult {
 interface ScanRound {
   lane: ScanChannel;
   held: number;
-  lastHeld: number;
 }
 
 interface ScanChannel {
   channel: Channel;
   held: number;
+  /** The last tag of each batch that one `nack` will put back, in order. */
+  batchEnds: number[];
 }
 
 interface PendingDelivery {
@@ -68,8 +74,8 @@ const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
 class QueueScan {
   private readonly result: ScanResult = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   private readonly lanes: ScanChannel[] = [];
-  private readonly rounds: ScanRound[] = [];
   private readonly unsettled: PendingDelivery[] = [];
+  private readonly batchSize: number;
   private bytes = 0;
   private burst = 0;
   private delivered = 0;
@@ -82,7 +88,9 @@ class QueueScan {
     private readonly queue: string,
     private readonly visit: MessageVisitor,
     private readonly options: ScanOptions,
-  ) {}
+  ) {
+    this.batchSize = can(connection.version, "orderedRequeue") ? Infinity : ORDERED_BATCH;
+  }
 
   async run(): Promise<ScanResult> {
     try {
@@ -114,21 +122,16 @@ class QueueScan {
   private async lane(): Promise<ScanChannel> {
     const last = this.lanes.at(-1);
     const exhausted = this.lanes.length >= channelLimit(this.connection.model);
-    if (last !== undefined && (last.held < HELD_PER_CHANNEL || exhausted)) return last;
+    const hasRoom = last !== undefined && last.held < HELD_PER_CHANNEL && last.batchEnds.length < SAFE_BURST;
+    if (last !== undefined && (hasRoom || exhausted)) return last;
     const channel = await this.connection.model.createChannel();
     channel.on("error", (error: Error) => this.fail(error)).on("close", this.onClose);
-    const lane = { channel, held: 0 };
+    const lane = { channel, held: 0, batchEnds: [] };
     this.lanes.push(lane);
     return lane;
   }
 
   private readonly onClose = (): void => this.fail(this.connection.lost());
-
-  private begin(lane: ScanChannel): ScanRound {
-    const round = { lane, held: 0, lastHeld: 0 };
-    this.rounds.push(round);
-    return round;
-  }
 
   /**
    * A `get` tells the depth with no right but read. Its message is settled alone, so that a destination that
@@ -143,7 +146,7 @@ class QueueScan {
       return false;
     }
     if (this.result.visited === 0) this.result.depth = got.fields.messageCount + 1;
-    this.receive(got, this.begin(lane));
+    this.receive(got, { lane, held: 0 });
     await this.until(() => this.unsettled.length === 0);
     return true;
   }
@@ -161,7 +164,7 @@ class QueueScan {
   }
 
   private async consume(): Promise<void> {
-    const round = this.begin(await this.lane());
+    const round = { lane: await this.lane(), held: 0 };
     const { channel } = round.lane;
     const prefetch = this.prefetch();
     await channel.prefetch(prefetch);
@@ -237,13 +240,18 @@ class QueueScan {
         this.result.removed++;
         // Acknowledging "up to here" would also remove whatever the channel holds.
         if (lane.held > 0 || !decided[index + 1]?.remove) this.acknowledge(lane, tag);
-      } else {
-        lane.held++;
-        round.held++;
-        round.lastHeld = tag;
-      }
+      } else this.hold(round, tag);
     }
     this.wake();
+  }
+
+  /** A batch is of one consumer, because the broker would sort a mixed one by consumer. */
+  private hold(round: ScanRound, tag: number): void {
+    const { lane } = round;
+    if (round.held % this.batchSize !== 0) lane.batchEnds.pop();
+    lane.batchEnds.push(tag);
+    lane.held++;
+    round.held++;
   }
 
   private acknowledge({ channel, held }: ScanChannel, tag: number): void {
@@ -264,16 +272,22 @@ class QueueScan {
     if (last !== undefined && this.burst > SAFE_BURST) {
       // The queue answers this only after the acknowledgements before it.
       const got = await last.channel.get(this.queue);
-      if (got) this.rounds.push({ lane: last, held: 1, lastHeld: got.fields.deliveryTag });
+      if (got) this.hold({ lane: last, held: 0 }, got.fields.deliveryTag);
     }
     for (const lane of this.lanes) {
-      // One consumer at a time, because the broker would sort a mixed batch by consumer.
-      for (const round of this.rounds) {
-        if (round.lane === lane && round.held > 0) lane.channel.nack(byTag(round.lastHeld), true, true);
+      for (const [index, tag] of lane.batchEnds.entries()) {
+        if (this.batchSize < Infinity && index > 0 && index % SAFE_BURST === 0) await this.catchUp(lane.channel);
+        lane.channel.nack(byTag(tag), true, true);
       }
       // amqplib leaves `close` unanswered if the broker closes the channel first.
       await Promise.race([once(lane.channel.off("close", this.onClose), "close"), lane.channel.close()]);
     }
+  }
+
+  /** Waits until the queue has the batches so far, or the channel would merge the next. A `get` would take one back. */
+  private async catchUp(channel: Channel): Promise<void> {
+    const { consumerTag } = await channel.consume(this.queue, () => undefined, { arguments: NO_CREDIT });
+    await channel.cancel(consumerTag);
   }
 }
 

@@ -24,6 +24,8 @@ const CAPABILITIES = {
   mirroredQueues: { until: ["4.0"] },
   /** A quorum queue has a delivery limit unless it sets a negative one. */
   defaultDeliveryLimit: { since: ["4.0"] },
+  /** A quorum queue keeps the order of any number of messages that one `nack` puts back. */
+  orderedRequeue: { since: ["4.0"] },
   classicLeaderLocator: { since: ["4.0"] },
   /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
   longPatterns: { until: ["4.2.8", "4.3.2"] },

@@ -19,7 +19,6 @@ import { status } from "../../operations/status";
 import { privateBroker, scratchFolder, waitFor } from "../support/broker";
 import { depths, useTopologies } from "../support/consumer";
 import {
-  begin,
   command,
   completed,
   numbers,
