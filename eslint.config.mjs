@@ -3,9 +3,45 @@ import { defineConfig } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
-const forbid = (...group) => ({
-  "no-restricted-imports": ["error", { patterns: [{ group, message: "Imports run one way; see CONTRIBUTING.md." }] }],
+const forbid = (...patterns) => ({
+  "no-restricted-imports": [
+    "error",
+    { patterns: patterns.map((pattern) => ({ ...pattern, message: "Imports run one way; see CONTRIBUTING.md." })) },
+  ],
 });
+
+/** Each layer of the model uses only those before it. The folders of one layer do not use each other. */
+const MODEL_LAYERS = [
+  ["util"],
+  ["rabbitmq"],
+  ["declaration"],
+  ["plan"],
+  ["check"],
+  ["change"],
+  ["held", "monitoring", "diagram", "adopt"],
+];
+
+const folders = (...names) => ({ regex: `^(\\.\\./)+(${names.join("|")})(/|$)` });
+const packages = (...group) => ({ group });
+
+const modelRules = MODEL_LAYERS.flatMap((layer, depth) =>
+  layer.map((folder) => ({
+    files: [`model/${folder}/**`],
+    rules: forbid(
+      packages("@pulumi/*", "node:fs*", "node:http*", "node:net"),
+      folders(
+        "client",
+        "operations",
+        "cli",
+        "components",
+        "dev",
+        ...MODEL_LAYERS.slice(depth)
+          .flat()
+          .filter((other) => other !== folder),
+      ),
+    ),
+  })),
+);
 
 export default defineConfig(
   { ignores: ["dist"] },
@@ -18,20 +54,10 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
   },
   { files: ["tests/**/*.ts"], extends: [typescript.configs.recommended], languageOptions: { globals: globals.mocha } },
-  {
-    files: ["model/**"],
-    rules: forbid(
-      "@pulumi/*",
-      "node:fs*",
-      "node:http*",
-      "node:net",
-      "**/client/*",
-      "**/cli/*",
-      "**/components/*",
-      "**/dev/*",
-    ),
-  },
-  { files: ["client/**"], rules: forbid("@pulumi/*", "**/cli/*", "**/components/*", "**/dev/*") },
-  { files: ["cli/**"], rules: forbid("**/components/*", "**/dev/*") },
-  { files: ["components/**"], rules: forbid("**/cli/*", "**/dev/*") },
+  ...modelRules,
+  { files: ["client/**"], rules: forbid(packages("@pulumi/*"), folders("operations", "cli", "components", "dev")) },
+  { files: ["operations/**"], rules: forbid(packages("@pulumi/*", "commander"), folders("cli", "components", "dev")) },
+  { files: ["cli/**"], rules: forbid(folders("components", "dev")) },
+  { files: ["components/**"], rules: forbid(folders("operations", "cli", "dev")) },
+  { files: ["model/**", "client/**", "operations/**"], rules: { "no-console": "error" } },
 );

@@ -1,7 +1,7 @@
 // Reads what a preview needs to know about a broker.
 
+import type { BrokerFacts } from "../model/check/broker-facts";
 import { emptyDefinitions, type User } from "../model/rabbitmq/definitions";
-import type { BrokerFacts } from "../model/live/facts";
 import { BrokerError, type BrokerFault, type Management } from "./management";
 import { readDefinitions } from "./read";
 

@@ -1,8 +1,8 @@
 import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import { BROKER_IMAGE, type BrokerPlan, planBroker } from "../model/declaration/broker";
+import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import {
   ADVANCED_CONFIG,
   BROKER_ADDRESS,
@@ -16,7 +16,8 @@ import { quote } from "../model/util/text";
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
 import { plainOr } from "./internal/inputs";
 import { logicalName } from "./internal/logical-names";
-import { reportingProblems, typeToken } from "./internal/prepare";
+import { typeToken } from "./internal/prepare";
+import { reportingProblems } from "./internal/refusal";
 
 export interface BrokerArgs extends BrokerDeclaration {
   /** An official image with management. Changing it keeps the data. Default: `rabbitmq:4.2.8-management`. */

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { keysIn, planConfig } from "../client/stack-file";
 import { CONFIG_NAMESPACE } from "../model/plan/stack";
 import { Broker, type BrokerArgs } from "./broker";
-import { reportingProblems } from "./internal/prepare";
+import { reportingProblems } from "./internal/refusal";
 import { Topology } from "./topology";
 
 export interface StackOutputs {

@@ -87,7 +87,15 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
     const found = vhostStatus(definitions, await settledCounts(management, definitions, options));
     const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
     vhosts.push(found);
-    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []));
+    problems.push(
+      ...queueProblems(found, streams),
+      ...(stack ? drift(stack, live) : []).map(({ name, message, fix }) => ({
+        kind: "drift" as const,
+        vhost,
+        name,
+        message: `${message} ${fix}`,
+      })),
+    );
   }
   const nodes = await readNodes(management);
   return { vhosts, nodes, problems: [...nodeProblems(nodes), ...problems] };

@@ -30,7 +30,7 @@ export function define(command: Command): void {
 
 async function run(source: string, options: Options): Promise<void> {
   const vhosts = await readSource(source, options);
-  const reviews = vhosts.map(reviewSource);
+  const reviews = vhosts.map((vhost) => reviewSource(vhost));
   const findings = worstFirst(reviews.flatMap((one) => one.findings));
   const accepted = reviews.flatMap((one) => one.accepted);
   const unused = reviews.flatMap((one) => one.unused);

@@ -1,111 +1,140 @@
-// Looks at the broker before any of a component's objects change.
+// The broker check: judges a component's plan, with the rest of its vhost, before any of its objects change.
 
 import * as pulumi from "@pulumi/pulumi";
 import { readFacts } from "../../client/facts";
 import { FileError } from "../../client/files";
 import { type BrokerAccess, BrokerError, Management } from "../../client/management";
+import { findingsFor, reviewRun } from "../../model/change/run";
+import { type Finding, formatFinding, isAbsence, reviewSource } from "../../model/check";
+import { Ownership } from "../../model/check/ownership";
 import { nameFault } from "../../model/declaration/names";
-import { Comparison, type Verdict } from "../../model/live";
+import { combinePlans, objectsOf, type VhostPlan } from "../../model/plan/combine";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
 import { isUnderMocks } from "./mocks";
-import { type Prepared, stopOnErrors } from "./prepare";
+import type { Prepared } from "./prepare";
 import { providerAccess } from "./provider-access";
-import { currentRun, type VhostScope } from "./scope";
+import { refusal, stopOnErrors } from "./refusal";
+import { currentRun, VhostScope } from "./scope";
 
-/** The components of one vhost share a reading. */
-const readings = new WeakMap<VhostScope, { plans: number; comparison: Promise<Comparison> }>();
+/** One judgement of a vhost's first `plans` plans, which their components share. */
+interface Judgement {
+  plans: number;
+  ownership: Ownership;
+  findings: Promise<Finding[]>;
+}
+
+const ofDeclarations = new WeakMap<VhostScope, Judgement>();
+const ofBrokers = new WeakMap<VhostScope, Judgement>();
 
 export async function brokerCheck(component: pulumi.ComponentResource, prepared: Prepared<unknown>): Promise<void> {
-  const { name, verdicts: declared } = prepared;
-  const warn = (text: string) => pulumi.log.warn(text, component);
-  await Promise.all(declared.map(({ text }) => warn(text)));
-  if (isUnderMocks()) return;
+  // By then the program has constructed the components that follow, which may accept or mend what this one has.
+  await Promise.resolve();
+  const alone = sharing(ofDeclarations, prepared, prepared.plan.definitions.vhost, (plan) =>
+    Promise.resolve(reviewRun(plan)),
+  );
+  const declared = await findingsOf(prepared, alone);
+  // What a release refuses has to wait for the broker's version.
+  stopOnErrors(
+    `${quote(prepared.name)} could lose messages`,
+    declared.filter(({ rule }) => rule !== "broker-refuses"),
+  );
 
+  const findings = (isUnderMocks() ? undefined : await judgeOnBroker(component, prepared)) ?? declared;
+  const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && prepared.hasDependencies;
+  const due = findings.filter((finding) => !isDeferred(finding));
+  stopOnErrors(`${quote(prepared.name)} cannot be deployed`, due);
+
+  for (const finding of due) if (finding.level === "warning") await warnOnce(formatFinding(finding), component);
+  const deferred = findings.filter(isDeferred).flatMap(({ objects }) => objects.map(({ name }) => quote(name)));
+  if (deferred.length > 0) {
+    await pulumi.log.info(
+      `Not on the broker yet: ${deferred.join(", ")}. \`up\` checks again, once the dependencies exist.`,
+      component,
+    );
+  }
+}
+
+async function warnOnce(text: string, component: pulumi.Resource): Promise<void> {
+  const { warnings } = currentRun();
+  if (warnings.has(text)) return;
+  warnings.add(text);
+  await pulumi.log.warn(text, component);
+}
+
+/** The vhost's latest judgement if that covers this component, and otherwise a new one. */
+function sharing(
+  judgements: WeakMap<VhostScope, Judgement>,
+  { scope, plan }: Prepared<unknown>,
+  vhost: string,
+  judge: (whole: VhostPlan) => Promise<Finding[]>,
+): Judgement {
+  const latest = judgements.get(scope);
+  if (latest !== undefined && scope.plans.indexOf(plan) < latest.plans) return latest;
+  const whole = combinePlans(vhost, scope.plans);
+  const judgement = { plans: scope.plans.length, ownership: new Ownership(whole), findings: judge(whole) };
+  judgements.set(scope, judgement);
+  return judgement;
+}
+
+async function findingsOf({ plan }: Prepared<unknown>, { ownership, findings }: Judgement): Promise<Finding[]> {
+  return findingsFor(plan, ownership, await findings);
+}
+
+/** Undefined for a preview that cannot read the broker. An `up` never goes on unchecked. */
+async function judgeOnBroker(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Finding[] | undefined> {
   // The component is registered after whatever it depends on, which may be the broker itself.
   await known(component.urn);
-  const { refusal } = currentRun();
-  if (refusal !== undefined) throw refusal;
-  const [access, vhost] = await Promise.all([providerAccess(prepared.provider), known(prepared.vhost)]);
-  if (access === undefined || vhost === undefined) {
-    return pulumi.log.info(
-      "Did not look at the broker, since this run has yet to create it or the vhost. `up` will.",
-      component,
-    );
-  }
-  const fault = nameFault(vhost);
-  if (fault !== undefined) throw new pulumi.RunError(`vhost: ${fault}`);
+  const earlier = currentRun().refusal;
+  if (earlier !== undefined) throw earlier;
 
-  let verdicts: Verdict[];
   try {
-    verdicts = await look(new Management(complete(access)), vhost, prepared);
-  } catch (error) {
-    if (error instanceof FileError) throw new pulumi.RunError(error.message);
-    if (!(error instanceof BrokerError)) throw error;
-    if (stopsRun(error, prepared)) throw new pulumi.RunError(error.message);
-    return warn(`Could not look at the broker, so only the declaration was checked. ${error.message}`);
-  }
-
-  const isDeferred = ({ isAbsence }: Verdict) => isAbsence && pulumi.runtime.isDryRun() && prepared.hasDependencies;
-  stopOnErrors(
-    `${quote(name)} cannot be deployed to this broker`,
-    verdicts.filter((verdict) => !isDeferred(verdict)),
-  );
-  const fresh = verdicts.filter(
-    (verdict) => !declared.some(({ rule, name }) => rule === verdict.rule && name === verdict.name),
-  );
-  await Promise.all(fresh.filter((verdict) => !isDeferred(verdict)).map(({ text }) => warn(text)));
-  if (fresh.some(isDeferred)) {
-    const names = fresh.filter(isDeferred).map((verdict) => quote(verdict.name));
+    const [access, vhost] = await Promise.all([providerAccess(prepared.provider), known(prepared.vhost)]);
+    if (access !== undefined && vhost !== undefined)
+      return await readAndJudge(new Management(access as BrokerAccess), vhost, prepared);
+    if (!pulumi.runtime.isDryRun())
+      throw refusal("The broker cannot be checked: the provider's settings or the vhost are unknown.");
     await pulumi.log.info(
-      `Not on the broker yet: ${names.join(", ")}. \`up\` looks again, once the dependencies exist.`,
+      "Did not check the broker, since this run has yet to create it or the vhost. `up` will.",
       component,
     );
+  } catch (error) {
+    if (error instanceof FileError) throw refusal(error.message);
+    if (!(error instanceof BrokerError)) throw error;
+    if (!pulumi.runtime.isDryRun() || stopsPreview(error, prepared)) throw refusal(error.message);
+    await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`, component);
   }
+  return undefined;
 }
 
-function complete({ endpoint, username, password, ...rest }: Partial<BrokerAccess>): BrokerAccess {
-  if (!endpoint || !username || !password) {
-    throw new pulumi.RunError(
-      "The broker's endpoint, username or password is not set. Set rabbitmq:endpoint, rabbitmq:username and " +
-        "rabbitmq:password in the stack's config, or RABBITMQ_ENDPOINT, RABBITMQ_USERNAME and RABBITMQ_PASSWORD.",
-    );
+async function readAndJudge(management: Management, vhost: string, prepared: Prepared<unknown>): Promise<Finding[]> {
+  const fault = nameFault(vhost);
+  if (fault !== undefined) throw refusal(`vhost: ${fault}`);
+
+  async function judge(whole: VhostPlan): Promise<Finding[]> {
+    const wanted = { users: objectsOf(whole, "permissions").length > 0, vhost: whole.createVhost };
+    try {
+      return reviewRun(whole, await readFacts(management, vhost, wanted));
+    } catch (error) {
+      // The provider may be allowed what we are not, so this can be accepted.
+      const isOurFault = error instanceof BrokerError && ["tls", "forbidden", "failed"].includes(error.fault);
+      if (!isOurFault || pulumi.runtime.isDryRun()) throw error;
+      return reviewSource({ definitions: whole.definitions, plan: whole, readFailure: error.message }).findings;
+    }
   }
-  if (/\/(api)?$/.test(endpoint)) {
-    throw new pulumi.RunError(
-      'The endpoint ends in "/" or "/api", so the provider would take every object for deleted. Remove that part.',
-    );
-  }
-  return { endpoint, username, password, ...rest };
+
+  const earlier = ofBrokers.get(prepared.scope);
+  const judgement = sharing(ofBrokers, prepared, vhost, judge);
+  if (judgement !== earlier || !prepared.hasDependencies) return findingsOf(prepared, judgement);
+  // That reading may be older than something which this component waited for.
+  const findings = await findingsOf(prepared, judgement).catch(() => undefined);
+  if (findings?.every(({ level }) => level !== "error")) return findings;
+  ofBrokers.delete(prepared.scope);
+  return findingsOf(prepared, sharing(ofBrokers, prepared, vhost, judge));
 }
 
-async function look(management: Management, vhost: string, { scope, plan }: Prepared<unknown>): Promise<Verdict[]> {
-  const shared = readings.get(scope);
-  if (shared !== undefined && scope.plans.indexOf(plan) < shared.plans) {
-    const verdicts = await shared.comparison.then(
-      (comparison) => comparison.verdicts(plan),
-      () => undefined,
-    );
-    // That reading may be older than something which this component waited for.
-    if (verdicts?.every(({ level }) => level !== "error")) return verdicts;
-  }
-  const plans = [...scope.plans];
-  const wanted = {
-    users: plans.some(({ objects }) => objects.some(({ kind }) => kind === "permissions")),
-    vhost: plans.some(({ createVhost }) => createVhost),
-  };
-  const comparison = readFacts(management, vhost, wanted).then((facts) => new Comparison(plans, facts));
-  readings.set(scope, { plans: plans.length, comparison });
-  return (await comparison).verdicts(plan);
-}
-
-/** True only where the provider is sure to fail as well, and less clearly. */
-function stopsRun({ fault }: BrokerError, { provider, hasDependencies }: Prepared<unknown>): boolean {
-  const isPreview = pulumi.runtime.isDryRun();
-  // The provider, unlike this client, follows the proxy variables.
-  const isProxied = Object.keys(process.env).some((key) => /^https?_proxy$/i.test(key) && process.env[key]);
-  if (fault === "unreachable") return !isPreview && !isProxied;
-  // In a preview, an explicit provider's user may be one that this run creates.
-  if (fault === "unauthorized") return !isPreview || (provider === undefined && !hasDependencies);
-  return fault === "address";
+/** Only where the provider is sure to fail as well, and less clearly. */
+function stopsPreview({ fault }: BrokerError, { provider, hasDependencies }: Prepared<unknown>): boolean {
+  // An explicit provider's user may be one that this run creates.
+  return fault === "address" || (fault === "unauthorized" && provider === undefined && !hasDependencies);
 }

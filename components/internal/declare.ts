@@ -28,6 +28,9 @@ export interface Declared<Outputs> {
   later: (name: string | undefined) => pulumi.Output<string> | undefined;
 }
 
+/** From 3.4 the provider manages these too, and would erase whatever someone else has set. */
+const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
+
 // Not a field of the components, since Pulumi would publish that as an output in other languages.
 const resourcesByComponent = new WeakMap<pulumi.Resource, Resources>();
 
@@ -37,11 +40,17 @@ export function resourcesOf(component: pulumi.Resource): Resources {
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
   const { name, plan, scope, vhost } = prepared;
-  // Every child waits for this, so none is touched until the broker has been looked at.
+  // Every child waits for this, so none is touched until the broker has been checked.
   const passed = brokerCheck(parent, prepared);
   if (plan.createVhost && scope.createdVhost === undefined) {
     // Never deleted: that would take with it all that other stacks and applications keep there.
-    const opts = { parent, dependsOn: passed.then(() => []), protect: false, retainOnDelete: true };
+    const opts = {
+      parent,
+      dependsOn: passed.then(() => []),
+      protect: false,
+      retainOnDelete: true,
+      ignoreChanges: VHOST_SETTINGS,
+    };
     scope.createdVhost = new rabbitmq.VHost(logicalName(name, "vhost"), { name: vhost }, opts);
   }
   // By then a later component has been constructed too, and it may be the one that creates the vhost.

@@ -51,6 +51,9 @@ interface Run {
   brokers: Map<pulumi.ProviderResource | undefined, BrokerScope>;
   /** Set once any component is refused, so that those before it change nothing either. */
   refusal?: Error;
+  /** By message, so that what several components meet is said once. */
+  errors: Map<string, pulumi.RunError>;
+  warnings: Set<string>;
 }
 
 // By stack, because the Automation API runs many programs in one process. A plugin has no stack, and serves one run.
@@ -58,7 +61,7 @@ const runs = new WeakMap<object, Run>();
 
 export function currentRun(): Run {
   const key = pulumi.runtime.getStackResource() ?? process;
-  const run = runs.get(key) ?? { brokers: new Map() };
+  const run = runs.get(key) ?? { brokers: new Map(), errors: new Map(), warnings: new Set() };
   runs.set(key, run);
   return run;
 }

@@ -6,6 +6,7 @@ import { CHECKOUT, main } from "../system";
 import { inferSchema } from "./inferred-schema";
 import { pictures } from "./pictures";
 import { reference } from "./reference";
+import { rulesPage } from "./rules";
 import { stackSchema } from "./stack-schema";
 
 /** Each file's content, by its path in the checkout. */
@@ -14,6 +15,7 @@ export async function generatedFiles(): Promise<Record<string, string>> {
   return {
     "stack.schema.json": stackSchema(inferred),
     "docs/reference.md": reference(inferred),
+    "docs/rules.md": rulesPage(),
     ...(await pictures()),
   };
 }

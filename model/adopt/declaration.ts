@@ -1,15 +1,18 @@
 // The declaration that gives an existing vhost the safety net, and changes nothing else.
 
+import { reviewRun } from "../change/run";
+import type { Finding } from "../check";
 import type { ExchangeArgs, OwnPolicyArgs, QueueArgs, UnroutableArgs } from "../declaration/arguments";
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
-import { Comparison, type Verdict } from "../live";
-import { KEYS_THAT_MATTER } from "../live/policy-rules";
 import { nameFault } from "../declaration/names";
-import { OWN_PRIORITY } from "../plan/patterns/policy";
+import type { TopologyConfig } from "../declaration/schema";
 import { planTopology } from "../plan";
+import { OWN_PRIORITY } from "../plan/patterns/policy";
+import { limitsPolicyName } from "../plan/patterns/queue";
+import { can, seriesOf } from "../rabbitmq/capabilities";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
+import { KEYS_THAT_MATTER, keysSetBy, LIMIT_KEYS, ROUTE_KEY } from "../rabbitmq/policy-keys";
 import type { Settings } from "../rabbitmq/routing/policies";
 import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import type { TopologyConfig } from "../declaration/schema";
 import { printable, quote } from "../util/text";
 
 export interface Adoption {
@@ -20,11 +23,8 @@ export interface Adoption {
   /** The exchanges that get no policy, each with the reason. */
   uncovered: { name: string; reason: string }[];
   /** The errors that no declaration can mend, which it accepts so that it can be deployed. */
-  unmended: Verdict[];
+  unmended: Finding[];
 }
-
-/** The keys by which a policy would take messages out of the unroutable queue, or stop it taking more. */
-const HARMFUL_TO_HOLDING = ["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"];
 
 const isUsableKey = (name: string) => name !== "__proto__" && printable(name) === name;
 
@@ -65,18 +65,23 @@ export function adopt(name: string, live: Definitions): Adoption {
     )
     .map((queue): [string, QueueArgs] => [queue.name, { existing: true }])
     .sort(([a], [b]) => (a < b ? -1 : 1));
+  const isOld = can(live.version, "atLeastOnce") && !can(live.version, "policiesByQueueType");
   const declaration: TopologyConfig = {
     vhost: live.vhost,
+    // The plan for an old broker differs, and only what is stated decides a plan.
+    ...(isOld && { brokerVersion: seriesOf(live.version ?? "") }),
     ...(Object.keys(exchanges).length > 0 && { unroutable: safetyNet(name, index, policyNames), exchanges }),
     ...(queues.length > 0 && { queues: Object.fromEntries(queues) }),
   };
 
   const plan = planTopology(name, declaration);
   const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes: ["fanout"], deployer: "" };
-  const unmended = new Comparison([plan], facts).verdicts(plan).filter(({ level }) => level === "error");
+  const unmended = reviewRun(plan, facts).filter(({ level }) => level === "error");
   if (unmended.length > 0) {
     const reason = "The broker was like this at import. Mend it, and remove this entry.";
-    declaration.accept = unmended.flatMap(({ rule, names }) => names.map((object) => ({ rule, name: object, reason })));
+    declaration.accept = unmended.flatMap(({ rule, objects }) =>
+      objects.map((object) => ({ rule, name: object.name, reason })),
+    );
   }
   return { name, declaration, managed: plan.definitions, uncovered, unmended };
 }
@@ -124,7 +129,7 @@ function coveringArgs({ name, settings }: RoutingNode, policyNames: Set<string>)
   const policy = outranking(settings);
   // Only one policy applies, so ours must carry on what the present one does for this exchange.
   const carried = Object.entries(settings.matches[0]?.policy.definition ?? {}).filter(
-    ([key]) => KEYS_THAT_MATTER.exchange.test(key) && key !== "alternate-exchange",
+    ([key]) => key !== ROUTE_KEY.exchange && KEYS_THAT_MATTER.exchange.some((matters) => matters === key),
   );
   if (carried.length > 0) policy.definition = Object.fromEntries(carried);
 
@@ -140,13 +145,11 @@ function safetyNet(topology: string, index: VhostIndex, policyNames: Set<string>
     new Set([...index.exchanges.keys(), ...index.queues.keys()]),
   );
   const settings = index.policies.settings({ kind: "queue", name, type: "quorum" });
-  const isHarmed = settings.matches.some(({ policy }) =>
-    HARMFUL_TO_HOLDING.some((key) => Object.hasOwn(policy.definition, key)),
-  );
+  const isHarmed = settings.matches.some(({ policy }) => keysSetBy(policy, LIMIT_KEYS).length > 0);
   if (!isHarmed) return { name };
   // A policy of its own keeps the others away. It needs a key, and this one changes nothing.
   const policy = {
-    name: freeName(`${name}.limits`, policyNames),
+    name: freeName(limitsPolicyName(name), policyNames),
     ...outranking(settings),
     definition: { overflow: "reject-publish" },
   };

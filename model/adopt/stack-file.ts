@@ -1,10 +1,10 @@
 // An imported broker as a stack file, with what it does and does not do in comments at the top.
 
 import { stringify } from "yaml";
-import { check } from "../check";
-import type { Definitions } from "../rabbitmq/definitions";
+import { check, formatFinding } from "../check";
 import { nameFault } from "../declaration/names";
 import { CONFIG_NAMESPACE } from "../plan/stack";
+import type { Definitions } from "../rabbitmq/definitions";
 import { counted, printable, quote } from "../util/text";
 import { adopt, type Adoption, freeName, topologyNameFor } from "./declaration";
 
@@ -46,7 +46,11 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
   if (unmended.length > 0)
     lines.push(
       "  Accepted, and still to mend:",
-      ...unmended.flatMap(({ text }) => text.split("\n").map((line) => `    ${line}`)),
+      ...unmended.flatMap((finding) =>
+        formatFinding(finding)
+          .split("\n")
+          .map((line) => `    ${line}`),
+      ),
     );
 
   const findings = check(live).filter(({ level, rule }) => level !== "note" && rule !== "unroutable-dropped");

@@ -1,13 +1,29 @@
-// What the rules share: the indexed vhost, and what its objects are for.
+// What the rules share: the vhost after the change and, where known, the one before it and who owns what.
 
+import type { VhostPlan } from "../plan/combine";
 import type { Definitions, Policy } from "../rabbitmq/definitions";
+import { ROUTE_KEY } from "../rabbitmq/policy-keys";
+import { isPrimary } from "../rabbitmq/roles";
 import { exactName } from "../rabbitmq/routing/pattern";
 import type { Setting } from "../rabbitmq/routing/policies";
 import { type Hop, type Message, Router } from "../rabbitmq/routing/router";
-import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { cached } from "../util/collections";
+import type { BrokerFacts } from "./broker-facts";
+import { Ownership } from "./ownership";
 import { MOST_HOPS, strayMessages } from "./samples";
 import { type FailureTrial, runTrials } from "./trials";
+
+export interface CheckInput {
+  /** The vhost to judge: a source, or a broker as a run will leave it. */
+  definitions: Definitions;
+  /** With a plan, only what concerns its objects is reported. */
+  plan?: VhostPlan;
+  /** The broker before the run, for a preview. */
+  broker?: BrokerFacts;
+  /** Why an `up` has no `broker`. */
+  readFailure?: string;
+}
 
 export interface Loss {
   message: Message;
@@ -15,8 +31,17 @@ export interface Loss {
 }
 
 export class CheckContext {
+  readonly definitions: Definitions;
+  readonly plan?: VhostPlan;
+  readonly ownership?: Ownership;
+  readonly broker?: BrokerFacts;
+  readonly readFailure?: string;
   readonly router: Router;
   readonly index: VhostIndex;
+  /** What a running broker holds now, where one was read. */
+  readonly before?: VhostIndex;
+  /** The exchanges, then the queues. */
+  readonly nodes: RoutingNode[];
   /** Without the default exchange, and the built-in ones that nothing uses. */
   readonly exchanges: RoutingNode[];
   /** Without references, of which nothing is known. */
@@ -27,13 +52,16 @@ export class CheckContext {
   private readonly losses = new Map<RoutingNode, Loss | undefined>();
   private taken?: FailureTrial[];
 
-  constructor(
-    readonly definitions: Definitions,
-    private readonly ownPolicies?: ReadonlySet<string>,
-  ) {
+  constructor({ definitions, plan, broker, readFailure }: CheckInput) {
+    this.definitions = definitions;
+    this.plan = plan;
+    this.ownership = plan && new Ownership(plan);
+    this.broker = broker;
+    this.readFailure = readFailure;
     this.router = new Router(definitions);
     this.index = this.router.index;
-    const nodes = this.index.nodesInUse;
+    this.before = broker ? new VhostIndex(broker.definitions) : definitions.isLive ? this.index : undefined;
+    const nodes = (this.nodes = this.index.nodesInUse);
     this.exchanges = nodes.filter(({ kind }) => kind === "exchange");
     this.queues = nodes.filter(({ kind }) => kind === "queue");
     this.fallbacks = new Set(nodes.flatMap((node) => this.index.failureExchangeOf(node) ?? []));
@@ -48,17 +76,21 @@ export class CheckContext {
 
   /** A policy should have given it a fallback. The rules for policies say why it did not, and once is enough. */
   wasMeantToFallBack({ kind, settings }: RoutingNode): boolean {
-    const key = kind === "queue" ? "dead-letter-exchange" : "alternate-exchange";
     const candidates = [...settings.aimed.slice(0, 1), ...settings.matches];
-    return candidates.some(({ policy, certain }) => certain && Object.hasOwn(policy.definition, key));
+    return candidates.some(({ policy, certain }) => certain && Object.hasOwn(policy.definition, ROUTE_KEY[kind]));
   }
 
   /** Whether a setting reaches a queue from a policy that was written for others. */
   isImposed(queue: RoutingNode, { from, policy }: Setting): boolean {
     if (policy === undefined) return false;
-    if (queue.marker === undefined) return this.broadPolicies.has(policy);
-    const isOwn = from === "policy" && (this.ownPolicies?.has(policy.name) ?? true);
-    return !isOwn || exactName(policy.pattern) !== queue.name;
+    if (queue.marker === undefined && !this.ownership?.keepsFailuresIn(queue)) return this.broadPolicies.has(policy);
+    return from !== "policy" || !this.isOurs(policy, queue) || exactName(policy.pattern) !== queue.name;
+  }
+
+  /** With no plan to say, a policy that names one of our objects, and no other, counts as ours. */
+  isOurs(policy: Policy, node: RoutingNode): boolean {
+    if (this.ownership !== undefined) return this.ownership.declaresPolicy(policy.name);
+    return (node.marker !== undefined || isPrimary(node)) && exactName(policy.pattern) === node.name;
   }
 
   /** A message that no binding of this exchange matches, and that certainly ends in no queue. */

@@ -2,20 +2,11 @@ import type { ObjectKind } from "../rabbitmq/definitions";
 import type { Message } from "../rabbitmq/routing/router";
 import { describeObject } from "../rabbitmq/routing/vhost";
 import { quote } from "../util/text";
+import type { RuleId } from "./rules";
 
 /** Worst first. An error stops a deployment. */
 export const LEVELS = ["error", "warning", "note"] as const;
 export type Level = (typeof LEVELS)[number];
-
-/** The rules that only a preview applies, since they compare a declaration with a broker. */
-export const PREVIEW_RULES = [
-  "policy-displaced",
-  "existing-missing",
-  "vhost-missing",
-  "plugin-missing",
-  "alternate-already-set",
-  "name-taken",
-] as const;
 
 /** A message that meets the fate which a finding describes. */
 export interface Example extends Message {
@@ -28,12 +19,12 @@ export interface Example extends Message {
 }
 
 export interface Named {
-  kind: ObjectKind | "policy";
+  kind: ObjectKind | "policy" | "user" | "vhost";
   name: string;
 }
 
 export interface Finding {
-  rule: string;
+  rule: RuleId;
   level: Level;
   vhost: string;
   /** The first of `objects`, which the message and the example are about. */
@@ -84,4 +75,9 @@ export function formatFinding(finding: Finding, othersNamed = OTHERS_NAMED): str
     lines.push(`Also: ${named.join(", ")}${rest > 0 ? ` and ${rest.toLocaleString("en-US")} more` : ""}.`);
   }
   return lines.join("\n  ");
+}
+
+/** What an object's alternate or dead-letter exchange is for. */
+export function failuresOf({ kind }: Named): string {
+  return kind === "queue" ? "rejected and expired messages" : "unroutable messages";
 }

@@ -1,106 +1,84 @@
-// Finds the ways in which a topology can lose, duplicate, strand or endlessly retry a message.
+// The rule engine: finds the ways in which a topology can lose, duplicate, strand or endlessly retry a message.
 
 import type { AcceptArgs } from "../declaration/arguments";
 import type { VhostPlan } from "../plan/combine";
 import type { Definitions } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
-import { CheckContext } from "./context";
-import { type Finding, LEVELS, PREVIEW_RULES } from "./finding";
-import type { Rule, RuleMatch } from "./rule";
-import * as bindings from "./rules/bindings";
-import * as deadLetters from "./rules/dead-letters";
-import * as exchanges from "./rules/exchanges";
-import * as policies from "./rules/policies";
-import * as queues from "./rules/queues";
+import { CheckContext, type CheckInput } from "./context";
+import { type Finding, LEVELS } from "./finding";
+import type { Occasion, Rule, RuleMatch } from "./rule";
+import { type RuleId, RULES } from "./rules";
 
+export type { CheckInput } from "./context";
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
-
-/** Findings of one level come in this order, so causes stand before their effects. */
-export const RULES: readonly Rule[] = [
-  policies.policyShadowed,
-  policies.policyTie,
-  policies.policyPassedOver,
-  bindings.brokerTooOld,
-  bindings.bindingDangling,
-  exchanges.alternateMissing,
-  exchanges.alternateDrops,
-  exchanges.delayedAlternate,
-  exchanges.limitBypassed,
-  deadLetters.deadLetterMissing,
-  deadLetters.deadLetterUnroutable,
-  deadLetters.deadLetterCycle,
-  queues.atLeastOnceOff,
-  queues.ttlDrops,
-  queues.overflowDrops,
-  queues.queueExpires,
-  queues.deliveryLimitDrops,
-  bindings.headersIgnored,
-  bindings.bindingMatchesNothing,
-  bindings.wildcardOnDirect,
-  exchanges.deadEnd,
-  exchanges.unroutableDropped,
-  exchanges.defaultExchange,
-  exchanges.delayedDrops,
-  exchanges.delayedPlugin,
-  deadLetters.endlessRetry,
-  deadLetters.retryDuplicates,
-  deadLetters.sharedWaitQueue,
-  queues.deadLetterRefused,
-  queues.rejectedDropped,
-  queues.transient,
-  policies.policyUnanchored,
-  policies.policyWillDrop,
-  policies.argumentOverrides,
-  queues.deadLetterLossy,
-  policies.deadLetterByPolicy,
-  policies.cannotTell,
-];
-
-export interface CheckOptions {
-  /** The policies that we declare. Without this, any policy that names exactly one of our queues counts as its own. */
-  ownPolicies?: ReadonlySet<string>;
-}
+export { type RuleId, RULES } from "./rules";
 
 export interface Review {
+  /** Those that are not accepted, worst first. */
   findings: Finding[];
   accepted: (Finding & { reason: string })[];
   /** A sentence for each acceptance that matches no finding. */
   unused: string[];
 }
 
-/** The findings that are not accepted, worst first. */
-export function check(definitions: Definitions, accept: AcceptArgs[] = [], options: CheckOptions = {}): Finding[] {
-  return review(definitions, accept, options).findings;
+/** The findings that are not accepted, worst first. For a plan they are those of a preview, and its own `accept` counts. */
+export function check(source: Definitions | VhostPlan, accept: AcceptArgs[] = []): Finding[] {
+  if (!("objects" in source)) return reviewSource({ definitions: source }, accept).findings;
+  return reviewSource({ definitions: source.definitions, plan: source }, [...source.accept, ...accept]).findings;
 }
 
-/** An acceptance names an object, or a policy and so every object that the policy harms. */
-export function review(definitions: Definitions, accept: AcceptArgs[] = [], options: CheckOptions = {}): Review {
-  const context = new CheckContext(definitions, options.ownPolicies);
+/** The one judge. An acceptance names an object, or a policy and so every object that the policy harms. */
+export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.plan?.accept ?? []): Review {
+  const context = new CheckContext(input);
+  const occasion = occasionOf(input);
   const acceptedByRule = groupBy(accept, ({ rule }) => rule);
-  const used = new Set<AcceptArgs>();
+  const unused = new Set(accept);
   const findings: Finding[] = [];
   const accepted: Review["accepted"] = [];
 
   for (const rule of RULES) {
-    const byName = groupBy(acceptedByRule.get(rule.id) ?? [], ({ name }) => name);
+    const acceptances = acceptedByRule.get(rule.id) ?? [];
+    if (rule.onlyIn && !rule.onlyIn.includes(occasion)) {
+      for (const entry of acceptances) unused.delete(entry);
+      continue;
+    }
+    const byName = groupBy(acceptances, ({ name }) => name);
     const reasonFor = ({ object, policies = [] }: RuleMatch) => {
       const entries = [object, ...policies].flatMap(({ name }) => byName.get(name) ?? []);
-      for (const entry of entries) used.add(entry);
+      for (const entry of entries) unused.delete(entry);
       return entries[0]?.reason;
     };
-    for (const [reason, matches] of groupBy(rule.find(context), reasonFor)) {
-      for (const finding of merge(rule, definitions.vhost, matches)) {
+    for (const [reason, matches] of groupBy(matchesOf(rule, context), reasonFor)) {
+      for (const finding of merge(rule, input.definitions.vhost, matches)) {
         if (reason === undefined) findings.push(finding);
         else accepted.push({ ...finding, reason });
       }
     }
   }
-  return {
-    findings: worstFirst(findings),
-    accepted,
-    unused: accept.filter((entry) => !used.has(entry) && !PREVIEW_RULES.some((id) => id === entry.rule)).map(whyUnused),
-  };
+  return { findings: worstFirst(findings), accepted, unused: [...unused].map(whyUnused) };
+}
+
+function occasionOf({ definitions, plan, broker, readFailure }: CheckInput): Occasion {
+  if (broker !== undefined || readFailure !== undefined) return "preview";
+  return plan !== undefined && definitions.isLive ? "status" : "check";
+}
+
+/** Other people's flaws are not a plan's concern, and an error in what it only refers to is a warning. */
+function* matchesOf(rule: Rule, context: CheckContext): Iterable<RuleMatch> {
+  const { ownership } = context;
+  if (ownership === undefined || rule.onlyIn) return yield* rule.find(context);
+  for (const match of rule.find(context)) {
+    const { object, policies = [], level, concernsPlan } = match;
+    if (concernsPlan || ownership.declares(object) || policies.some(({ name }) => ownership.declaresPolicy(name)))
+      yield match;
+    else if (level === "error" && ownership.refersTo(object)) yield { ...match, level: "warning" };
+  }
+}
+
+/** Whether a finding is of something missing, which another resource may yet create. */
+export function isAbsence({ rule }: Finding): boolean {
+  return RULES.some(({ id, isAbsence }) => id === rule && isAbsence);
 }
 
 export function worstFirst(findings: Finding[]): Finding[] {
@@ -110,7 +88,7 @@ export function worstFirst(findings: Finding[]): Finding[] {
 }
 
 /** One finding for each cause. An object that one cause touches at two levels is listed at the worse. */
-function merge(rule: Rule, vhost: string, matches: RuleMatch[]): Finding[] {
+function merge(rule: Rule<RuleId>, vhost: string, matches: RuleMatch[]): Finding[] {
   const findings = new Map<string, { finding: Finding; policies: Set<string> }>();
   const seen = new Set<string>();
   const rank = ({ level }: RuleMatch) => LEVELS.indexOf(level);
@@ -144,13 +122,8 @@ function merge(rule: Rule, vhost: string, matches: RuleMatch[]): Finding[] {
 
 function whyUnused({ rule, name }: AcceptArgs): string {
   const ids = RULES.map(({ id }) => id);
-  if (ids.includes(rule))
+  if (ids.some((id) => id === rule))
     return `${quote(name)} has no finding of ${rule} here. Keep the acceptance only if a preview needs it.`;
   const meant = nearest(rule, ids);
   return `There is no rule ${quote(rule)} to accept.${meant === undefined ? "" : ` Did you mean ${quote(meant)}?`}`;
-}
-
-/** A vhost as a stack file, an export or a broker gives it. */
-export function reviewSource({ definitions, plan }: { definitions: Definitions; plan?: VhostPlan }): Review {
-  return review(definitions, plan?.accept);
 }

@@ -1,11 +1,14 @@
 import type { Policy } from "../rabbitmq/definitions";
 import { describeSource, type Setting } from "../rabbitmq/routing/policies";
+import { CheckContext } from "./context";
 import type { Example, Level, Named } from "./finding";
-import type { CheckContext } from "./context";
+
+/** `check` judges a source alone, a `preview` a plan laid over a broker, and `status` a broker beside the plan that it should hold. */
+export type Occasion = "check" | "preview" | "status";
 
 /** What a rule says about one object. Those of one level and cause become one finding. */
-export interface RuleMatch {
-  level: Level;
+export interface RuleMatch<Levels extends Level = Level> {
+  level: Levels;
   object: Named;
   /** Left out where the cause is one habit, such as never setting an alternate exchange. */
   cause?: string;
@@ -13,15 +16,32 @@ export interface RuleMatch {
   fix: string;
   example?: Example;
   policies?: Policy[];
+  /** It is about the plan, although the object may be someone else's. */
+  concernsPlan?: boolean;
 }
 
-export interface Rule {
+export interface Rule<Id extends string = string, Levels extends Level = Level> {
   /** Stable, since declarations accept findings by it. */
-  id: string;
-  find(context: CheckContext): Iterable<RuleMatch>;
+  id: Id;
+  /** Worst first. */
+  levels: readonly Levels[];
+  /** What it finds, for docs/rules.md. */
+  summary: string;
+  /** For a rule that compares a plan with a broker. Default: every occasion. */
+  onlyIn?: readonly Occasion[];
+  /** It finds something missing, which a resource that the component depends on may yet create. */
+  isAbsence?: true;
+  find(context: CheckContext): Iterable<RuleMatch<NoInfer<Levels>>>;
 }
 
-/** Puts a flaw down to the policy that a setting comes from, if it does, and to whatever else tells causes apart. */
+/** Keeps the id as a type, and holds the rule to the levels that it lists. */
+export function defineRule<const Id extends string, const Levels extends Level>(
+  rule: Rule<Id, Levels>,
+): Rule<Id, Levels> {
+  return rule;
+}
+
+/** Puts a match down to the policy that a setting comes from, if it does, and to whatever else tells causes apart. */
 export function causedBy(setting: Setting, detail = ""): Pick<RuleMatch, "cause" | "policies"> {
   const { from, policy } = setting;
   return { cause: `${describeSource(setting)} ${detail}`, policies: from === "policy" && policy ? [policy] : [] };

@@ -48,6 +48,8 @@ export interface CommonDeclaration {
   protect?: boolean;
   /** Findings that should not stop a run. */
   accept?: AcceptArgs[];
+  /** The oldest RabbitMQ that this must run on, such as `"4.2"`. `check` judges by it, and a preview refuses an older broker. Default: `check` takes the latest, and a preview the broker's own. */
+  brokerVersion?: string;
 }
 
 /** The policy that is made for one queue or exchange. */
@@ -102,7 +104,7 @@ export interface QueueSettings {
   maxPriority?: number;
   /** How long a message may wait, such as `1h`. A work queue then parks it; a holding queue drops it. Changes in place. */
   ttl?: string;
-  /** The most ready messages. Publishers are refused beyond it. Changes in place. */
+  /** The most ready messages. Publishers are refused beyond it. On a classic queue it needs `accept`, since a restart can drop messages. Changes in place. */
   maxLength?: number;
   /** The most bytes of ready messages. Publishers are refused beyond it; a stream drops its oldest. Changes in place. */
   maxBytes?: number;

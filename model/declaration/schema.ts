@@ -1,10 +1,12 @@
 // The shape of every argument. `fields` ties each schema to its interface, so that neither can gain a key alone.
 
 import { z } from "zod";
-import type * as args from "./arguments";
-import { AttachBy, HeaderMatch, QueueType } from "./arguments";
+import { can, VERSION_PATTERN } from "../rabbitmq/capabilities";
+import { APPLY_TO } from "../rabbitmq/definitions";
 import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../util/duration";
 import { nearest, quote } from "../util/text";
+import type * as args from "./arguments";
+import { AttachBy, HeaderMatch, QueueType } from "./arguments";
 
 export const MOST_DELAYS = 20;
 
@@ -70,7 +72,22 @@ const accept = fields<args.AcceptArgs>("AcceptArgs", {
   name: z.string(),
   reason: z.string().regex(/\S/, "The reason is empty. Say why the finding is acceptable."),
 });
-const common: Shape<args.CommonDeclaration> = { protect: flag, accept: listOf(accept) };
+const notVersion = ({ input }: { input?: unknown }) =>
+  `${quote(input)} is not a version of RabbitMQ. Write one such as "4.3" or "4.2.8".`;
+// Without quotes, YAML makes a number of 4.3, and 4 of 4.0.
+const version = z
+  .union([z.string(), z.number().transform((number) => (Number.isInteger(number) ? `${number}.0` : String(number)))], {
+    error: notVersion,
+  })
+  .refine((text) => VERSION_PATTERN.test(text), { error: notVersion, abort: true })
+  .refine((text) => can(text, "quorumQueues"), {
+    error: ({ input }) => `RabbitMQ ${String(input)} has no quorum queues. If you meant 3.10, put it in quotes.`,
+  });
+const common: Shape<args.CommonDeclaration> = {
+  protect: flag,
+  accept: listOf(accept),
+  brokerVersion: version.optional(),
+};
 
 const ownPolicy = fields<args.OwnPolicyArgs>("OwnPolicyArgs", {
   name: text,
@@ -80,7 +97,7 @@ const ownPolicy = fields<args.OwnPolicyArgs>("OwnPolicyArgs", {
 
 const policy = fields<args.PolicyArgs>("PolicyArgs", {
   pattern: z.string(),
-  applyTo: z.enum(["all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"]).optional(),
+  applyTo: z.enum(APPLY_TO).optional(),
   priority,
   definition: z
     .record(z.string(), policyValue)

@@ -178,7 +178,7 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
 
   for (const { level, rule, objects } of findings) {
     for (const { kind, name } of objects) {
-      if (kind === "policy" || level === "note") continue;
+      if ((kind !== "queue" && kind !== "exchange") || level === "note") continue;
       const box = boxFor({ kind, name });
       if (!box.lines.includes(`${level}: ${rule}`, 1)) box.lines.push(`${level}: ${rule}`);
       if (box.look !== "error") box.look = level;

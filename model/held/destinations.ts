@@ -159,7 +159,7 @@ export class Destinations {
 
 function isBounded(queue: RoutingNode | undefined): boolean {
   if (queue === undefined || queue.type === "stream") return false;
-  return ["max-length", "max-length-bytes"].some((limit) => queue.settings.get(limit).value !== undefined);
+  return queue.lengthLimit !== undefined;
 }
 
 function dropsWhenFull(queue: RoutingNode | undefined): boolean {

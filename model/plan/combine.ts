@@ -5,7 +5,14 @@ import { compareVersions } from "../rabbitmq/capabilities";
 import type { Definitions } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import type { Problem } from "../util/problems";
-import { definitionsOf, describePlanned, identityOf, type PlannedObject, type ProtectionGroup } from "./planner";
+import {
+  definitionsOf,
+  describePlanned,
+  identityOf,
+  type ObjectsByKind,
+  type PlannedObject,
+  type ProtectionGroup,
+} from "./planner";
 
 /** All that a stack, or a run, declares in one vhost. */
 export interface VhostPlan {
@@ -28,7 +35,7 @@ export function combinePlans(vhost: string, plans: VhostPlan[]): VhostPlan {
     .sort(compareVersions)
     .at(-1);
   return {
-    definitions: { ...definitionsOf(vhost, objects, references), ...(brokerVersion && { version: brokerVersion }) },
+    definitions: definitionsOf(vhost, objects, references, brokerVersion),
     objects,
     createVhost: plans.some(({ createVhost }) => createVhost),
     accept: plans.flatMap(({ accept }) => accept),
@@ -69,4 +76,8 @@ export class Claims {
     }
     return [...problems.values()];
   }
+}
+
+export function objectsOf<Kind extends keyof ObjectsByKind>({ objects }: VhostPlan, kind: Kind): ObjectsByKind[Kind][] {
+  return objects.filter((planned) => planned.kind === kind).map(({ object }) => object as ObjectsByKind[Kind]);
 }

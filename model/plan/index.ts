@@ -27,11 +27,18 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
   pattern: (planner: Planner, args: Args) => Outputs,
 ): Plan<Outputs> {
   return validated(schema, input, (args, problems) => {
-    const { vhost = DEFAULT_VHOST, protect = true, createVhost = false, accept = [] } = args;
-    const planner = Planner.start(protect, problems);
+    const { vhost = DEFAULT_VHOST, protect = true, createVhost = false, accept = [], brokerVersion } = args;
+    const planner = Planner.start(protect, problems, brokerVersion);
     planner.at("vhost").checkName(nameFault(vhost));
     const outputs = pattern(planner, args);
-    return { definitions: planner.definitions(vhost), objects: planner.objects(), createVhost, accept, outputs };
+    return {
+      definitions: planner.definitions(vhost),
+      objects: planner.objects(),
+      createVhost,
+      accept,
+      brokerVersion,
+      outputs,
+    };
   });
 }
 

@@ -1,6 +1,7 @@
 // What a pattern writes its objects to. It notes where each came from, and refuses bad names and duplicates.
 
 import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "../declaration/names";
+import { can, type Capability } from "../rabbitmq/capabilities";
 import {
   type Binding,
   bindingIdentity,
@@ -28,7 +29,8 @@ export type Removal = "refuse" | "retain" | "delete";
 
 /** Objects that come and go together, such as a work queue and its plumbing. */
 export interface ProtectionGroup {
-  kind: string;
+  /** Part of stored logical names. */
+  kind: "component" | "unroutable" | "exchange" | "redelivery" | "queue" | "policy" | "application";
   name: string;
   protect: boolean;
 }
@@ -41,13 +43,16 @@ export interface Placement {
   stableName?: string;
 }
 
-type Content =
-  | { kind: "exchange"; object: Exchange }
-  | { kind: "queue"; object: Queue }
-  | { kind: "binding"; object: Binding }
-  | { kind: "policy"; object: Policy }
-  | { kind: "user"; object: User }
-  | { kind: "permissions"; object: Permissions };
+export interface ObjectsByKind {
+  exchange: Exchange;
+  queue: Queue;
+  binding: Binding;
+  policy: Policy;
+  user: User;
+  permissions: Permissions;
+}
+
+type Content = { [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] } }[keyof ObjectsByKind];
 
 export type PlannedObject = Content & Placement & { group: ProtectionGroup; path: Path };
 
@@ -67,8 +72,13 @@ export function describePlanned({ kind, object }: Content): string {
 }
 
 /** A reference is kept once, with a type if any gives one, and only if no object has its name. */
-export function definitionsOf(vhost: string, objects: PlannedObject[], references: Reference[]): Definitions {
-  const definitions = emptyDefinitions(vhost);
+export function definitionsOf(
+  vhost: string,
+  objects: PlannedObject[],
+  references: Reference[],
+  version?: string,
+): Definitions {
+  const definitions = { ...emptyDefinitions(vhost), ...(version && { version }) };
   const referred = groupBy(references, ({ kind, name }) => `${kind} ${name}`);
   for (const { kind, object } of objects) {
     if (kind === "exchange") definitions.exchanges.push(object);
@@ -87,6 +97,7 @@ interface Draft {
   problems: Problem[];
   /** One bad name spoils every name derived from it, and is reported once. */
   faulted: Set<string>;
+  brokerVersion?: string;
 }
 
 export class Planner {
@@ -96,8 +107,8 @@ export class Planner {
     private readonly group: ProtectionGroup,
   ) {}
 
-  static start(protect: boolean, problems: Problem[]): Planner {
-    const draft = { objects: new Map(), references: [], problems, faulted: new Set<string>() };
+  static start(protect: boolean, problems: Problem[], brokerVersion?: string): Planner {
+    const draft = { objects: new Map(), references: [], problems, faulted: new Set<string>(), brokerVersion };
     return new Planner(draft, [], { kind: "component", name: "", protect });
   }
 
@@ -107,8 +118,13 @@ export class Planner {
   }
 
   /** The same planner, adding to a new group. */
-  inGroup(kind: string, name: string, protect = this.group.protect): Planner {
+  inGroup(kind: ProtectionGroup["kind"], name: string, protect = this.group.protect): Planner {
     return new Planner(this.draft, this.path, { kind, name, protect });
+  }
+
+  /** By the version that the declaration states, and never a detected one, or an upgrade would change resources. */
+  brokerCan(capability: Capability): boolean {
+    return can(this.draft.brokerVersion, capability);
   }
 
   problem(message: string): void {
@@ -173,7 +189,7 @@ export class Planner {
   }
 
   definitions(vhost: string): Definitions {
-    return definitionsOf(vhost, this.objects(), this.draft.references);
+    return definitionsOf(vhost, this.objects(), this.draft.references, this.draft.brokerVersion);
   }
 
   private add(content: Content, placement: Placement): PlannedObject {

@@ -1,7 +1,9 @@
 // What each release of RabbitMQ can do.
 
-/** The release series that the tests run on, oldest first. A source that gives no version is taken to be the last. */
-export const TESTED_SERIES = ["3.13", "4.2", "4.3"] as const;
+/** What a source that gives no version is taken to be. */
+export const LATEST_SERIES = "4.3";
+/** The release series that the tests run on, oldest first. */
+export const TESTED_SERIES = ["3.13", "4.2", LATEST_SERIES] as const;
 
 export const VERSION_PATTERN = /^\d{1,3}\.\d{1,3}(\.\d{1,3})?$/;
 

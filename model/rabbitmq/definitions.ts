@@ -7,6 +7,11 @@ export interface Table {
 
 export type ObjectKind = "exchange" | "queue";
 
+/** Each type of queue that RabbitMQ ships, with the `apply-to` of a policy for that type alone. */
+export const QUEUE_TYPES = { classic: "classic_queues", quorum: "quorum_queues", stream: "streams" } as const;
+export type QueueTypeName = keyof typeof QUEUE_TYPES;
+export const APPLY_TO = ["all", "exchanges", "queues", ...Object.values(QUEUE_TYPES)] as const;
+
 export interface Exchange {
   name: string;
   type: string;
@@ -113,4 +118,9 @@ export function bindingIdentity({
   arguments: table,
 }: Binding): string {
   return canonicalJson([source, destinationType, destination, routingKey, table]);
+}
+
+/** The one type of queue that a policy's `apply-to` names, if it names one. */
+export function queueTypeFor(applyTo: string): string | undefined {
+  return Object.entries(QUEUE_TYPES).find(([, target]) => target === applyTo)?.[0];
 }

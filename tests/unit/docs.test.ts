@@ -7,7 +7,7 @@ import { readStackFile } from "../../client/stack-file";
 import { generatedFiles } from "../../dev/generate";
 import { inferSchema, shortName } from "../../dev/generate/inferred-schema";
 import { CHECKOUT } from "../../dev/system";
-import { Comparison } from "../../model/live";
+import { reviewRun } from "../../model/change/run";
 import { PAGES, pageText, samples } from "../support/samples";
 
 describe("the schema for other languages", () => {
@@ -78,9 +78,9 @@ describe("the docs", () => {
     assert.ok(stacks.length > stackFiles.length);
     for (const [where, text] of stacks) {
       assert.ok(fitsSchema(parse(text)), `${where}: ${JSON.stringify(fitsSchema.errors)}`);
-      for (const { plan } of readStackFile(join(CHECKOUT, "Pulumi.sample.yaml"), parse(text)).topologies) {
+      for (const plan of readStackFile(join(CHECKOUT, "Pulumi.sample.yaml"), parse(text)).vhosts) {
         assert.deepEqual(
-          new Comparison([plan]).verdicts(plan).filter(({ level }) => level === "error"),
+          reviewRun(plan).filter(({ level }) => level === "error"),
           [],
           where,
         );

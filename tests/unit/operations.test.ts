@@ -8,7 +8,6 @@ import { describeKeep } from "../../cli/wording/monitoring";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
 import { Management } from "../../client/management";
 import { readCounts } from "../../client/statistics";
-import { drift } from "../../model/change/drift";
 import { Causes } from "../../model/held/causes";
 import { Destinations } from "../../model/held/destinations";
 import { Origins } from "../../model/held/origins";
@@ -167,25 +166,6 @@ describe("status", () => {
       concerns.map(({ kind, name }) => `${kind} ${name}`),
       ["held shop.unroutable", "unknown billing.parked", "unknown billing"],
     );
-  });
-
-  it("finds changed arguments, changed and outranked policies and extra bindings, and ignores other people's objects", () => {
-    const live = plan();
-    const found = () => [...drift(planTopology("shop", SHOP), live)].map(({ message }) => message);
-    live.queues.push({ name: "theirs", type: "classic", arguments: {} });
-    live.bindings.push(binding("orders", "theirs"));
-    assert.deepEqual(found(), []);
-
-    live.queues.find(({ name }) => name === "billing").arguments["x-delivery-limit"] = 3;
-    live.policies[0].priority = 1;
-    live.policies.push({ name: "all", pattern: ".*", applyTo: "exchanges", priority: 20, definition: {} });
-    live.bindings.push(binding("billing.replay", "theirs"));
-    assert.deepEqual(found(), [
-      'Policy "all" outranks "orders.unroutable" on the exchange "orders". Narrow its pattern, or lower its priority.',
-      'The queue "billing" differs: x-delivery-limit is 3, not 50.',
-      'The policy "orders.unroutable" differs: priority is 1, not 10. Restore it with pulumi up --refresh.',
-      'The binding from "billing.replay" to "theirs" with key "" is not in the stack. Declare it, or remove it.',
-    ]);
   });
 });
 

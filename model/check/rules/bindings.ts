@@ -1,6 +1,5 @@
 // Bindings that match more, or less, than they say.
 
-import { can } from "../../rabbitmq/capabilities";
 import type { Binding } from "../../rabbitmq/definitions";
 import { headerRule, topicWords } from "../../rabbitmq/routing/matchers";
 import type { Message } from "../../rabbitmq/routing/router";
@@ -8,7 +7,7 @@ import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import type { Example } from "../finding";
-import type { Rule } from "../rule";
+import { defineRule } from "../rule";
 import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
@@ -33,8 +32,10 @@ function tried(
   return holds && hops[0]?.end !== "internal" ? { ...message, queue: binding.destination, fate } : undefined;
 }
 
-export const bindingDangling: Rule = {
+const bindingDangling = defineRule({
   id: "binding-dangling",
+  levels: ["error"],
+  summary: "A binding whose source or destination is not declared.",
   *find({ definitions, index }) {
     for (const binding of definitions.bindings) {
       for (const end of [{ kind: "exchange" as const, name: binding.source }, destinationOf(binding)]) {
@@ -49,10 +50,12 @@ export const bindingDangling: Rule = {
       }
     }
   },
-};
+});
 
-export const headersIgnored: Rule = {
+const headersIgnored = defineRule({
   id: "headers-ignored",
+  levels: ["warning"],
+  summary: "A headers binding on a routing key, or on an `x-` header without `all-with-x` or `any-with-x`.",
   *find(context) {
     for (const [exchange, binding] of bindingsOf(context, "headers")) {
       const { needs, conditions, skipped } = headerRule(binding);
@@ -76,10 +79,12 @@ export const headersIgnored: Rule = {
       };
     }
   },
-};
+});
 
-export const bindingMatchesNothing: Rule = {
+const bindingMatchesNothing = defineRule({
   id: "binding-matches-nothing",
+  levels: ["warning"],
+  summary: "An `any` binding with no header that counts.",
   *find(context) {
     for (const [exchange, binding] of bindingsOf(context, "headers")) {
       const { needs, conditions, skipped } = headerRule(binding);
@@ -99,10 +104,12 @@ export const bindingMatchesNothing: Rule = {
       };
     }
   },
-};
+});
 
-export const wildcardOnDirect: Rule = {
+const wildcardOnDirect = defineRule({
   id: "wildcard-on-direct",
+  levels: ["warning"],
+  summary: "`*` or `#` in a binding of a direct exchange.",
   *find(context) {
     for (const [exchange, binding] of bindingsOf(context, "direct")) {
       if (!topicWords(binding.routingKey).some((word) => word === "*" || word === "#")) continue;
@@ -120,21 +127,6 @@ export const wildcardOnDirect: Rule = {
       };
     }
   },
-};
+});
 
-export const brokerTooOld: Rule = {
-  id: "broker-too-old",
-  *find(context) {
-    const { version } = context.definitions;
-    if (can(version, "lastDeathHeaders")) return;
-    for (const [exchange, binding] of bindingsOf(context, "headers")) {
-      if (!headerRule(binding).conditions.some(([name]) => name.startsWith("x-last-death-"))) continue;
-      yield {
-        level: "error",
-        object: exchange,
-        message: `It routes by the x-last-death headers, which RabbitMQ ${quote(version)} does not set, so a failed message is never retried.`,
-        fix: "Upgrade to RabbitMQ 3.13 or later, or use a redelivery chain in place of retry.",
-      };
-    }
-  },
-};
+export const BINDING_RULES = [bindingDangling, headersIgnored, bindingMatchesNothing, wildcardOnDirect];

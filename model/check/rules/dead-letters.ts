@@ -1,14 +1,14 @@
 // Where a message goes once it has failed.
 
 import { isDeadEnd, type Stay } from "../../rabbitmq/routing/deaths";
-import { cached } from "../../util/collections";
 import { describeSource } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
+import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
-import { exampleOf, returnToOrigin, isRetired, type FailureTrial } from "../trials";
-import { causedBy, type Rule } from "../rule";
-import { MOST_HOPS, straightTo } from "../samples";
 import type { CheckContext } from "../context";
+import { causedBy, defineRule } from "../rule";
+import { MOST_HOPS, straightTo } from "../samples";
+import { exampleOf, type FailureTrial, isRetired, returnToOrigin } from "../trials";
 
 const fateIn = ({ isAtLeastOnce }: RoutingNode) => (isAtLeastOnce ? "held" : "lost");
 const consequenceIn = ({ isAtLeastOnce }: RoutingNode) =>
@@ -29,8 +29,10 @@ function circle(last: Stay, target: string): string[] {
 
 const drawn = (names: string[]) => [...names, names[0]].map(quote).join(" → ");
 
-export const deadLetterMissing: Rule = {
+const deadLetterMissing = defineRule({
   id: "dead-letter-missing",
+  levels: ["error"],
+  summary: "A dead-letter exchange that does not exist.",
   *find({ queues, index }) {
     for (const queue of queues) {
       const { fallback, fallbackName: name } = queue;
@@ -45,10 +47,12 @@ export const deadLetterMissing: Rule = {
       };
     }
   },
-};
+});
 
-export const deadLetterUnroutable: Rule = {
+const deadLetterUnroutable = defineRule({
   id: "dead-letter-unroutable",
+  levels: ["error", "warning"],
+  summary: "A dead letter that reaches no queue. A warning if publishers may never use its key.",
   *find(context) {
     for (const [trial, { queue, path }] of deadEnds(context)) {
       const [first] = path;
@@ -72,10 +76,13 @@ export const deadLetterUnroutable: Rule = {
       };
     }
   },
-};
+});
 
-export const deadLetterCycle: Rule = {
+const deadLetterCycle = defineRule({
   id: "dead-letter-cycle",
+  levels: ["error", "warning"],
+  summary:
+    "A message that expires round a circle of queues, which the broker drops or holds. A warning if only a delivery limit starts it.",
   *find(context) {
     const reported = new Set<string>();
     // Expiry first: it needs no consumer to go wrong, and a crash in the same circle is the same cause.
@@ -103,10 +110,12 @@ export const deadLetterCycle: Rule = {
       }
     }
   },
-};
+});
 
-export const endlessRetry: Rule = {
+const endlessRetry = defineRule({
   id: "endless-retry",
+  levels: ["warning"],
+  summary: "A rejected message that always comes back.",
   *find(context) {
     for (const trial of context.trials) {
       const { origin, stays } = trial;
@@ -125,10 +134,12 @@ export const endlessRetry: Rule = {
       };
     }
   },
-};
+});
 
-export const retryDuplicates: Rule = {
+const retryDuplicates = defineRule({
   id: "retry-duplicates",
+  levels: ["warning"],
+  summary: "A retry that also goes to queues which already had the message.",
   *find(context) {
     for (const trial of context.trials) {
       const { origin, message } = trial;
@@ -147,10 +158,12 @@ export const retryDuplicates: Rule = {
       };
     }
   },
-};
+});
 
-export const sharedWaitQueue: Rule = {
+const sharedWaitQueue = defineRule({
   id: "shared-wait-queue",
+  levels: ["warning"],
+  summary: "An at-least-once wait queue that serves several work queues, so that one can block the others.",
   *find({ trials }) {
     const served = new Map<RoutingNode, Set<string>>();
     for (const trial of trials) {
@@ -167,4 +180,35 @@ export const sharedWaitQueue: Rule = {
       };
     }
   },
-};
+});
+
+const retryKeyReplaced = defineRule({
+  id: "retry-key-replaced",
+  levels: ["error"],
+  summary:
+    "A policy's `dead-letter-routing-key` on a queue whose messages we retry or park, so that each loses its own key.",
+  *find({ queues, index }) {
+    for (const queue of queues) {
+      if (!queue.isWait && index.fallbackOf(queue)?.marker?.role !== "retry") continue;
+      const key = queue.settings.get("dead-letter-routing-key");
+      if (key.policy === undefined) continue;
+      yield {
+        level: "error",
+        object: queue,
+        ...causedBy(key),
+        message: `Every message that is retried or parked through it gets the routing key ${quote(key.value)} in place of its own, as set by ${describeSource(key)}.`,
+        fix: `Narrow the pattern of ${describeSource(key)} to leave this queue out.`,
+      };
+    }
+  },
+});
+
+export const DEAD_LETTER_RULES = [
+  deadLetterMissing,
+  deadLetterUnroutable,
+  deadLetterCycle,
+  retryKeyReplaced,
+  endlessRetry,
+  retryDuplicates,
+  sharedWaitQueue,
+];

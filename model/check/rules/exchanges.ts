@@ -6,7 +6,7 @@ import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import type { Example } from "../finding";
-import { causedBy, type Rule } from "../rule";
+import { causedBy, defineRule } from "../rule";
 import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
 
 export function strayExample(context: CheckContext, exchange: RoutingNode): Example | undefined {
@@ -14,8 +14,10 @@ export function strayExample(context: CheckContext, exchange: RoutingNode): Exam
   return loss && { ...loss.message, fate: "lost" };
 }
 
-export const alternateMissing: Rule = {
+const alternateMissing = defineRule({
   id: "alternate-missing",
+  levels: ["error", "warning"],
+  summary: "An alternate exchange that does not exist. A warning while the bindings match every message.",
   *find(context) {
     for (const exchange of context.exchanges) {
       const { fallback, fallbackName: name } = exchange;
@@ -34,10 +36,12 @@ export const alternateMissing: Rule = {
       };
     }
   },
-};
+});
 
-export const alternateDrops: Rule = {
+const alternateDrops = defineRule({
   id: "alternate-drops",
+  levels: ["error", "warning"],
+  summary: "An alternate exchange that is unbound or leads in a circle. A warning if it routes only some messages.",
   *find(context) {
     for (const exchange of context.exchanges) {
       const alternate = context.index.fallbackOf(exchange);
@@ -66,10 +70,12 @@ export const alternateDrops: Rule = {
       };
     }
   },
-};
+});
 
-export const deadEnd: Rule = {
+const deadEnd = defineRule({
   id: "dead-end",
+  levels: ["warning"],
+  summary: "An exchange that drops what another exchange passes to it. The first one's alternate exchange is not used.",
   *find(context) {
     for (const exchange of context.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.marker !== undefined) continue;
@@ -93,10 +99,12 @@ export const deadEnd: Rule = {
       }
     }
   },
-};
+});
 
-export const unroutableDropped: Rule = {
+const unroutableDropped = defineRule({
   id: "unroutable-dropped",
+  levels: ["warning"],
+  summary: "An exchange with no alternate exchange, and a message that none of its bindings match.",
   *find(context) {
     for (const exchange of context.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.isDelayed || exchange.marker !== undefined) continue;
@@ -117,10 +125,12 @@ export const unroutableDropped: Rule = {
       };
     }
   },
-};
+});
 
-export const defaultExchange: Rule = {
+const defaultExchange = defineRule({
   id: "default-exchange",
+  levels: ["warning"],
+  summary: "An alternate-exchange policy that matches the default exchange, which ignores it.",
   *find({ index }) {
     const exchange = index.exchanges.get("");
     const setting = exchange?.fallback;
@@ -135,10 +145,12 @@ export const defaultExchange: Rule = {
       example: message && { ...message, fate: "lost" },
     };
   },
-};
+});
 
-export const delayedAlternate: Rule = {
+const delayedAlternate = defineRule({
   id: "delayed-alternate",
+  levels: ["error"],
+  summary: "An alternate exchange on a delayed exchange, which gets a copy of every delayed message at once.",
   *find({ exchanges, router }) {
     for (const exchange of exchanges) {
       const { fallback, fallbackName: name } = exchange;
@@ -159,10 +171,12 @@ export const delayedAlternate: Rule = {
       };
     }
   },
-};
+});
 
-export const delayedDrops: Rule = {
+const delayedDrops = defineRule({
   id: "delayed-drops",
+  levels: ["warning"],
+  summary: "A delayed exchange that cannot route every message when it falls due.",
   *find(context) {
     for (const exchange of context.exchanges) {
       const example = exchange.isDelayed && exchange.fallbackName === undefined && strayExample(context, exchange);
@@ -177,10 +191,12 @@ export const delayedDrops: Rule = {
       };
     }
   },
-};
+});
 
-export const delayedPlugin: Rule = {
+const delayedPlugin = defineRule({
   id: "delayed-plugin",
+  levels: ["warning"],
+  summary: "Any use of the delayed-message plugin, which keeps one copy on one node and does not run on RabbitMQ 4.3.",
   *find({ exchanges }) {
     for (const exchange of exchanges.filter(({ isDelayed }) => isDelayed)) {
       yield {
@@ -191,10 +207,13 @@ export const delayedPlugin: Rule = {
       };
     }
   },
-};
+});
 
-export const limitBypassed: Rule = {
+const limitBypassed = defineRule({
   id: "limit-bypassed",
+  levels: ["error", "warning"],
+  summary:
+    "A binding from a chain's delayed exchange that skips the control exchange. A warning for a chain that is not ours.",
   *find({ exchanges, index }) {
     for (const exchange of exchanges) {
       if (!exchange.isDelayed && exchange.marker?.role !== "delayed") continue;
@@ -213,4 +232,16 @@ export const limitBypassed: Rule = {
       };
     }
   },
-};
+});
+
+export const EXCHANGE_RULES = [
+  alternateMissing,
+  alternateDrops,
+  delayedAlternate,
+  limitBypassed,
+  deadEnd,
+  unroutableDropped,
+  defaultExchange,
+  delayedDrops,
+  delayedPlugin,
+];

@@ -1,13 +1,14 @@
 // Messages that leave a queue without a consumer having taken them.
 
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
+import { can } from "../../rabbitmq/capabilities";
 import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { formatDuration } from "../../util/duration";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import type { Example } from "../finding";
-import { causedBy, type Rule, type RuleMatch } from "../rule";
+import { causedBy, defineRule, type RuleMatch } from "../rule";
 import { straightTo } from "../samples";
 
 const hasNoWayOut = ({ fallback, type }: RoutingNode) =>
@@ -21,6 +22,8 @@ function lostBy(queue: RoutingNode, action: Example["action"]): Example | undefi
   return hasNoWayOut(queue) ? { ...straightTo(queue), queue: queue.name, action, fate: "lost" } : undefined;
 }
 
+const ERROR_IF_IMPOSED = "An error if it is imposed on a holding queue";
+
 /** A limit is an error where it reaches a holding queue by accident, and otherwise someone's choice. */
 function limitMatch(
   context: CheckContext,
@@ -28,20 +31,23 @@ function limitMatch(
   setting: Setting,
   effect: string,
   fix: string,
-): RuleMatch {
+): RuleMatch<"error" | "warning"> {
   const isHolding = queue.isHolding;
   const isAccident = (isHolding || queue.isWait) && context.isImposed(queue, setting);
   return {
     level: isAccident ? "error" : "warning",
     object: queue,
     ...causedBy(setting, String(isHolding)),
+    concernsPlan: context.ownership?.keepsFailuresIn(queue),
     message: `${isHolding ? "This queue keeps failed messages, but it" : "It"} ${effect}.`,
     fix: isAccident ? `Narrow the pattern of ${describeSource(setting)} to leave this queue out.` : fix,
   };
 }
 
-export const ttlDrops: Rule = {
+const ttlDrops = defineRule({
   id: "ttl-drops",
+  levels: ["error", "warning"],
+  summary: `A TTL with no dead-letter exchange, or any TTL on one of our holding queues. ${ERROR_IF_IMPOSED}.`,
   *find(context) {
     for (const queue of context.queues) {
       const ttl = queue.settings.get("message-ttl");
@@ -51,17 +57,15 @@ export const ttlDrops: Rule = {
       yield { ...limitMatch(context, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
     }
   },
-};
+});
 
-function lengthLimit({ settings }: RoutingNode): Setting | undefined {
-  return [settings.get("max-length"), settings.get("max-length-bytes")].find(({ value }) => value !== undefined);
-}
-
-export const overflowDrops: Rule = {
+const overflowDrops = defineRule({
   id: "overflow-drops",
+  levels: ["error", "warning"],
+  summary: `A length limit that drops the oldest message. ${ERROR_IF_IMPOSED}.`,
   *find(context) {
     for (const queue of context.queues) {
-      const limit = lengthLimit(queue);
+      const limit = queue.lengthLimit;
       if (limit === undefined || !queue.dropsHead || !cannotSpare(queue)) continue;
       const overflow = queue.settings.get("overflow");
       const culprit = context.isImposed(queue, overflow) ? overflow : limit;
@@ -70,10 +74,35 @@ export const overflowDrops: Rule = {
       yield { ...limitMatch(context, queue, culprit, effect, fix), example: lostBy(queue, "overflow") };
     }
   },
-};
+});
 
-export const queueExpires: Rule = {
+const classicLimitDrops = defineRule({
+  id: "classic-limit-drops",
+  levels: ["error", "warning"],
+  summary:
+    "A length limit on a classic queue. The limit leaves out unacknowledged messages, and a restart drops what then exceeds it. A warning if the queue drops its oldest anyway.",
+  *find({ queues, ownership }) {
+    for (const queue of queues) {
+      const limit = queue.lengthLimit;
+      if (limit === undefined || queue.type !== "classic" || queue.properties.durable === false) continue;
+      // `overflow-drops` has said so.
+      if (queue.dropsHead && cannotSpare(queue)) continue;
+      yield {
+        level: queue.dropsHead ? "warning" : "error",
+        object: queue,
+        ...causedBy(limit),
+        concernsPlan: ownership?.keepsFailuresIn(queue),
+        message: `It is a classic queue with a length limit, set by ${describeSource(limit)}. Unacknowledged messages do not count, so when its node restarts it can be over the limit, and it then drops the oldest without dead-lettering them.`,
+        fix: "Use a quorum queue, or remove the limit.",
+      };
+    }
+  },
+});
+
+const queueExpires = defineRule({
   id: "queue-expires",
+  levels: ["error", "warning"],
+  summary: `A queue that is deleted, with its messages, when it has had no consumer for a time. ${ERROR_IF_IMPOSED}, or on a wait queue.`,
   *find(context) {
     for (const queue of context.queues) {
       const expiry = queue.settings.get("expires");
@@ -88,10 +117,12 @@ export const queueExpires: Rule = {
       );
     }
   },
-};
+});
 
-export const deliveryLimitDrops: Rule = {
+const deliveryLimitDrops = defineRule({
   id: "delivery-limit-drops",
+  levels: ["error", "warning"],
+  summary: `A delivery limit with no dead-letter exchange. From RabbitMQ 4.0 a quorum queue has a limit of 20 by default. ${ERROR_IF_IMPOSED}.`,
   *find(context) {
     for (const queue of context.queues) {
       const limit = queue.deliveryLimit;
@@ -106,10 +137,12 @@ export const deliveryLimitDrops: Rule = {
       yield { ...match, cause: `${match.cause} ${limit.from}`, example: lostBy(queue, "crash") };
     }
   },
-};
+});
 
-export const rejectedDropped: Rule = {
+const rejectedDropped = defineRule({
   id: "rejected-dropped",
+  levels: ["warning"],
+  summary: "A queue with no dead-letter exchange.",
   *find(context) {
     for (const queue of context.queues) {
       if (!hasNoWayOut(queue) || queue.isHolding || queue.properties.autoDelete) continue;
@@ -123,15 +156,19 @@ export const rejectedDropped: Rule = {
       };
     }
   },
-};
+});
 
-export const transient: Rule = {
+const transient = defineRule({
   id: "transient",
+  levels: ["warning", "note"],
+  summary:
+    "A queue that is not durable, or such an exchange before RabbitMQ 4.3. A note if it is auto-delete and keeps no failures.",
   *find(context) {
     for (const node of [...context.queues, ...context.exchanges]) {
       const { durable = true, autoDelete = false } = node.properties;
       if (durable && !autoDelete) continue;
       const isQueue = node.kind === "queue";
+      if (!isQueue && !autoDelete && !can(context.definitions.version, "transientExchanges")) continue;
       const when = autoDelete ? `when its last ${isQueue ? "consumer" : "binding"} goes` : "when its node restarts";
       const keepsFailures = isQueue ? node.isHolding : context.fallbacks.has(node);
       yield {
@@ -143,10 +180,13 @@ export const transient: Rule = {
       };
     }
   },
-};
+});
 
-export const atLeastOnceOff: Rule = {
+const atLeastOnceOff = defineRule({
   id: "at-least-once-off",
+  levels: ["error", "warning"],
+  summary:
+    "At-least-once dead-lettering without overflow `reject-publish`. A warning if our queue's own policy says so.",
   *find(context) {
     for (const queue of context.queues) {
       const isAsked = queue.settings.get("dead-letter-strategy").value === "at-least-once";
@@ -168,10 +208,12 @@ export const atLeastOnceOff: Rule = {
       };
     }
   },
-};
+});
 
-export const deadLetterLossy: Rule = {
+const deadLetterLossy = defineRule({
   id: "dead-letter-lossy",
+  levels: ["note"],
+  summary: "At-most-once dead-lettering, which loses messages when a node fails.",
   *find(context) {
     for (const queue of context.queues) {
       const { value, doubt } = queue.settings.get("dead-letter-strategy");
@@ -184,15 +226,17 @@ export const deadLetterLossy: Rule = {
       };
     }
   },
-};
+});
 
-export const deadLetterRefused: Rule = {
+const deadLetterRefused = defineRule({
   id: "dead-letter-refused",
+  levels: ["warning", "note"],
+  summary: "A length limit on a queue that takes dead letters. A note if their source holds them.",
   *find({ trials }) {
     const seen = new Set<RoutingNode>();
     for (const { queue, previous } of trials.flatMap(({ stays }) => stays)) {
       if (previous === undefined || seen.has(queue)) continue;
-      const limit = lengthLimit(queue);
+      const limit = queue.lengthLimit;
       if (limit === undefined || queue.dropsHead || queue.type === "stream") continue;
       const { name, isAtLeastOnce } = previous.queue;
       seen.add(queue);
@@ -205,4 +249,17 @@ export const deadLetterRefused: Rule = {
       };
     }
   },
-};
+});
+
+export const QUEUE_RULES = [
+  atLeastOnceOff,
+  ttlDrops,
+  overflowDrops,
+  classicLimitDrops,
+  queueExpires,
+  deliveryLimitDrops,
+  deadLetterRefused,
+  rejectedDropped,
+  transient,
+  deadLetterLossy,
+];

@@ -2,23 +2,17 @@
 
 import type { TopologyOutputs } from "../../declaration/outputs";
 import type { ApplicationConfig, TopologyConfig } from "../../declaration/schema";
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../../rabbitmq/definitions";
+import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions, type ObjectKind } from "../../rabbitmq/definitions";
 import { markerOf, traitsOf, userTag } from "../../rabbitmq/roles";
 import { append } from "../../util/collections";
-import { escapePattern, nearest, quote } from "../../util/text";
+import { nearest, quote } from "../../util/text";
 import type { Planner } from "../planner";
+import { exactly, type NameSet, permissionPattern } from "./permission-pattern";
 import { plumbingNames } from "./work-queue";
 
-/** The broker compiles a pattern into at most 64 KiB, at about two bytes for each of its own. */
-const LONGEST_PATTERN = 30_000;
 const DELAY_SUFFIX = "\\.[0-9]+(?:ms|s|m|h|d)";
 
-/** Each is a list of regular expressions for whole names. */
-interface Rights {
-  configure: string[];
-  write: string[];
-  read: string[];
-}
+type Rights = Record<"configure" | "write" | "read", NameSet[]>;
 
 export function planApplications(
   outer: Planner,
@@ -28,7 +22,7 @@ export function planApplications(
   outputs: TopologyOutputs,
 ): void {
   const definitions = outer.definitions("");
-  const referred = (kind: string) =>
+  const referred = (kind: ObjectKind) =>
     definitions.references.filter((reference) => reference.kind === kind).map(({ name }) => name);
   const queues = new Set([...Object.keys(outputs.queues), ...holdingQueues(definitions), ...referred("queue")]);
   const delayed = Object.values(outputs.exchanges).flatMap(({ redelivery }) => redelivery?.delayedExchange ?? []);
@@ -53,9 +47,9 @@ export function planApplications(
     const written = [...publishesTo, ...consumesFrom.flatMap((queue) => chainsFeeding(queue))];
     const permissions = {
       name,
-      configure: anyOf(planner, granted.configure),
-      write: anyOf(planner, [...granted.write, ...written.map(escapePattern)]),
-      read: anyOf(planner, [...granted.read, ...consumesFrom.map(escapePattern)]),
+      configure: permissionPattern(granted.configure),
+      write: permissionPattern([...granted.write, ...written.map(exactly)]),
+      read: permissionPattern([...granted.read, ...consumesFrom.map(exactly)]),
     };
 
     if (args.existing)
@@ -73,7 +67,7 @@ function holdingQueues({ queues }: Definitions): string[] {
   return queues.filter((queue) => traitsOf(markerOf(queue)?.role).isHolding).map(({ name }) => name);
 }
 
-function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: string): void {
+function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: ObjectKind): void {
   for (const [index, name] of names.entries()) {
     if (kind === "exchange" && (name === "" || name === "amq.default")) {
       planner
@@ -131,25 +125,15 @@ function operatorRights(topology: TopologyConfig, definitions: Definitions, outp
       .filter(({ replayExchange }) => replayExchange !== undefined)
       .map(({ name }) => plumbingNames(name, topology.queues?.[name] ?? {}))
       .flatMap(({ waitPrefix, returnPrefix }) => [
-        `${escapePattern(waitPrefix)}\\.[0-9]+${DELAY_SUFFIX}`,
-        `${escapePattern(returnPrefix)}\\.[0-9]+`,
+        { start: waitPrefix, rest: `\\.[0-9]+${DELAY_SUFFIX}` },
+        { start: returnPrefix, rest: "\\.[0-9]+" },
       ]),
     ...listed.flatMap(({ name, redelivery }) => {
       const prefix = topology.exchanges?.[name]?.redelivery?.names?.waitPrefix ?? redelivery?.delayedExchange;
-      return prefix === undefined ? [] : escapePattern(prefix) + DELAY_SUFFIX;
+      return prefix === undefined ? [] : { start: prefix, rest: DELAY_SUFFIX };
     }),
   ];
-  const write = [...listed, ...waysBack].map(({ name }) => escapePattern(name));
-  if (topology.unroutable?.prefix !== undefined) write.push(`${escapePattern(topology.unroutable.prefix)}.*`);
-  return { configure: retired, write, read: holding.map(escapePattern) };
-}
-
-function anyOf(planner: Planner, alternatives: string[]): string {
-  const pattern = alternatives.length === 0 ? "^$" : `^(?:${[...new Set(alternatives)].sort().join("|")})$`;
-  if (Buffer.byteLength(pattern) > LONGEST_PATTERN) {
-    planner.checkName(
-      `Its permissions need a pattern longer than the broker takes (${LONGEST_PATTERN} bytes). Split the topology.`,
-    );
-  }
-  return pattern;
+  const write = [...listed, ...waysBack].map(({ name }) => exactly(name));
+  if (topology.unroutable?.prefix !== undefined) write.push({ start: topology.unroutable.prefix, rest: ".*" });
+  return { configure: retired, write, read: holding.map(exactly) };
 }

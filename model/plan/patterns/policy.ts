@@ -1,20 +1,21 @@
 import type { OwnPolicyArgs, PolicyArgs } from "../../declaration/arguments";
 import type { Policy, Table } from "../../rabbitmq/definitions";
-import type { PlannedObject, Placement, Planner } from "../planner";
+import { keyTraits, routesOf } from "../../rabbitmq/policy-keys";
+import { TEXT } from "../../rabbitmq/values";
 import { quote } from "../../util/text";
+import type { Placement, PlannedObject, Planner } from "../planner";
 
 /** Above the catch-all policies that managed services install at 0 and 1. */
 export const OWN_PRIORITY = 10;
 
 const WHOLE_NUMBER = /^[+-]?\d+$/;
-const NAME_KEYS = ["alternate-exchange", "dead-letter-exchange", "dead-letter-routing-key"];
 
 /** The definition as the broker will get it: the provider sends whatever looks like an integer as one. */
 function asSent(planner: Planner, definition: Table): Table {
   return Object.fromEntries(
     Object.entries(definition).map(([key, value]) => {
       if (typeof value !== "string" || !WHOLE_NUMBER.test(value)) return [key, value];
-      if (NAME_KEYS.includes(key)) {
+      if (keyTraits(key)?.value === TEXT) {
         planner.problem(
           `The provider would send the ${key} ${quote(value)} as a number. Choose a name with a letter in it.`,
         );
@@ -43,16 +44,9 @@ export function planOwnPolicy(
   );
 }
 
-/** The exchanges that a policy sends messages to. */
-export function policyTargets({ definition }: PolicyArgs): string[] {
-  return [definition["alternate-exchange"], definition["dead-letter-exchange"]].filter(
-    (name) => typeof name === "string",
-  );
-}
-
 export function planUserPolicy(planner: Planner, name: string, args: PolicyArgs, after: PlannedObject[]): void {
   const { pattern, applyTo = "all", priority = 0 } = args;
   const policy = { name, pattern, applyTo, priority, definition: asSent(planner, args.definition) };
-  for (const target of policyTargets(args)) planner.refer("exchange", target);
+  for (const target of routesOf(args)) planner.refer("exchange", target);
   planner.inGroup("policy", name, args.protect).policy(policy, { removal: "refuse", after });
 }

@@ -2,11 +2,11 @@
 
 import { distance } from "fastest-levenshtein";
 import type { HoldingQueueArgs, QueueSettings, QueueType } from "../../declaration/arguments";
-import type { Table } from "../../rabbitmq/definitions";
-import { parseDuration } from "../../util/duration";
+import { QUEUE_TYPES, type Table } from "../../rabbitmq/definitions";
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
-import type { BindingTarget, PlannedObject, Planner } from "../planner";
+import { parseDuration } from "../../util/duration";
 import { exactPattern } from "../../util/text";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
 
 /** 4.x drops a message on its 21st delivery by default, and 3.10 takes -1 to mean none at all. */
@@ -90,6 +90,10 @@ export function planQueue(
   return { "x-queue-type": type, ...table };
 }
 
+export function limitsPolicyName(queue: string): string {
+  return `${queue}.limits`;
+}
+
 /** Limits go in a policy, because changing an argument replaces the queue. */
 function planLimits(planner: Planner, queue: string, settings: QueueSettings, table: Table): PlannedObject[] {
   const definition: Table = {};
@@ -101,9 +105,10 @@ function planLimits(planner: Planner, queue: string, settings: QueueSettings, ta
   if (Object.keys({ ...definition, ...settings.policy?.definition }).length === 0) return [];
 
   const policy = {
-    name: `${queue}.limits`,
+    name: limitsPolicyName(queue),
     pattern: exactPattern(queue),
-    applyTo: "queues",
+    // Amazon MQ adds mirroring to a policy for all queues, and any but a classic queue then passes it over.
+    applyTo: planner.brokerCan("policiesByQueueType") ? QUEUE_TYPES[typeOf(settings)] : "queues",
     priority: OWN_PRIORITY,
     definition,
   };

@@ -1,12 +1,13 @@
 import type { ExchangeArgs } from "../../declaration/arguments";
 import type { ExchangeOutputs, TopologyOutputs } from "../../declaration/outputs";
-import type { Planner } from "../planner";
-import { groupBy } from "../../util/collections";
 import type { TopologyConfig } from "../../declaration/schema";
+import { routesOf } from "../../rabbitmq/policy-keys";
+import { groupBy } from "../../util/collections";
 import { quote } from "../../util/text";
+import type { Planner } from "../planner";
 import { planApplications } from "./application";
 import { planBindings } from "./bindings";
-import { planUserPolicy, policyTargets } from "./policy";
+import { planUserPolicy } from "./policy";
 import { catchesUnroutable, coveredByPrefix, planOwnAlternate, planPrimary } from "./primary";
 import { planRedelivery } from "./redelivery";
 import { type Alternate, planUnroutable } from "./unroutable";
@@ -30,7 +31,7 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
   );
   for (const [policy, policyArgs] of byName(args.policies)) {
     // A policy that points at an exchange is useful only once that exchange is bound.
-    const after = policyTargets(policyArgs).flatMap((target) => bindings.get(target) ?? []);
+    const after = routesOf(policyArgs).flatMap((target) => bindings.get(target) ?? []);
     planUserPolicy(planner.at("policies", policy), policy, policyArgs, after);
   }
   const outputs = { exchanges, queues: Object.fromEntries(queues) };

@@ -2,8 +2,8 @@
 
 import { append, cached } from "../../util/collections";
 import { quote } from "../../util/text";
-import { can } from "../capabilities";
-import type { Definitions, ObjectKind, Policy, Table, Value } from "../definitions";
+import { type Definitions, type ObjectKind, type Policy, queueTypeFor, type Table, type Value } from "../definitions";
+import { argumentFor, LIMIT_KEYS, type PolicyKey, unsupportedKey } from "../policy-keys";
 import { compilePattern, exactName, type NameTest } from "./pattern";
 
 /** A queue or exchange. A reference has no arguments, and may have no type. */
@@ -28,29 +28,6 @@ export interface Setting {
   doubt?: string;
 }
 
-const QUEUE_TYPES = new Map([
-  ["classic_queues", "classic"],
-  ["quorum_queues", "quorum"],
-  ["streams", "stream"],
-]);
-
-const words = (text: string) => text.trim().split(/\s+/);
-const MIRRORING = "ha-mode ha-params ha-sync-mode ha-promote-on-shutdown ha-promote-on-failure queue-master-locator";
-const STREAM_ONLY = "max-age stream-max-segment-size-bytes initial-cluster-size";
-const QUORUM_ONLY = "delivery-limit dead-letter-strategy max-in-memory-length max-in-memory-bytes target-group-size";
-
-/** One of these keys makes the broker pass over the whole policy, for a queue of that type. */
-const UNSUPPORTED_KEYS = new Map([
-  ["classic", words(`${STREAM_ONLY} ${QUORUM_ONLY}`)],
-  ["quorum", words(`${STREAM_ONLY} ${MIRRORING} max-priority queue-mode`)],
-  [
-    "stream",
-    words(`${QUORUM_ONLY} ${MIRRORING} max-priority queue-mode expires message-ttl max-length overflow
-      dead-letter-exchange dead-letter-routing-key`),
-  ],
-]);
-
-const LIMITS = new Set(["message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit"]);
 const UNSET: Setting = Object.freeze({});
 
 interface Candidate {
@@ -92,19 +69,16 @@ export class PolicyIndex {
     return matches.sort((a, b) => b.policy.priority - a.policy.priority || (a.policy.name < b.policy.name ? -1 : 1));
   }
 
-  unsupportedKey({ definition }: Policy, { kind, type = "" }: Subject): string | undefined {
-    if (kind !== "queue") return undefined;
-    const has = (key: string) => Object.hasOwn(definition, key);
-    if (type === "classic" && has("queue-leader-locator") && !can(this.version, "classicLeaderLocator"))
-      return "queue-leader-locator";
-    return UNSUPPORTED_KEYS.get(type)?.find(has);
+  unsupportedKey(policy: Policy, { kind, type }: Subject): string | undefined {
+    return kind === "queue" ? unsupportedKey(policy, type, this.version) : undefined;
   }
 }
 
 function covers(applyTo: string, { kind, type }: Subject): boolean | undefined {
   if (applyTo === "all" || applyTo === `${kind}s`) return true;
-  if (kind === "exchange" || !QUEUE_TYPES.has(applyTo)) return false;
-  return type === undefined ? undefined : QUEUE_TYPES.get(applyTo) === type;
+  const wanted = kind === "queue" ? queueTypeFor(applyTo) : undefined;
+  if (wanted === undefined) return false;
+  return type === undefined ? undefined : wanted === type;
 }
 
 /** Each policy that may be the one in force, with undefined if none may be. More than one is a tie or a doubt. */
@@ -152,14 +126,13 @@ export class Settings {
     return this.policies.length === 1 ? this.policies[0] : undefined;
   }
 
-  /** `key` is spelled as in a policy, such as `dead-letter-exchange`. */
-  get(key: string): Setting {
+  get(key: PolicyKey): Setting {
     return cached(this.known, key, () => this.resolve(key));
   }
 
-  private resolve(key: string): Setting {
+  private resolve(key: PolicyKey): Setting {
     const { kind, type, arguments: table } = this.subject;
-    const value = table?.[kind === "queue" ? `x-${key}` : key];
+    const value = table?.[argumentFor(kind, key)];
     const argument: Setting = value === undefined ? UNSET : { value, from: "argument" };
     const policyWins = key === "overflow" && type === "quorum";
 
@@ -185,7 +158,7 @@ export class Settings {
 }
 
 /** Each value that the key has among these policies, once. */
-function valuesOf(policies: (Policy | undefined)[], key: string, from: Setting["from"]): Setting[] {
+function valuesOf(policies: (Policy | undefined)[], key: PolicyKey, from: Setting["from"]): Setting[] {
   const settings: Setting[] = [];
   for (const policy of policies) {
     const value = policy?.definition[key];
@@ -196,9 +169,9 @@ function valuesOf(policies: (Policy | undefined)[], key: string, from: Setting["
 }
 
 /** The lower of two limits, where a negative one is no limit. For any other key, the first that is set. */
-function prevailing(key: string, first: Setting, second: Setting): Setting {
+function prevailing(key: PolicyKey, first: Setting, second: Setting): Setting {
   if (first.value === undefined) return second;
-  if (!LIMITS.has(key) || typeof first.value !== "number" || typeof second.value !== "number") return first;
+  if (!LIMIT_KEYS.includes(key) || typeof first.value !== "number" || typeof second.value !== "number") return first;
   return second.value >= 0 && (first.value < 0 || second.value < first.value) ? second : first;
 }
 

@@ -10,6 +10,7 @@ import {
   type ObjectKind,
   type Table,
 } from "../definitions";
+import { LENGTH_KEYS, ROUTE_KEY } from "../policy-keys";
 import { type Marker, markerOf, traitsOf } from "../roles";
 import { exactName } from "./pattern";
 import { Policies, type Setting, type Settings } from "./policies";
@@ -88,12 +89,17 @@ export class RoutingNode {
 
   /** An exchange's alternate exchange, or a queue's dead-letter exchange. */
   get fallback(): Setting {
-    return this.settings.get(this.kind === "queue" ? "dead-letter-exchange" : "alternate-exchange");
+    return this.settings.get(ROUTE_KEY[this.kind]);
   }
 
   get fallbackName(): string | undefined {
     const { value } = this.fallback;
     return typeof value === "string" ? value : undefined;
+  }
+
+  /** A queue's limit on its messages, or else on their bytes. */
+  get lengthLimit(): Setting | undefined {
+    return LENGTH_KEYS.map((key) => this.settings.get(key)).find(({ value }) => value !== undefined);
   }
 
   /** Whether a full queue drops its oldest message. A quorum queue takes `reject-publish-dlx` to mean that too. */

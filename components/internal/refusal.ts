@@ -1,0 +1,38 @@
+// How a run is stopped: with the one kind of error that Pulumi prints with no stack trace.
+
+import * as pulumi from "@pulumi/pulumi";
+import { FileError } from "../../client/files";
+import { type Finding, formatFinding } from "../../model/check";
+import { cached } from "../../model/util/collections";
+import { DeclarationError } from "../../model/util/problems";
+import { counted } from "../../model/util/text";
+import { currentRun } from "./scope";
+
+/** Also stops the run's other components, where they have yet to change anything. */
+export function refusal(message: string): pulumi.RunError {
+  const run = currentRun();
+  // Pulumi prints an error once, however many resources it fails.
+  const error = cached(run.errors, message, () => new pulumi.RunError(message));
+  run.refusal ??= error;
+  return error;
+}
+
+/** Runs a step that reads the user's arguments. */
+export function reportingProblems<T>(subject: string, step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    if (error instanceof FileError) throw refusal(error.message);
+    if (error instanceof DeclarationError)
+      throw refusal(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
+    throw (currentRun().refusal ??= error as Error);
+  }
+}
+
+export function stopOnErrors(heading: string, findings: Finding[]): void {
+  const errors = findings.filter(({ level }) => level === "error").map((finding) => formatFinding(finding));
+  if (errors.length === 0) return;
+  throw refusal(
+    [`${heading}:`, ...errors, "To go ahead all the same, list the rule and the name under accept."].join("\n\n"),
+  );
+}

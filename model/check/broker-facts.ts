@@ -1,0 +1,15 @@
+import type { Definitions, User } from "../rabbitmq/definitions";
+
+/** What a broker holds before a run changes anything. */
+export interface BrokerFacts {
+  /** Empty where the vhost does not exist. */
+  definitions: Definitions;
+  hasVhost: boolean;
+  /** The vhost has a description, tags or a default queue type, which creating it again would erase. */
+  vhostHasSettings: boolean;
+  exchangeTypes: string[];
+  /** Undefined where they were not needed, or may not be read. */
+  users?: User[];
+  /** The user that deploys. */
+  deployer: string;
+}

@@ -1,0 +1,126 @@
+// How a broker differs from what a stack declares. Other people's objects are not drift.
+
+import { describePlanned } from "../../plan/planner";
+import { type Binding, bindingIdentity, canonicalJson, type Policy, type Table } from "../../rabbitmq/definitions";
+import { isPrimary, PRIMARY_MARK } from "../../rabbitmq/roles";
+import { describeObject, RoutingNode } from "../../rabbitmq/routing/vhost";
+import { printable, quote } from "../../util/text";
+import { CheckContext } from "../context";
+import type { Named } from "../finding";
+import { defineRule } from "../rule";
+
+const RESTORE = "Restore it with pulumi up --refresh.";
+
+const endOf = ({ destinationType: kind, destination: name }: Binding): Named => ({ kind, name });
+
+function describeBinding(object: Binding): string {
+  const table = Object.keys(object.arguments).length > 0 ? ` and arguments ${quote(object.arguments)}` : "";
+  return `The ${describePlanned({ kind: "binding", object })}${table}`;
+}
+
+function differences(declared: Table, live: Table): string[] {
+  const show = (table: Table, key: string) => (table[key] === undefined ? "unset" : canonicalJson(table[key]));
+  return Object.keys({ ...declared, ...live })
+    .filter((key) => show(declared, key) !== show(live, key))
+    .map((key) => printable(`${key} is ${show(live, key)}, not ${show(declared, key)}`));
+}
+
+function nodeTable({
+  type = "",
+  durable = true,
+  autoDelete = false,
+  internal = false,
+  arguments: table,
+}: RoutingNode["properties"]): Table {
+  return { ...table, type, durable, "auto-delete": autoDelete, internal };
+}
+
+function policyTable({ pattern, applyTo, priority, definition }: Policy): Table {
+  return { ...definition, pattern, "apply-to": applyTo, priority };
+}
+
+/** Each declared queue, exchange and policy as a table of its settings, beside the broker's. */
+function* compared({
+  plan,
+  index,
+  definitions,
+}: CheckContext): Iterable<{ object: Named; declared: Table; live?: Table }> {
+  const policies = new Map(definitions.policies.map((policy) => [policy.name, policyTable(policy)]));
+  for (const { kind, object } of plan?.objects ?? []) {
+    if (kind === "policy")
+      yield { object: { kind, name: object.name }, declared: policyTable(object), live: policies.get(object.name) };
+    if (kind !== "queue" && kind !== "exchange") continue;
+    const live = index.find({ kind, name: object.name });
+    const mark = isPrimary(object) ? PRIMARY_MARK : {};
+    yield {
+      object: { kind, name: object.name },
+      declared: nodeTable(object),
+      live: live && { ...mark, ...nodeTable(live.properties) },
+    };
+  }
+}
+
+const objectMissing = defineRule({
+  id: "object-missing",
+  levels: ["error"],
+  summary:
+    "A declared queue, exchange, policy or binding that is not on the broker. A binding goes by the name of its destination.",
+  onlyIn: ["status"],
+  *find(context) {
+    const missing = (object: Named, what: string) => ({
+      level: "error" as const,
+      object,
+      cause: what,
+      message: `${what} is missing.`,
+      fix: RESTORE,
+    });
+    for (const { object, live } of compared(context))
+      if (live === undefined) yield missing(object, `The ${describeObject(object)}`);
+    const held = new Set(context.definitions.bindings.map(bindingIdentity));
+    for (const binding of context.plan?.definitions.bindings ?? []) {
+      if (!held.has(bindingIdentity(binding))) yield missing(endOf(binding), describeBinding(binding));
+    }
+  },
+});
+
+const objectChanged = defineRule({
+  id: "object-changed",
+  levels: ["error"],
+  summary: "A queue, exchange or policy whose settings on the broker are not the declared ones.",
+  onlyIn: ["status"],
+  *find(context) {
+    for (const { object, declared, live } of compared(context)) {
+      const changed = live === undefined ? [] : differences(declared, live);
+      if (changed.length === 0) continue;
+      const message = `The ${describeObject(object)} differs: ${changed.join("; ")}.`;
+      const fix =
+        object.kind === "policy"
+          ? RESTORE
+          : "These cannot change in place. Declare what the broker has, or move to a new name.";
+      yield { level: "error", object, cause: message, message, fix };
+    }
+  },
+});
+
+const bindingUndeclared = defineRule({
+  id: "binding-undeclared",
+  levels: ["error"],
+  summary:
+    "A binding to one of our work queues, or from our plumbing, that the stack does not declare. It goes by the name of its destination.",
+  onlyIn: ["status"],
+  *find({ plan, ownership, index, definitions }) {
+    const declared = new Set(plan?.definitions.bindings.map(bindingIdentity));
+    const ourRole = (node?: RoutingNode) => (node && ownership?.declares(node) ? node.marker?.role : undefined);
+    for (const binding of definitions.bindings) {
+      const source = index.exchanges.get(binding.source);
+      // Others may bind to the exchanges that applications publish to, and a retired return exchange keeps its binding.
+      const isFromPlumbing = (ourRole(source) ?? "unroutable") !== "unroutable";
+      const isToWorkQueue = source?.marker?.role !== "return" && ourRole(index.destinationOf(binding)) === "work";
+      if (!(isFromPlumbing || isToWorkQueue) || declared.has(bindingIdentity(binding))) continue;
+      const message = `${describeBinding(binding)} is not in the stack.`;
+      yield { level: "error", object: endOf(binding), cause: message, message, fix: "Declare it, or remove it." };
+    }
+  },
+});
+
+export const DRIFT_RULES = [objectMissing, objectChanged, bindingUndeclared];

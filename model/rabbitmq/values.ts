@@ -1,0 +1,34 @@
+// The values that the broker takes for a policy's key or a queue's argument.
+
+import type { Value } from "./definitions";
+
+export interface ValueRule {
+  /** To follow "must be". */
+  expected: string;
+  accepts(value: Value): boolean;
+}
+
+export const TEXT: ValueRule = { expected: "text", accepts: (value) => typeof value === "string" };
+export const FLAG: ValueRule = { expected: "true or false", accepts: (value) => typeof value === "boolean" };
+
+export const AGE: ValueRule = {
+  expected: 'a number and one of Y, M, D, h, m and s, such as "7D"',
+  accepts: (value) => typeof value === "string" && /^0*[1-9]\d*[YMDhms]$/.test(value),
+};
+
+export function whole(least = -Infinity, most = Infinity): ValueRule {
+  const range = most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? ` of ${least} or more` : "";
+  return {
+    expected: `a whole number${range}, without quotes`,
+    accepts: (value) => typeof value === "number" && Number.isInteger(value) && value >= least && value <= most,
+  };
+}
+
+export function oneOf(...values: string[]): ValueRule {
+  return { expected: `one of ${values.join(", ")}`, accepts: (value) => values.some((allowed) => allowed === value) };
+}
+
+export const OVERFLOW = oneOf("drop-head", "reject-publish", "reject-publish-dlx");
+export const DEAD_LETTER_STRATEGY = oneOf("at-most-once", "at-least-once");
+export const QUEUE_MODE = oneOf("default", "lazy");
+export const LOCATOR = oneOf("client-local", "balanced", "random", "least-leaders", "min-masters");

@@ -1,0 +1,175 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { drift } from "../../model/change/drift";
+import { findingsFor, reviewRun } from "../../model/change/run";
+import { check, formatFinding, reviewSource } from "../../model/check";
+import { Ownership } from "../../model/check/ownership";
+import { planTopology } from "../../model/plan";
+import { combinePlans } from "../../model/plan/combine";
+import { deployed, DRIFT_CASES, PREVIEW_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
+import { declarations } from "../support/random-declaration";
+import { bind, exchange, policy, queue, topology } from "../support/topologies";
+
+const plan = (args) => planTopology("shop", args);
+const accepting = (args, { rule, name }) => ({ ...args, accept: [{ rule, name, reason: "Judged." }] });
+const summary = (findings) => findings.map(({ level, rule, name }) => `${level} ${rule} ${name}`);
+const errors = (findings) => summary(findings.filter(({ level }) => level === "error"));
+
+const broker = (definitions = topology(), facts = {}) => ({
+  definitions: { version: "4.3.6", ...definitions, isLive: true },
+  hasVhost: true,
+  vhostHasSettings: false,
+  exchangeTypes: ["direct", "fanout", "headers", "topic"],
+  users: [{ name: "guest", tags: [] }],
+  deployer: "guest",
+  ...facts,
+});
+const preview = (args, ...holds) => reviewRun(plan(args), broker(topology(...holds)));
+const checked = (args) => check(plan(args));
+
+describe("a preview", () => {
+  for (const one of PREVIEW_CASES) {
+    it(`stops on ${one.title}, until that is accepted`, () => {
+      const run = (args) => reviewRun(plan(args), broker(one.live, one.facts));
+      const findings = run(one.args);
+      assert.deepEqual(errors(findings), [`error ${one.rule} ${one.name}`]);
+      const accept = findings[0].objects.map(({ name }) => ({ rule: one.rule, name, reason: "Judged." }));
+      assert.deepEqual(errors(run({ ...one.args, accept })), []);
+    });
+  }
+
+  it("stops an update that cannot read the broker, until that is accepted", () => {
+    const run = (args) =>
+      reviewSource({ definitions: plan(args).definitions, plan: plan(args), readFailure: "403." }).findings;
+    assert.deepEqual(summary(run(SHOP)), ["error broker-unread /"]);
+    assert.deepEqual(run(accepting(SHOP, UNREAD_CASE)), []);
+  });
+
+  it("gives the findings of check on an empty broker, for any declaration", () => {
+    const rules = new Set();
+    fc.assert(
+      fc.property(declarations, fc.constantFrom(undefined, "3.13", "4.2", "4.3"), (declared, brokerVersion) => {
+        const args = { ...declared, brokerVersion };
+        const findings = checked(args);
+        assert.deepEqual(preview(args, { version: brokerVersion ?? "4.3.6" }), findings);
+        for (const { rule } of findings) rules.add(rule);
+      }),
+      { seed: 10, numRuns: 400 },
+    );
+    assert.ok(rules.size >= 15, [...rules].join());
+  });
+
+  it("agrees with check that a listed policy outranks a queue's limit", () => {
+    const args = {
+      queues: { mail: { maxBytes: 4096 } },
+      policies: { slow: { pattern: "^mail$", priority: 11, definition: { "consumer-timeout": 600_000 } } },
+    };
+    assert.deepEqual(errors(checked(args)), ["error policy-shadowed mail"]);
+    assert.deepEqual(preview(args), checked(args));
+  });
+
+  it("only warns of competing with a managed catch-all", () => {
+    const limits = { "max-length": 8_000_000, overflow: "reject-publish" };
+    const policies = { mine: { pattern: "^billing.parked$", definition: { "consumer-timeout": 600_000 } } };
+    const findings = preview(
+      { ...SHOP, policies },
+      policy("default-0", ".*", limits),
+      policy("default-1", ".*", { ...limits, "queue-version": 2 }, 1),
+    );
+    assert.deepEqual(errors(findings), []);
+    assert.ok(summary(findings).includes("warning policy-displaced billing"));
+  });
+
+  it("passes once the displaced keys are copied", () => {
+    const theirs = policy("p", "^billing$", { "max-length": 5 }, 3);
+    assert.deepEqual(errors(preview({ queues: { billing: { ttl: "1h", maxLength: 5 } } }, theirs)), []);
+  });
+
+  it("says nothing of other people's flaws, and warns of one in what it refers to", () => {
+    const theirs = [
+      exchange("legacy", "direct", { "alternate-exchange": "gone" }),
+      queue("theirs", { "x-dead-letter-exchange": "gone" }),
+    ];
+    assert.deepEqual(preview(SHOP, ...theirs), []);
+    assert.deepEqual(summary(preview({ queues: { theirs: { existing: true } } }, ...theirs)), [
+      "warning dead-letter-missing theirs",
+    ]);
+  });
+
+  it("takes a vhost's topologies together, and gives each the findings about its own objects", () => {
+    const broad = { policies: { ttl: { pattern: "^audit\\.parked$", definition: { "max-length": 9 } } } };
+    const [a, b, c] = [{ queues: { audit: {} } }, { queues: { mail: { type: "classic", maxLength: 9 } } }, broad].map(
+      plan,
+    );
+    const whole = combinePlans("/", [a, b, c]);
+    const about = (part) => summary(findingsFor(part, new Ownership(whole), reviewRun(whole)));
+    const shared = "note dead-letter-refused audit.parked";
+    assert.deepEqual(
+      [about(a), about(b), about(c)],
+      [[shared], ["error classic-limit-drops mail", "note dead-letter-lossy mail"], [shared]],
+    );
+  });
+});
+
+describe("brokerVersion", () => {
+  const old = { queues: { q: { type: "classic", arguments: { "x-queue-version": 1 } } } };
+  const recent = { queues: { q: { policy: { definition: { "consumer-disconnected-timeout": 1000 } } } } };
+  const refusals = (findings) => findings.filter(({ rule }) => rule === "broker-refuses");
+  const levels = (findings) => refusals(findings).map(({ level }) => level);
+
+  it("makes an error of what that release refuses, and a warning of what another one does", () => {
+    const byVersion = (args) =>
+      [undefined, "3.13", "4.2", "4.3"].map((brokerVersion) => levels(checked({ ...args, brokerVersion })).join());
+    assert.deepEqual(byVersion(old), ["error", "warning", "warning", "error"]);
+    assert.deepEqual(byVersion(recent), ["warning", "error", "error", ""]);
+    assert.equal(
+      formatFinding(refusals(checked(old))[0]),
+      `error  broker-refuses  queue "q"
+  It is refused by RabbitMQ 4.3: x-queue-version is 1.
+  Remove the argument. If your broker is another release, say which with brokerVersion.`,
+    );
+  });
+
+  it("knows patch releases", () => {
+    const hashes = { queues: { q: { bindings: [{ exchange: "amq.topic", key: "#.a.#.b.#" }] } } };
+    assert.deepEqual(
+      ["4.2.9", "4.3.4", "4.3.5"].map((version) => levels(preview(hashes, { version })).join()),
+      ["warning", "warning", "error"],
+    );
+  });
+
+  it("holds on a newer broker too", () => {
+    assert.deepEqual(levels(preview({ ...recent, brokerVersion: "4.2" })), ["error"]);
+  });
+
+  it("does not stop a run for what an upgraded broker already holds", () => {
+    assert.deepEqual(levels(preview(old, deployed(old))), ["warning"]);
+  });
+
+  it("can be written without quotes, and nothing else will do", () => {
+    assert.deepEqual(
+      [4.3, 4, "4.2.8"].map((brokerVersion) => plan({ brokerVersion }).brokerVersion),
+      ["4.3", "4.0", "4.2.8"],
+    );
+    assert.throws(() => plan({ brokerVersion: "latest" }), /brokerVersion: "latest" is not a version of RabbitMQ/);
+    assert.throws(() => plan({ brokerVersion: 3.1 }), /If you meant 3.10, put it in quotes/);
+  });
+});
+
+describe("drift", () => {
+  for (const one of DRIFT_CASES) {
+    it(`finds ${one.title}, until that is accepted`, () => {
+      assert.deepEqual(summary(drift(plan(SHOP), one.live)), [`error ${one.rule} ${one.name}`]);
+      assert.deepEqual(drift(plan(accepting(SHOP, one)), one.live), []);
+    });
+  }
+
+  it("says what differs", () => {
+    const { live } = DRIFT_CASES.find(({ title }) => title === "a changed argument");
+    assert.equal(drift(plan(SHOP), live)[0].message, 'The queue "billing" differs: x-delivery-limit is 3, not 50.');
+  });
+
+  it("ignores other people's objects", () => {
+    assert.deepEqual(drift(plan(SHOP), topology(deployed(SHOP), queue("theirs"), bind("orders", "theirs"))), []);
+  });
+});
