@@ -1,7 +1,8 @@
 #!/usr/bin/env node
 
 import { Command, CommanderError } from "commander";
-import { printable } from "../model/util/text";
+import { withoutPasswords } from "../model/util/secrets";
+import { printable, quote } from "../model/util/text";
 import { COULD_NOT_RUN } from "./output";
 
 interface CommandModule {
@@ -25,10 +26,13 @@ const COMMANDS = [
 
 /** An error may repeat an argument, and that may be a mistyped URL or option with a password in it. */
 function report(message: string): void {
-  const hidden = message
-    .replace(/(:\/+[^\s:/@]*):\S*@/g, "$1:***@")
-    .replace(/(unknown option '--[\w-]+=).*'/g, "$1***'");
-  console.error(hidden.split("\n").map(printable).join("\n"));
+  let hidden = message.replace(/(unknown option '(?:--[\w-]+[^\w'-]|-[^-](?!'$)))[^]*'/, "$1***'");
+  // A password with a space in it can be recognised only in the argument itself.
+  for (const argument of process.argv.slice(2).filter((given) => /:.*\s.*@/s.test(given))) {
+    const safe = () => withoutPasswords(argument.replace(/\s/g, ""));
+    hidden = hidden.replaceAll(argument, safe).replaceAll(quote(argument).slice(1, -1), safe);
+  }
+  console.error(withoutPasswords(hidden).split("\n").map(printable).join("\n"));
 }
 
 async function main(): Promise<void> {

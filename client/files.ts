@@ -1,14 +1,25 @@
 // Reads the files that users give us.
 
 import { closeSync, openSync, readSync } from "node:fs";
-import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { type ErrorCode, parseDocument } from "yaml";
+import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding-lite.js";
+import * as yaml from "js-yaml";
+import { printParseErrorCode, visit } from "jsonc-parser";
+import { withoutPasswords } from "../model/util/secrets";
 import { printable, quote } from "../model/util/text";
 
 const LARGEST_FILE_MIB = 64;
+/** YAML is for declarations, and planning one takes far longer than reading an export of its size. */
+const LARGEST_YAML_MIB = 4;
+/** As many as a file of that size could spell out without aliases. */
+const MOST_YAML_VALUES = (LARGEST_YAML_MIB * 2 ** 20) / 2;
 
 /** A file that cannot be used, with the reason. */
-export class FileError extends Error {}
+export class FileError extends Error {
+  constructor(message: string) {
+    // What was given as a file's name may be a URL.
+    super(withoutPasswords(message));
+  }
+}
 
 /** Stops at the limit, so that a pipe with no size is bounded too. */
 function readBytes(file: string, limit: number): Buffer {
@@ -34,29 +45,88 @@ export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
     throw new FileError(`Cannot read ${quote(file)}: ${printable((error as Error).message)}`);
   }
   if (bytes.length > limit) throw new FileError(`${quote(file)} is larger than the limit of ${largestMib} MiB.`);
-  const text = legacyHookDecode(bytes);
-  if (/[\0\uFFFD]/.test(text)) throw new FileError(`${quote(file)} is not Unicode text. Save it as UTF-8.`);
-  return text;
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new FileError(`${quote(file)} is not Unicode text. Save it as UTF-8.`);
+  }
 }
 
-const YAML_CAUSES: Partial<Record<ErrorCode, string>> = {
-  DUPLICATE_KEY: "this key appears twice",
-  TAB_AS_INDENT: "indent with spaces, not tabs",
-  MULTIPLE_DOCS: "the file holds a second document",
-};
+/** The content of a JSON or YAML file. Errors give a line's number and never its text, which may hold a password. */
+export function readDocument(file: string): unknown {
+  const text = readText(file);
+  if (!/\S/.test(text)) throw new FileError(`${quote(file)} is empty.`);
+  if (/^\s*[{[]/.test(text) || /\.json$/i.test(file)) {
+    try {
+      return JSON.parse(text);
+    } catch {
+      if (!/\.ya?ml$/i.test(file)) refuseJson(file, text);
+    }
+  }
+  return parseYaml(file, text);
+}
 
-/** Errors give the position and never the line itself, which may hold a password. */
+function refuseJson(file: string, text: string): never {
+  visit(
+    text,
+    {
+      onError(code, _offset, _length, line) {
+        const cause = printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
+        throw new FileError(
+          `${quote(file)} is not valid JSON, at line ${line + 1}: ${cause.toLowerCase()}. ` +
+            "Look for a comment, a missing or extra comma or bracket, or text without double quotes.",
+        );
+      },
+    },
+    { disallowComments: true },
+  );
+  throw new FileError(`${quote(file)} is not valid JSON.`);
+}
+
+/** YAML 1.2 with `<<`. A date stays text. */
+const YAML_SCHEMA = yaml.CORE_SCHEMA.extend({
+  implicit: [new yaml.Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (text) => text === "<<" })],
+});
+
+/** The parser's own reasons can quote a value. */
+const YAML_CAUSES: [RegExp, string][] = [
+  [/^duplicated mapping key/, "this key appears twice"],
+  [/^tab characters/, "indent with spaces, not tabs"],
+  [/^expected a single document/, "the file holds a second document"],
+  [/^null byte|non-printable/, "it has a control character. Save it as UTF-8"],
+  [/^unidentified alias/, "this alias is undefined. Put text that starts with * in quotes"],
+  [/\btag\b/, "put text that starts with ! in quotes"],
+  [/exceeded/, "it is nested too deeply, or expands too far"],
+];
+
 export function parseYaml(file: string, text: string): unknown {
-  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { merge: true });
-  const [error] = document.errors;
-  if (error !== undefined) {
-    const cause =
-      YAML_CAUSES[error.code] ?? "check the indentation, colons and quotes, and look for a non-breaking space";
-    throw new FileError(`${quote(file)} is not valid YAML, at line ${error.linePos?.[0].line ?? 1}: ${cause}.`);
+  if (text.length > LARGEST_YAML_MIB * 2 ** 20) {
+    throw new FileError(
+      `${quote(file)} is not JSON, and is larger than the limit of ${LARGEST_YAML_MIB} MiB for YAML.`,
+    );
   }
+  const options = { schema: YAML_SCHEMA, maxTotalMergeKeys: MOST_YAML_VALUES };
+  let content: unknown;
   try {
-    return document.toJS({ maxAliasCount: 100_000 });
-  } catch {
-    throw new FileError(`${quote(file)} has a YAML alias that is undefined, or that expands too far.`);
+    content = yaml.load(text, options);
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    const cause =
+      YAML_CAUSES.find(([reason]) => reason.test(error.reason))?.[1] ??
+      "check the indentation, colons and quotes, and look for a non-breaking space";
+    const place = error.mark ? `, at line ${error.mark.line + 1}` : "";
+    throw new FileError(`${quote(file)} is not valid YAML${place}: ${cause}.`);
   }
+  if (expandsTooFar(content)) throw new FileError(`${quote(file)} has YAML aliases that expand too far.`);
+  return content;
+}
+
+/** An alias shares its anchor's value, so a small file can stand for a huge one, or an endless one. */
+function expandsTooFar(content: unknown): boolean {
+  const values = [content];
+  for (const value of values) {
+    if (typeof value === "object" && value !== null) for (const inner of Object.values(value)) values.push(inner);
+    if (values.length > MOST_YAML_VALUES) return true;
+  }
+  return false;
 }

@@ -3,6 +3,7 @@
 import type { z } from "zod";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, isWithin, type Path, type Problem } from "../util/problems";
+import { namesSecret, withoutPasswords } from "../util/secrets";
 import { quote } from "../util/text";
 
 type Container = Record<string | number, unknown>;
@@ -29,6 +30,7 @@ export function validated<Args, Result>(
   const problems: Problem[] = [];
   const data = plainCopy(input, [], problems);
   const removed = problems.map(({ path }) => path);
+  const refusal = () => new DeclarationError(problems.map((problem) => withoutSecrets(problem, input)));
 
   let parsed = schema.safeParse(data, { error: explain });
   if (!parsed.success) {
@@ -37,7 +39,7 @@ export function validated<Args, Result>(
   }
   while (!parsed.success) {
     const gone = parsed.error.issues.flatMap(problemsOf).flatMap(({ path }) => remove(data, path));
-    if (gone.length === 0) throw new DeclarationError(problems);
+    if (gone.length === 0) throw refusal();
     removed.push(...gone);
     parsed = schema.safeParse(data);
   }
@@ -45,7 +47,7 @@ export function validated<Args, Result>(
   const later: Problem[] = [];
   const result = use(parsed.data, later);
   problems.push(...later.filter(({ path }) => !removed.some((gone) => isWithin(path, gone))));
-  if (problems.length > 0) throw new DeclarationError(problems);
+  if (problems.length > 0) throw refusal();
   return result;
 }
 
@@ -79,7 +81,30 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.expected === "string") return `${quote(issue.input)} is not text. Put it in quotes.`;
   if (issue.expected === "object" && issue.input === false)
     return "This takes a map of settings. To turn it off, write { enabled: false } or remove it.";
+  // `billing: s3cret` is an easy slip for `billing: { password: s3cret }`.
+  if (issue.expected === "object" || issue.expected === "record") return `This is a single value. Write ${expected}.`;
   return `${quote(issue.input)} will not do. Write ${expected}.`;
+}
+
+function withoutSecrets({ path, message }: Problem, input: unknown): Problem {
+  const parentPath = path.slice(0, -1);
+  const key = path.at(-1) ?? "";
+  const parent = parentPath.reduce((value, step) => (value as Container | null | undefined)?.[step], input);
+  const value = (parent as Container | null | undefined)?.[key];
+  if (isPlainObject(parent) && (value === null || value === "") && mayBeSecret(String(key), parent, parentPath)) {
+    const advice = "Put a space after each colon, and quotes around a password with a comma in it.";
+    return { path: parentPath, message: `A key here has no value. ${advice}` };
+  }
+  const isSecret = namesSecret(key) && typeof value !== "object" && message.startsWith(quote(value));
+  return { path, message: withoutPasswords(isSecret ? `This${message.slice(quote(value).length)}` : message) };
+}
+
+/** YAML reads a key with no value in `{ password: ab,cd }`, `{ password:abcd }` and `applications: { billing:abcd }`. */
+function mayBeSecret(key: string, parent: Container, parentPath: Path): boolean {
+  if (/[:=\s]/.test(key) && (namesSecret(key) || parentPath.at(-1) === "applications")) return true;
+  return Object.entries(parent).some(
+    ([other, value]) => other !== key && namesSecret(other) && typeof value !== "object",
+  );
 }
 
 function problemsOf(issue: z.core.$ZodIssue): Problem[] {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
+import { parseYaml } from "../../client/files";
 import { planBroker } from "../../model/declaration/broker";
 import { planTopology } from "../../model/plan";
 import { DeclarationError } from "../../model/util/problems";
@@ -184,6 +185,32 @@ describe("a bad declaration", () => {
       problems.map((problem) => problem.split(":")[0]),
       ["brokr", "topologies.c.nope", "topologies.b.queues.q"],
     );
+  });
+
+  for (const [yaml, expected] of [
+    ["topologies: { t: { applications: { billing: s3cret } } }", /applications.billing: This is a single value/],
+    ["topologies: { t: { applications: s3cret } }", /applications: This is a single value/],
+    ["topologies: { t: { applications: { billing:s3cret } } }", /applications: A key here has no value/],
+    [
+      "topologies: { t: { applications: { a: { password: x,s3cret, operator: true } } } }",
+      /a: A key here has no value/,
+    ],
+    ["topologies: { t: { applications: { a: { password:s3cret, operator: true } } } }", /a: A key here has no value/],
+    ["topologies: { t: { applications: { a: { password: [s3cret], operator: true } } } }", /password: It must be text/],
+    ["topologies: { t: { vhost: 'amqp://u:s3cret@host/shop' } }", /vhost: "amqp:\/\/u:\*\*\*@host\/shop" contains/],
+    ["broker: s3cret", /^broker: This is a single value/],
+    ["broker: { password: x,s3cret }", /^broker: A key here has no value/],
+    ["broker: { settings: { default_pass: 535353 } }", /default_pass: This is not text/],
+  ]) {
+    it(`never shows the password in ${yaml}`, () => {
+      const problems = problemsOf(() => planStack({ topologies: {}, ...parseYaml("stack", yaml) })).join("\n");
+      assert.match(problems, expected);
+      assert.doesNotMatch(problems, /s3cret|535353/);
+    });
+  }
+
+  it("still names an empty queue that only sounds like a secret", () => {
+    assert.match(topology({ queues: { "password-reset": null, "tokens/new": null } })[0], /^queues\["tokens\/new"\]/);
   });
 
   it("refuses a stack with no topologies key, which would plan to delete everything", () => {
