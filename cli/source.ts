@@ -1,10 +1,11 @@
 // What commands read a topology from: a stack file, a definitions export or a management URL.
 
-import { unescape } from "node:querystring";
-import { FileError, parseYaml, readText } from "../client/files";
-import { accessFromEnvironment, BrokerError, Management } from "../client/management";
+import type { Command } from "commander";
+import { type BrokerChoice, findBroker } from "../client/broker-target";
+import { FileError, readDocument } from "../client/files";
+import { BrokerError } from "../client/management";
 import { readDefinitions, readVhostNames } from "../client/read";
-import { readStackFile } from "../client/stack-file";
+import { findStack, planConfig, readStackFile } from "../client/stack-file";
 import type { VhostPlan } from "../model/plan/combine";
 import type { StackPlan } from "../model/plan/stack";
 import type { Definitions } from "../model/rabbitmq/definitions";
@@ -12,33 +13,38 @@ import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../mod
 import { isPlainObject } from "../model/util/collections";
 import { quote } from "../model/util/text";
 
-export const SOURCE_HELP = "a stack file, a definitions export or a management URL";
-/** YAML takes far longer to parse than JSON. */
-const LARGEST_YAML_MIB = 4;
-
 export interface SourceVhost {
   definitions: Definitions;
   /** Only a stack file has one. */
   plan?: VhostPlan;
 }
 
-export interface SourceOptions {
-  vhost?: string;
+export type SourceOptions = BrokerChoice;
+
+export function withSource(command: Command, stackHelp = "read what this stack declares"): Command {
+  return command
+    .argument("[source]", "a stack file, a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
+    .option("--stack <name or file>", `${stackHelp}; with a URL, take the user, TLS and vhosts from it`)
+    .option("--endpoint <url>", "a management URL, in place of the source");
 }
 
+/** A URL with no scheme counts, since it would otherwise be printed as the name of a missing file. */
 function isUrl(source: string): boolean {
-  return /^[a-z][a-z0-9+.-]+:\/\//i.test(source);
+  return /^\s*[a-z][a-z0-9+.-]+:\/\/|^[^/\\]+:[^/\\]*@/i.test(source);
 }
 
 /** Each vhost of a source, by name, or only the one asked for. */
-export async function readSource(source: string, { vhost }: SourceOptions = {}): Promise<SourceVhost[]> {
-  return onlyVhost(isUrl(source) ? await readBroker(source, vhost) : readFile(source, vhost), vhost);
-}
-
-/** As `readSource`, for a command that takes only a stack file. */
-export function readStackSource(file: string, { vhost }: SourceOptions = {}): SourceVhost[] {
-  if (isUrl(file)) throw new FileError("This command takes a stack file, not a URL. Give a Pulumi.<stack>.yaml.");
-  return onlyVhost(declaredIn(readStackFile(file, parseFile(file))), vhost);
+export async function readSource(source: string | undefined, options: SourceOptions = {}): Promise<SourceVhost[]> {
+  const { stack, endpoint, vhost } = options;
+  if (source !== undefined && (endpoint !== undefined || (stack !== undefined && !isUrl(source)))) {
+    throw new Error(`Give either a source or ${endpoint === undefined ? "--stack" : "--endpoint"}, not both.`);
+  }
+  if (source !== undefined) {
+    return isUrl(source) ? readBroker({ ...options, endpoint: source }) : onlyVhost(readFile(source, vhost), vhost);
+  }
+  if (stack !== undefined && endpoint === undefined) return onlyVhost(declaredIn(planConfig(findStack(stack))), vhost);
+  if (endpoint !== undefined || process.env.RABBITMQ_ENDPOINT) return readBroker(options);
+  throw new Error("Give a source: a stack file, a definitions export, a management URL, or --stack.");
 }
 
 function onlyVhost(vhosts: SourceVhost[], vhost: string | undefined): SourceVhost[] {
@@ -56,7 +62,7 @@ export function listVhosts(vhosts: SourceVhost[]): string {
 const declaredIn = ({ vhosts }: StackPlan) => vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
 
 function readFile(file: string, vhost: string | undefined): SourceVhost[] {
-  const content = parseFile(file);
+  const content = readDocument(file);
   if (isPlainObject(content) && "config" in content) return declaredIn(readStackFile(file, content));
   if (!looksLikeDefinitions(content)) {
     throw new FileError(
@@ -71,63 +77,14 @@ function readFile(file: string, vhost: string | undefined): SourceVhost[] {
   }
 }
 
-function parseFile(file: string): unknown {
-  // A URL with no scheme would otherwise be printed as the name of a missing file.
-  if (/^[^/\\]+:[^/\\]*@/.test(file)) throw new FileError("Start a management URL with http:// or https://.");
-  const text = readText(file);
-  if (!/\S/.test(text)) throw new FileError(`${quote(file)} is empty.`);
-  if (/^\s*[{[]/.test(text) || /\.json$/i.test(file)) {
-    try {
-      return JSON.parse(text);
-    } catch (error) {
-      if (!/\.ya?ml$/i.test(file)) throw new FileError(`${quote(file)} is not valid JSON${placeOf(error, text)}.`);
-    }
+/** The vhost that was asked for, or the stack's, or else every one that the user can see. */
+export async function readBroker(choice: BrokerChoice): Promise<SourceVhost[]> {
+  const { management, vhosts, declared } = findBroker(choice);
+  const names = choice.vhost === undefined && declared.size === 0 ? await readVhostNames(management) : vhosts;
+  if (names.length === 0) {
+    throw new BrokerError("forbidden", `User ${quote(management.access.username)} has no permissions on any vhost.`);
   }
-  if (text.length > LARGEST_YAML_MIB * 2 ** 20) {
-    throw new FileError(
-      `${quote(file)} is not JSON, and is larger than the limit of ${LARGEST_YAML_MIB} MiB for YAML.`,
-    );
-  }
-  return parseYaml(file, text);
-}
-
-/** The parser's own message quotes the text, which may hold a password. */
-function placeOf(error: unknown, text: string): string {
-  const { message } = error as Error;
-  const lineAt = (position: number) => `, at line ${text.slice(0, position).split("\n").length}`;
-  const [, cause, position] = /^([^"]*?)(?: in JSON)? at position (\d+)/.exec(message) ?? [];
-  if (cause !== undefined) return `${lineAt(Number(position))}: ${cause}`;
-  if (message.startsWith("Unexpected end")) return ": it ends too soon";
-  // The quotation is centred on the fault.
-  const around = /, \.\.\."(.*)"(?:\.\.\.)? is not valid JSON$/s.exec(message)?.[1];
-  const line = around === undefined ? "" : lineAt(text.indexOf(around) + 10);
-  return `${line}: look for a comment, a comma before a bracket, or text without double quotes`;
-}
-
-async function readBroker(source: string, vhost: string | undefined): Promise<SourceVhost[]> {
-  const management = managementAt(source);
-  const vhosts: SourceVhost[] = [];
-  for (const name of vhost === undefined ? await readVhostNames(management) : [vhost]) {
-    vhosts.push({ definitions: await readDefinitions(management, name) });
-  }
-  if (vhosts.length > 0) return vhosts;
-  throw new BrokerError("forbidden", `User ${quote(management.access.username)} has no permissions on any vhost.`);
-}
-
-function managementAt(source: string): Management {
-  const url = URL.parse(source);
-  // An unescaped `/`, `#` or `?` in a password ends the host early, and leaves the password where it would be printed.
-  if (url === null || !/^https?:$/.test(url.protocol) || (url.pathname + url.search + url.hash).includes("@")) {
-    throw new BrokerError(
-      "address",
-      "The source is not a management URL. Write one such as http://localhost:15672, with any password percent-encoded.",
-    );
-  }
-  const access = accessFromEnvironment();
-  const username = unescape(url.username) || access.username;
-  const password = unescape(url.password) || access.password;
-  if (username === undefined || password === undefined) {
-    throw new BrokerError("unauthorized", `Set RABBITMQ_USERNAME and RABBITMQ_PASSWORD to read ${url.origin}.`);
-  }
-  return new Management({ ...access, endpoint: url.origin + url.pathname, username, password });
+  const read: SourceVhost[] = [];
+  for (const name of names) read.push({ definitions: await readDefinitions(management, name) });
+  return read;
 }

@@ -1,8 +1,11 @@
 // RabbitMQ's management API.
 
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { createSecureContext } from "node:tls";
 import { printable, quote } from "../model/util/text";
 import { readText } from "./files";
+import { type HttpReply, type HttpRoute, sendHttp } from "./http";
+import { proxyFor } from "./proxy";
+import { systemAuthorities } from "./system-authorities";
 
 /** The provider's own settings, under its own names. */
 export interface BrokerAccess {
@@ -30,58 +33,47 @@ export class BrokerError extends Error {
 
 export type Query = Record<string, string | number | boolean>;
 
-const CONNECT_TIMEOUT = 5000;
-const REPLY_TIMEOUT = 60_000;
+export type HttpMethod = "GET" | "PUT" | "POST" | "DELETE";
+
+/** As for the provider. */
+const MOST_REDIRECTS = 10;
 /** The most that the API allows. */
 const PAGE_SIZE = 500;
 
-/** The variables that the provider reads. */
-export function accessFromEnvironment(env: NodeJS.ProcessEnv = process.env): Partial<BrokerAccess> {
-  return {
-    endpoint: env.RABBITMQ_ENDPOINT || undefined,
-    username: env.RABBITMQ_USERNAME || undefined,
-    password: env.RABBITMQ_PASSWORD || undefined,
-    insecure: /^(1|t|true)$/i.test(env.RABBITMQ_INSECURE ?? ""),
-    cacertFile: env.RABBITMQ_CACERT || undefined,
-    clientcertFile: env.RABBITMQ_CLIENTCERT || undefined,
-    clientkeyFile: env.RABBITMQ_CLIENTKEY || undefined,
-    proxy: env.RABBITMQ_PROXY || undefined,
-  };
+/** The error never repeats the text, which may hold a password. */
+export function parseEndpoint(text: string): URL {
+  const url = URL.parse(text);
+  // An unescaped `/`, `#` or `?` in a password ends the host early, and leaves the password where it would be printed.
+  if (url !== null && /^https?:$/.test(url.protocol) && !(url.pathname + url.search + url.hash).includes("@"))
+    return url;
+  throw new BrokerError(
+    "address",
+    "The broker's address is not a management URL. Write one such as http://localhost:15672, with any password percent-encoded.",
+  );
 }
 
-export function tlsOptions(access: BrokerAccess): {
-  ca?: string;
+export function tlsOptions({ cacertFile, clientcertFile, clientkeyFile, insecure }: BrokerAccess): {
+  ca: string[];
   cert?: string;
   key?: string;
   rejectUnauthorized: boolean;
 } {
-  const read = (file: string | undefined) => (file ? readText(file) : undefined);
   return {
-    ca: read(access.cacertFile),
-    cert: read(access.clientcertFile),
-    key: read(access.clientkeyFile),
-    rejectUnauthorized: !access.insecure,
+    ca: cacertFile ? [readText(cacertFile)] : systemAuthorities(),
+    // The provider ignores either of the two without the other.
+    ...(clientcertFile && clientkeyFile ? { cert: readText(clientcertFile), key: readText(clientkeyFile) } : {}),
+    rejectUnauthorized: !insecure,
   };
 }
 
 export class Management {
   /** The endpoint, safe to print. */
   readonly address: string;
-  private readonly dispatcher: Dispatcher;
+  private tls?: HttpRoute["tls"];
 
   constructor(readonly access: BrokerAccess) {
-    const url = URL.parse(access.endpoint);
-    if (url === null || !/^https?:$/.test(url.protocol)) {
-      throw new BrokerError(
-        "address",
-        "The endpoint is not a management URL. Write one such as http://localhost:15672.",
-      );
-    }
+    const url = parseEndpoint(access.endpoint);
     this.address = url.origin + url.pathname.replace(/(\/api(\/.*)?)?\/*$/, "");
-    const connect = { ...tlsOptions(access), timeout: CONNECT_TIMEOUT };
-    this.dispatcher = access.proxy
-      ? new ProxyAgent({ uri: access.proxy, requestTls: connect })
-      : new Agent({ connect });
   }
 
   /** `path` is the segments after /api, not yet encoded. */
@@ -100,31 +92,11 @@ export class Management {
     return items;
   }
 
-  async send(method: Dispatcher.HttpMethod, path: string[], query: Query = {}, body?: unknown): Promise<unknown> {
-    const { username, password } = this.access;
+  async send(method: HttpMethod, path: string[], query: Query = {}, body?: unknown): Promise<unknown> {
     const resource = `/api/${path.map(encodeURIComponent).join("/")}`;
-    let status: number;
-    let text: string;
-    try {
-      const response = await request(this.address + resource, {
-        method,
-        query,
-        dispatcher: this.dispatcher,
-        // Closing each connection keeps an idle one from holding the process open.
-        reset: true,
-        headersTimeout: REPLY_TIMEOUT,
-        bodyTimeout: REPLY_TIMEOUT,
-        headers: {
-          authorization: `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`,
-          "content-type": "application/json",
-        },
-        body: body === undefined ? undefined : JSON.stringify(body),
-      });
-      status = response.statusCode;
-      text = await response.body.text();
-    } catch (error) {
-      throw this.connectionError(error as NodeJS.ErrnoException);
-    }
+    const url = new URL(this.address + resource);
+    for (const [key, value] of Object.entries(query)) url.searchParams.set(key, String(value));
+    const { status, text } = await this.follow(method, url, body === undefined ? undefined : JSON.stringify(body));
 
     let reply: unknown;
     try {
@@ -137,16 +109,64 @@ export class Management {
     throw this.refusal(status, `${method} ${resource}`, (reply as { reason?: unknown } | undefined)?.reason);
   }
 
-  private connectionError({ code = "", message }: NodeJS.ErrnoException): BrokerError {
+  private async follow(method: HttpMethod, first: URL, body: string | undefined): Promise<HttpReply> {
+    for (let url = first, redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+      const reply = await this.exchange(method, url, body);
+      const isMoved = [301, 302, 307, 308].includes(reply.status) || (reply.status === 303 && method === "GET");
+      const next = isMoved && reply.location !== undefined ? URL.parse(reply.location, url.href) : null;
+      if (next === null) return reply;
+      if (next.hostname !== first.hostname || ![url.protocol, "https:"].includes(next.protocol)) {
+        throw new BrokerError(
+          "address",
+          `${this.address} redirects to ${quote(next.origin)}, and the password goes neither to another host nor ` +
+            "from https to http. If that is the broker, make it the endpoint.",
+        );
+      }
+      url = next;
+    }
+    throw new BrokerError(
+      "address",
+      `${this.address} redirects more than ${MOST_REDIRECTS} times. Check the endpoint.`,
+    );
+  }
+
+  private async exchange(method: HttpMethod, url: URL, body: string | undefined): Promise<HttpReply> {
+    const { username, password } = this.access;
+    const proxy = proxyFor(url, this.access.proxy);
+    if (proxy === null) {
+      throw new BrokerError(
+        "address",
+        "The proxy is not an http, https or socks5 URL. Write one such as http://proxy.example:3128, with any " +
+          "password percent-encoded, in the provider's proxy, RABBITMQ_PROXY, HTTPS_PROXY or HTTP_PROXY.",
+      );
+    }
+    const tls = [url, proxy].some((hop) => hop?.protocol === "https:") ? (this.tls ??= this.loadTls()) : undefined;
+    const headers = {
+      authorization: `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`,
+      "content-type": "application/json",
+    };
+    return sendHttp({ method, url, headers, body }, { proxy, tls }).catch((error: NodeJS.ErrnoException) => {
+      throw this.connectionError(error, proxy);
+    });
+  }
+
+  private loadTls(): HttpRoute["tls"] {
+    const { rejectUnauthorized, ...files } = tlsOptions(this.access);
+    try {
+      return { secureContext: createSecureContext(files), rejectUnauthorized };
+    } catch (error) {
+      throw new BrokerError("tls", `Cannot use the client certificate and key: ${(error as Error).message}.`);
+    }
+  }
+
+  private connectionError({ code = "", message }: NodeJS.ErrnoException, proxy: URL | undefined): BrokerError {
     const cause = printable(message.trim() || code);
+    const where = this.address + (proxy ? ` through the proxy ${proxy.protocol}//${proxy.host}` : "");
     return /CERT|TLS|SSL|SIGNATURE/.test(code)
-      ? new BrokerError(
-          "tls",
-          `TLS with ${this.address} failed: ${cause}. For a private CA, set RABBITMQ_CACERT to its file.`,
-        )
+      ? new BrokerError("tls", `TLS with ${where} failed: ${cause}. For a private CA, set RABBITMQ_CACERT to its file.`)
       : new BrokerError(
           "unreachable",
-          `Cannot reach the broker at ${this.address}: ${cause}. Check the endpoint, and that it is running.`,
+          `Cannot reach the broker at ${where}: ${cause}. Check the endpoint, and that it is running.`,
         );
   }
 

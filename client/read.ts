@@ -10,9 +10,9 @@ const WITHOUT_STATISTICS = { disable_stats: true };
 /** Six requests, whatever the size. The `management` tag is enough. */
 export async function readDefinitions(management: Management, vhost: string): Promise<Definitions> {
   // First and alone, so that a wrong password or a missing vhost is one failed request.
-  const exchanges = await management.get(["exchanges", vhost], WITHOUT_STATISTICS).catch((error: unknown) => {
+  const exchanges = await management.get(["exchanges", vhost], WITHOUT_STATISTICS).catch(async (error: unknown) => {
     if (!(error instanceof BrokerError) || error.fault !== "not-found") throw error;
-    throw new BrokerError("not-found", `The broker at ${management.address} has no vhost ${quote(vhost)}.`);
+    throw await whyNotFound(management, vhost);
   });
   const [overview, queues, bindings, policies, operatorPolicies] = await Promise.all([
     management.get<{ rabbitmq_version?: string }>(["overview"], WITHOUT_STATISTICS),
@@ -23,7 +23,18 @@ export async function readDefinitions(management: Management, vhost: string): Pr
   ]);
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
-  return parseDefinitions(json, vhost)[0] ?? emptyDefinitions(vhost);
+  return { ...(parseDefinitions(json, vhost)[0] ?? emptyDefinitions(vhost)), isLive: true };
+}
+
+/** Recent brokers answer 404 for a vhost that the user may not use. With the `monitoring` tag it is still listed. */
+async function whyNotFound(management: Management, vhost: string): Promise<BrokerError> {
+  const user = quote(management.access.username);
+  return (await readVhostNames(management)).includes(vhost)
+    ? new BrokerError("forbidden", `User ${user} has no permissions on vhost ${quote(vhost)}. Grant it some.`)
+    : new BrokerError(
+        "not-found",
+        `The broker at ${management.address} has no vhost ${quote(vhost)}, or user ${user} has no permissions on it.`,
+      );
 }
 
 /** The vhosts that the user can see. */

@@ -1,6 +1,7 @@
+import { dirname, isAbsolute } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
-import { keysIn, planConfig } from "../client/stack-file";
-import { CONFIG_NAMESPACE } from "../model/plan/stack";
+import { findProjectFile, type ProjectFolders } from "../client/project";
+import { planConfig } from "../client/stack-file";
 import { Broker, type BrokerArgs } from "./broker";
 import { reportingProblems } from "./internal/refusal";
 import { Topology } from "./topology";
@@ -19,12 +20,19 @@ function parsed(value: string): unknown {
   }
 }
 
+function projectFolders(): ProjectFolders {
+  const program = process.cwd();
+  // Not every language host says where the project is.
+  const told = pulumi.getRootDirectory();
+  const file = findProjectFile(isAbsolute(told) ? told : program);
+  return { program, root: file === undefined ? program : dirname(file) };
+}
+
 /** Declares the broker and the topologies in the stack's `rabbitmq-topology:` config, and returns their outputs. */
 export function declareStack(): StackOutputs {
-  const config = Object.entries(keysIn(CONFIG_NAMESPACE, pulumi.runtime.allConfig())).map(
-    ([key, value]) => [key, parsed(value)] as const,
-  );
-  const plan = reportingProblems("The stack's config", () => planConfig(Object.fromEntries(config), process.cwd()));
+  const entries = Object.entries(pulumi.runtime.allConfig()).map(([key, value]) => [key, parsed(value)] as const);
+  const stack = { config: Object.fromEntries(entries), folders: projectFolders() };
+  const plan = reportingProblems("The stack's config", () => planConfig(stack));
 
   const broker = plan.broker && new Broker("broker", plan.broker as BrokerArgs);
   const topologies = plan.topologies.map(({ name, args }) => {

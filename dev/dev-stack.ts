@@ -8,7 +8,7 @@ import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
 import { parseYaml, readText } from "../client/files";
 import { BROKER_PORTS } from "../model/declaration/broker-settings";
-import { CONFIG_NAMESPACE } from "../model/plan/stack";
+import { CONFIG_NAMESPACE } from "../model/declaration/stack-config";
 import { findPulumi } from "./find-pulumi";
 import { LocalBroker } from "./local-broker";
 import { CACHE, CHECKOUT, run, say } from "./system";

@@ -4,10 +4,9 @@ import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from
 import { duration, wholeNumber } from "../option-values";
 import { printJson } from "../output";
 import { say } from "../report";
-import { readSource, SOURCE_HELP } from "../source";
+import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options {
-  vhost?: string;
+interface Options extends SourceOptions {
   depth?: Threshold[];
   growth?: Threshold[];
   consumers?: Threshold[];
@@ -23,9 +22,8 @@ function addThreshold(text: string, earlier: Threshold[] = []): Threshold[] {
 
 export function define(command: Command): void {
   const { depth, growth, consumers } = DEFAULT_THRESHOLDS;
-  command
+  withSource(command)
     .description("print Prometheus alert rules for a topology")
-    .argument("<source>", SOURCE_HELP)
     .option("--vhost <name>", "only this vhost")
     .option("--depth <[queue=]count>", `the most that a holding queue may hold (default: ${depth})`, addThreshold)
     .option("--growth <[queue=]count>", `the most that it may gain in the window (default: ${growth})`, addThreshold)
@@ -40,17 +38,10 @@ export function define(command: Command): void {
     .action(alerts);
 }
 
-async function alerts(source: string, options: Options): Promise<void> {
-  const {
-    vhost,
-    depth = [],
-    growth = [],
-    consumers = [],
-    for: pending = duration("5m"),
-    window = duration("15m"),
-  } = options;
+async function alerts(source: string | undefined, options: Options): Promise<void> {
+  const { depth = [], growth = [], consumers = [], for: pending = duration("5m"), window = duration("15m") } = options;
   if (window < 1000) throw new Error("--window must be 1s or more, and should span several scrapes.");
-  const vhosts = (await readSource(source, { vhost })).map(({ definitions }) => definitions);
+  const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);
   const rules = alertRules(vhosts, { depth, growth, consumers, pending, window });
   if (options.json) return printJson(rules);
 

@@ -3,10 +3,9 @@ import { type Finding, formatFinding, type Level, LEVELS, reviewSource, worstFir
 import { groupBy } from "../../model/util/collections";
 import { counted, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { readSource, SOURCE_HELP } from "../source";
+import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options {
-  vhost?: string;
+interface Options extends SourceOptions {
   json?: boolean;
   all?: boolean;
   failOn: Level;
@@ -16,9 +15,8 @@ interface Options {
 const FINDINGS_SHOWN = 3;
 
 export function define(command: Command): void {
-  command
+  withSource(command)
     .description("Find where a topology can lose, duplicate, strand or endlessly retry a message.")
-    .argument("<source>", SOURCE_HELP)
     .option("--vhost <name>", "check only this vhost")
     .addOption(
       new Option("--fail-on <level>", "the lowest level that gives exit status 1").choices(LEVELS).default("error"),
@@ -28,7 +26,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string, options: Options): Promise<void> {
+async function run(source: string | undefined, options: Options): Promise<void> {
   const vhosts = await readSource(source, options);
   const reviews = vhosts.map((vhost) => reviewSource(vhost));
   const findings = worstFirst(reviews.flatMap((one) => one.findings));

@@ -4,24 +4,27 @@ import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { quote } from "../../model/util/text";
 import { printJson } from "../output";
-import { readStackSource, type SourceOptions } from "../source";
+import { readSource, type SourceOptions, withSource } from "../source";
+
+interface Options extends SourceOptions {
+  createVhosts?: boolean;
+}
 
 export function define(command: Command): void {
-  command
-    .description("Print a stack's topologies in RabbitMQ's definitions format.")
-    .argument("<stack file>", "a Pulumi.<stack>.yaml")
+  withSource(command)
+    .description("Print a topology in RabbitMQ's definitions format.")
     .option("--vhost <name>", "print only this vhost")
+    .option("--create-vhosts", "include the vhosts, for a new broker; this resets the settings of one that exists")
     .action(run);
 }
 
-function run(file: string, options: SourceOptions): void {
-  const vhosts = readStackSource(file, options).map(({ definitions }) => definitions);
-  printJson(exportDefinitions(vhosts));
+async function run(source: string | undefined, options: Options): Promise<void> {
+  const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);
+  // Importing a vhost that exists resets its description, tags and default queue type.
+  printJson({ ...exportDefinitions(vhosts), ...(!options.createVhosts && { vhosts: [] }) });
   for (const { vhost, references } of vhosts) {
-    if (vhost !== DEFAULT_VHOST) {
-      console.error(
-        `If vhost ${quote(vhost)} exists, remove it from "vhosts", or the import resets its description, tags and default queue type.`,
-      );
+    if (vhost !== DEFAULT_VHOST && !options.createVhosts) {
+      console.error(`Vhost ${quote(vhost)} must exist before the import. For a new broker, add --create-vhosts.`);
     }
     const needed = references.filter(({ kind, name }) => kind === "queue" || !BUILT_IN_EXCHANGES.has(name));
     if (needed.length === 0) continue;

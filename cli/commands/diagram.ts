@@ -1,17 +1,15 @@
 import { type Command, Option } from "commander";
 import { reviewSource } from "../../model/check";
 import { diagram, type DiagramOptions, FORMATS } from "../../model/diagram";
-import { readSource, SOURCE_HELP } from "../source";
+import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options extends Omit<DiagramOptions, "findings"> {
-  vhost?: string;
+interface Options extends SourceOptions, Omit<DiagramOptions, "findings"> {
   findings: boolean;
 }
 
 export function define(command: Command): void {
-  command
+  withSource(command)
     .description("Draw a topology, with its failure paths and findings.")
-    .argument("<source>", SOURCE_HELP)
     .addOption(new Option("--format <format>", "what to print").choices(FORMATS).default("mermaid"))
     .option("--focus <name>", "draw only what leads to and from this queue or exchange")
     .option("--expand", "draw the retry plumbing in full")
@@ -20,7 +18,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string, options: Options): Promise<void> {
+async function run(source: string | undefined, options: Options): Promise<void> {
   const vhosts = await readSource(source, options);
   const findings = options.findings ? vhosts.flatMap((vhost) => reviewSource(vhost).findings) : [];
   const all = vhosts.map(({ definitions }) => definitions);

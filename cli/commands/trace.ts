@@ -5,22 +5,20 @@ import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq
 import { nearest, quote } from "../../model/util/text";
 import { isPlainObject } from "../../model/util/collections";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { listVhosts, readSource, SOURCE_HELP, type SourceVhost } from "../source";
+import { listVhosts, readSource, type SourceOptions, type SourceVhost, withSource } from "../source";
 
-interface Options extends TraceOptions {
+interface Options extends SourceOptions, TraceOptions {
   exchange: string;
   key: string;
   headers?: string;
-  vhost?: string;
   json?: boolean;
 }
 
 const LONGEST_KEY = 255;
 
 export function define(command: Command): void {
-  command
+  withSource(command)
     .description("Follow one message to the queues that get it, or to where it is lost.")
-    .argument("<source>", SOURCE_HELP)
     .requiredOption("--exchange <name>", 'the exchange that it is published to; "" is the default exchange')
     .option("--key <key>", "its routing key", "")
     .option("--headers <json>", `its headers, such as '{"region": "eu"}'`)
@@ -35,7 +33,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string, options: Options): Promise<void> {
+async function run(source: string | undefined, options: Options): Promise<void> {
   const { exchange, key } = options;
   if (Buffer.byteLength(key) > LONGEST_KEY)
     throw new Error(`--key is longer than RabbitMQ's limit of ${LONGEST_KEY} bytes.`);

@@ -1,6 +1,7 @@
 // Where a broker takes AMQP, given where it takes management calls.
 
 import { BrokerError } from "../management";
+import { bareHost } from "../proxy";
 
 export interface AmqpAddress {
   tls: boolean;
@@ -18,7 +19,6 @@ export const AMQP_VARIABLE = "RABBITMQ_AMQP_ENDPOINT";
 export const ADDRESS_HINT = `For a proxy, a mapped port or a managed service, give the address with --amqp or ${AMQP_VARIABLE}.`;
 
 const standardPort = (tls: boolean) => (tls ? 5671 : 5672);
-const bareHost = (url: URL) => url.hostname.replace(/^\[|\]$/g, "");
 
 export function formatAddress({ tls, hostname, port }: AmqpAddress): string {
   return `${tls ? "amqps" : "amqp"}://${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;

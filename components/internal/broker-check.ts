@@ -3,7 +3,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readFacts } from "../../client/facts";
 import { FileError } from "../../client/files";
-import { type BrokerAccess, BrokerError, Management } from "../../client/management";
+import { BrokerError, Management } from "../../client/management";
 import { findingsFor, reviewRun } from "../../model/change/run";
 import { type Finding, formatFinding, isAbsence, reviewSource } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
@@ -90,8 +90,7 @@ async function judgeOnBroker(component: pulumi.Resource, prepared: Prepared<unkn
 
   try {
     const [access, vhost] = await Promise.all([providerAccess(prepared.provider), known(prepared.vhost)]);
-    if (access !== undefined && vhost !== undefined)
-      return await readAndJudge(new Management(access as BrokerAccess), vhost, prepared);
+    if (access !== undefined && vhost !== undefined) return await readAndJudge(new Management(access), vhost, prepared);
     if (!pulumi.runtime.isDryRun())
       throw refusal("The broker cannot be checked: the provider's settings or the vhost are unknown.");
     await pulumi.log.info(

@@ -1,32 +1,36 @@
 // How the provider that a component uses reaches its broker.
 
-import type * as pulumi from "@pulumi/pulumi";
-import * as rabbitmq from "@pulumi/rabbitmq";
-import { accessFromEnvironment, type BrokerAccess } from "../../client/management";
-import { known } from "./inputs";
+import * as pulumi from "@pulumi/pulumi";
+import { ACCESS_SETTINGS, accessForProvider, accessSettings } from "../../client/access";
+import { type BrokerAccess, BrokerError } from "../../client/management";
+import { keysIn, PROVIDER_NAMESPACE } from "../../model/declaration/stack-config";
 
-const SETTINGS = [
-  "endpoint",
-  "username",
-  "password",
-  "cacertFile",
-  "clientcertFile",
-  "clientkeyFile",
-  "proxy",
-] as const;
+/**
+ * In a preview, `apply` runs neither for a setting that is unknown nor for one that was left out, and only the second
+ * may come from the environment. This method, which the SDK leaves out of its types, tells them apart.
+ */
+interface SettingOutput {
+  promise(withUnknowns: true): Promise<unknown>;
+}
 
-/** Undefined while the provider's settings depend on something that this run has yet to create. */
-export async function providerAccess(
-  provider: pulumi.ProviderResource | undefined,
-): Promise<Partial<BrokerAccess> | undefined> {
-  const source = provider === undefined ? rabbitmq.config : (provider as Partial<rabbitmq.Provider>);
-  // One by one, because in a preview a setting that was left out reads as unknown.
-  const settings = await Promise.all(SETTINGS.map(async (key) => [key, await known(source[key])] as const));
-  const given: Partial<BrokerAccess> = Object.fromEntries(settings.filter(([, value]) => value));
-
-  const environment = accessFromEnvironment();
-  if (provider === undefined)
-    return { ...environment, ...given, insecure: rabbitmq.config.insecure ?? environment.insecure };
-  // An explicit provider requires these three, so the environment's, which may be another broker's, are never used.
-  return given.endpoint && given.username && given.password ? { ...environment, ...given } : undefined;
+/**
+ * Undefined only in a preview, while a setting depends on something that the run has yet to create.
+ * Throws a `BrokerError` if a setting is missing or not valid.
+ */
+export async function providerAccess(provider: pulumi.ProviderResource | undefined): Promise<BrokerAccess | undefined> {
+  if (provider === undefined) {
+    return accessForProvider(accessSettings(keysIn(PROVIDER_NAMESPACE, pulumi.runtime.allConfig())));
+  }
+  const outputs = provider as unknown as Partial<Record<keyof BrokerAccess, SettingOutput>>;
+  const settings = await Promise.all(
+    ACCESS_SETTINGS.map(async (key) => [key, await outputs[key]?.promise(true)] as const),
+  );
+  if (outputs.endpoint !== undefined && !settings.some(([, value]) => pulumi.isUnknown(value))) {
+    return accessForProvider(accessSettings(Object.fromEntries(settings)));
+  }
+  if (pulumi.runtime.isDryRun()) return undefined;
+  throw new BrokerError(
+    "address",
+    "The provider's settings are not known, so the broker cannot be checked. Include what they depend on in this run.",
+  );
 }

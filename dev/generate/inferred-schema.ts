@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import { ComponentProvider, getPulumiComponents } from "@pulumi/pulumi/provider/experimental";
-import { CONFIG_NAMESPACE } from "../../model/plan/stack";
+import { CONFIG_NAMESPACE } from "../../model/declaration/stack-config";
 import * as plugin from "../../plugin";
 import { CHECKOUT } from "../system";
 

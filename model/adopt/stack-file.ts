@@ -3,7 +3,7 @@
 import { stringify } from "yaml";
 import { check, formatFinding } from "../check";
 import { nameFault } from "../declaration/names";
-import { CONFIG_NAMESPACE } from "../plan/stack";
+import { CONFIG_NAMESPACE } from "../declaration/stack-config";
 import type { Definitions } from "../rabbitmq/definitions";
 import { counted, printable, quote } from "../util/text";
 import { adopt, type Adoption, freeName, topologyNameFor } from "./declaration";

@@ -4,13 +4,11 @@ import { type Plan, planTopology } from ".";
 import { planBroker } from "../declaration/broker";
 import type { TopologyOutputs } from "../declaration/outputs";
 import type { BrokerConfig } from "../declaration/broker-schema";
+import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies } from "../declaration/stack-config";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { nearest, quote } from "../util/text";
 import { Claims, combineByVhost, type VhostPlan } from "./combine";
-
-export const CONFIG_NAMESPACE = "rabbitmq-topology";
-export const CONFIG_KEYS = ["broker", "extends", "topologies"];
 
 export interface StackTopology {
   name: string;
@@ -24,15 +22,6 @@ export interface StackPlan {
   topologies: StackTopology[];
   /** The topologies, taken together where they share a vhost. */
   vhosts: VhostPlan[];
-}
-
-/** Maps merge key by key; anything else in `override` replaces what `base` has. An empty value changes nothing. */
-function merge(base: unknown, override: unknown): unknown {
-  if (override === undefined || (isPlainObject(base) && (override === null || override === ""))) return base;
-  if (!isPlainObject(base) || !isPlainObject(override)) return override;
-  const merged = new Map(Object.entries(base));
-  for (const [key, value] of Object.entries(override)) merged.set(key, merge(merged.get(key), value));
-  return Object.fromEntries(merged);
 }
 
 /**
@@ -60,8 +49,10 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
   }
   const broker = "broker" in config ? attempt(["broker"], () => planBroker(config.broker)) : undefined;
 
+  const unmerged: Problem[] = [];
+  const declared = mergeTopologies(shared, config.topologies, unmerged);
+  problems.push(...unmerged.map(({ path, message }) => ({ path: ["topologies", ...path], message })));
   // An absent key is refused, since it would otherwise plan to delete everything.
-  const declared = merge(shared, config.topologies);
   if (!isPlainObject(declared)) {
     const message = `Set ${CONFIG_NAMESPACE}:topologies to a map of topologies by name, or to {} for none.`;
     throw new DeclarationError([...problems, { path: ["topologies"], message }]);

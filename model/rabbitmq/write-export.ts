@@ -1,33 +1,42 @@
 // Writes RabbitMQ's definitions format.
 
-import { DEFAULT_VHOST, type Definitions, type Policy, type Table } from "./definitions";
+import { type Definitions, type Policy, type Table } from "./definitions";
 
 function policyFields({ pattern, applyTo, priority, definition }: Policy): Table {
   return { pattern, "apply-to": applyTo, priority, definition };
 }
+
+/** The broker makes these itself, and refuses to import them. */
+const isDeclarable = (name: string) => name !== "" && !name.startsWith("amq.");
 
 /** References are left out, and their bindings are not: they must exist on the broker that imports the result. */
 export function exportDefinitions(vhosts: Definitions[]): Record<string, Table[]> {
   const section = (entries: (definitions: Definitions) => Table[]) =>
     vhosts.flatMap((definitions) => entries(definitions).map((entry) => ({ vhost: definitions.vhost, ...entry })));
   return {
-    vhosts: vhosts.filter(({ vhost }) => vhost !== DEFAULT_VHOST).map(({ vhost }) => ({ name: vhost })),
+    vhosts: vhosts.map(({ vhost }) => ({ name: vhost })),
     exchanges: section(({ exchanges }) =>
-      exchanges.map(({ autoDelete, ...rest }) => ({ ...rest, auto_delete: autoDelete })),
+      exchanges
+        .filter(({ name }) => isDeclarable(name))
+        .map(({ autoDelete, ...rest }) => ({ ...rest, auto_delete: autoDelete })),
     ),
     queues: section(({ queues }) =>
-      queues.map(({ type, autoDelete, ...rest }) => ({
-        ...rest,
-        arguments: { "x-queue-type": type, ...rest.arguments },
-        auto_delete: autoDelete,
-      })),
+      queues
+        .filter(({ name }) => isDeclarable(name))
+        .map(({ type, autoDelete, ...rest }) => ({
+          ...rest,
+          arguments: { "x-queue-type": type, ...rest.arguments },
+          auto_delete: autoDelete,
+        })),
     ),
     bindings: section(({ bindings }) =>
-      bindings.map(({ destinationType, routingKey, ...rest }) => ({
-        ...rest,
-        destination_type: destinationType,
-        routing_key: routingKey,
-      })),
+      bindings
+        .filter(({ destination, destinationType }) => destinationType === "exchange" || isDeclarable(destination))
+        .map(({ destinationType, routingKey, ...rest }) => ({
+          ...rest,
+          destination_type: destinationType,
+          routing_key: routingKey,
+        })),
     ),
     policies: section(({ policies }) => policies.map((policy) => ({ name: policy.name, ...policyFields(policy) }))),
     parameters: section(({ operatorPolicies }) =>

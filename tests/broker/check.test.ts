@@ -132,7 +132,7 @@ describe("check, against the broker", () => {
     );
     await vhost.load(sink("theirs"));
 
-    const { stdout, stderr } = await cli(["definitions", file]);
+    const { stdout, stderr } = await cli(["definitions", file, "--create-vhosts"]);
     assert.match(stderr, /needed in vhost .* exchange "theirs"/);
     await vhost.broker.management.send("POST", ["definitions"], {}, JSON.parse(stdout));
     await fresh.publish("orders", "order.paid");

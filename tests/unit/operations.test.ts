@@ -281,7 +281,7 @@ describe("finding the broker", () => {
   });
 
   it("never repeats a password that is in the endpoint", () => {
-    const refused = ({ message }) => /^Leave the user and password out/.test(message) && !message.includes("secret");
+    const refused = ({ message }) => /is not a management URL/.test(message) && !message.includes("secret");
     assert.throws(() => accessFor({}, { RABBITMQ_ENDPOINT: "https://me:12/secret@broker.example" }), refused);
   });
 

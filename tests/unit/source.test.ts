@@ -79,10 +79,46 @@ describe("readSource", () => {
     assert.deepEqual((await readSource(saved(Buffer.from(text, "utf16le"))))[0].definitions, topology(queue("é")));
   });
 
+  it("reads a name with U+FFFD in it, which is how a broker exports bytes that are not text", async () => {
+    const [{ definitions }] = await readSource(saved({ queues: [{ name: "caf\uFFFD" }] }));
+    assert.deepEqual(definitions, topology(queue("caf\uFFFD")));
+  });
+
+  it("reads YAML's anchors and merge keys, and leaves a date as text", async () => {
+    const yaml = `queues:
+      - &first { name: 2026-01-31, arguments: { x-max-length: 5 } }
+      - { <<: *first, name: second }`;
+    const [{ definitions }] = await readSource(saved(yaml));
+    assert.deepEqual(
+      definitions.queues.map(({ name, arguments: given }) => [name, given["x-max-length"]]),
+      [
+        ["2026-01-31", 5],
+        ["second", 5],
+      ],
+    );
+  });
+
+  it("refuses two sources at once", async () => {
+    await assert.rejects(readSource(saved(STACK), { stack: "dev" }), /either a source or --stack/);
+    await assert.rejects(
+      readSource(saved(STACK), { endpoint: "http://broker.invalid" }),
+      /either a source or --endpoint/,
+    );
+  });
+
   for (const [content, message] of [
     ["", /is empty/],
-    ['{"queues": [],\n"users": [{"password":\ns3cret}]}', /is not valid JSON, at line 3: look for/],
+    ['{"queues": [],\n"users": [{"password":\ns3cret}]}', /is not valid JSON, at line 3: invalid symbol/],
     ['{"password": "s3cret",\n}', /is not valid JSON, at line 2/],
+    ['{"queues": [\n{"name": "s3cret"}', /is not valid JSON, at line 2: close bracket expected/],
+    [Buffer.from('{"queues": [{"name": "café s3cret"}]}', "latin1"), /is not Unicode text/],
+    ["config:\n  a: s3cret\n  b: 1\n  a: 2", /at line 4: this key appears twice/],
+    ["config: { a: s3cret, a: 2 }", /at line 1: this key appears twice/],
+    ["config:\n  password: *s3cret", /at line 2: this alias is undefined/],
+    ["config:\n  password: !s3cret", /put text that starts with ! in quotes/],
+    ["config: {}\n---\npassword: s3cret", /a second document/],
+    ["config: &s3cret { again: *s3cret }", /aliases that expand too far/],
+    [`config: {}\n#${"s3cret".repeat(2 ** 20)}`, /limit of 4 MiB for YAML/],
     ["password: s3cret", /neither a stack file/],
     [{ queues: { password: "s3cret" }, users: [] }, /queues: This must be a list/],
     [{ exchanges: [{ name: "s3cret" }] }, /exchanges\[0\]\.type: This is missing/],
@@ -107,11 +143,21 @@ describe("readSource", () => {
     }
   });
 
-  it("keeps it out of the command line's own errors too", async () => {
-    for (const args of [["check", " http://u:s3cret@localhost:1"], ["http://u:s3cret@localhost:1"]]) {
-      assert.match((await cli(args)).output, /http:\/\/u:\*\*\*@localhost/);
-    }
-  });
+  for (const [args, message] of [
+    [["http://u:s3cret@broker.invalid"], /unknown command 'http:\/\/u:\*\*\*@broker.invalid'/],
+    [["http://u:my s3cret@broker.invalid"], /unknown command 'http:\/\/u:\*\*\*@broker.invalid'/],
+    [["check", "-ps3cret"], /unknown option '-p\*\*\*'/],
+    [["check", "--password=it's3cret"], /unknown option '--password=\*\*\*'/],
+    [["check", "http:/u:a/s3cret@broker.invalid"], /Cannot read "http:\/u:\*\*\*@broker.invalid"/],
+    [["status", "--stack", "http://u:s3cret@broker.invalid"], /Give a URL with --endpoint/],
+  ]) {
+    it(`keeps it out of the command line's answer to ${args.join(" ")}`, async () => {
+      const { status, output } = await cli(args);
+      assert.equal(status, 2);
+      assert.match(output, message);
+      assert.doesNotMatch(output, /s3cret/);
+    });
+  }
 
   it("lists the vhosts when the one asked for is not there", () =>
     assert.rejects(readSource(saved(STACK), { vhost: "shop" }), {

@@ -1,0 +1,74 @@
+// One HTTP request on a connection of its own, so that nothing idle holds the process open.
+
+import * as http from "node:http";
+import * as https from "node:https";
+import { text } from "node:stream/consumers";
+import type { SecureContext } from "node:tls";
+import { HttpProxyAgent } from "http-proxy-agent";
+import { HttpsProxyAgent } from "https-proxy-agent";
+import { SocksProxyAgent } from "socks-proxy-agent";
+
+const CONNECT_TIMEOUT = 10_000;
+const REPLY_TIMEOUT = 60_000;
+/** What a proxy answers when it wants a login, or cannot reach the server. */
+const PROXY_FAILURES = [407, 502, 503, 504];
+
+export interface HttpRequest {
+  method: string;
+  url: URL;
+  headers: Record<string, string>;
+  body?: string;
+}
+
+export interface HttpRoute {
+  proxy?: URL;
+  /** For the server and the proxy alike. */
+  tls?: { secureContext: SecureContext; rejectUnauthorized: boolean };
+}
+
+export interface HttpReply {
+  status: number;
+  location?: string;
+  text: string;
+}
+
+/** As the provider does, this tunnels only https, since many proxies refuse CONNECT for anything else. */
+function agentFor(url: URL, { proxy, tls }: HttpRoute, signal: AbortSignal): http.Agent | false {
+  if (proxy === undefined) return false;
+  if (proxy.protocol.startsWith("socks")) {
+    // With the h, it is the proxy that looks the name up.
+    return new SocksProxyAgent(proxy.href.replace(/^socks5:/, "socks5h:"));
+  }
+  const options = { ...tls, signal };
+  return url.protocol === "https:" ? new HttpsProxyAgent(proxy, options) : new HttpProxyAgent(proxy, options);
+}
+
+export function sendHttp({ method, url, headers, body }: HttpRequest, route: HttpRoute): Promise<HttpReply> {
+  const abort = new AbortController();
+  const { signal } = abort;
+  let connecting: NodeJS.Timeout | undefined;
+  return new Promise<HttpReply>((resolve, reject) => {
+    const fail = (cause: string) => reject(new Error(cause));
+    connecting = setTimeout(fail, CONNECT_TIMEOUT, `no connection within ${CONNECT_TIMEOUT / 1000} s`);
+    const options = { method, headers, signal, agent: agentFor(url, route, signal), ...route.tls };
+    (url.protocol === "https:" ? https : http)
+      .request(url, options)
+      .setTimeout(REPLY_TIMEOUT, () => fail(`no reply within ${REPLY_TIMEOUT / 1000} s`))
+      .on("error", reject)
+      .on("finish", () => clearTimeout(connecting))
+      .on("proxyConnect", ({ statusCode }: { statusCode: number }) => {
+        if (statusCode !== 200) fail(`the proxy answered CONNECT with ${statusCode}`);
+      })
+      .on("response", (response) => {
+        const status = response.statusCode ?? 0;
+        if (route.proxy && PROXY_FAILURES.includes(status)) return fail(`the proxy answered ${status}`);
+        text(response).then((read) => resolve({ status, location: response.headers.location, text: read }), reject);
+      })
+      .end(body);
+  })
+    .catch((error: unknown) => {
+      abort.abort();
+      throw error;
+    })
+    .finally(() => clearTimeout(connecting));
+}
