@@ -1,0 +1,41 @@
+// What the stack held when this run began.
+
+import * as pulumi from "@pulumi/pulumi";
+import { isUnderMocks } from "./mocks";
+import { currentRun } from "./scope";
+
+export interface StoredResource {
+  urn: string;
+  type: string;
+  /** Secrets are in clear here, so never log them. */
+  outputs: Record<string, unknown>;
+}
+
+const states = new WeakMap<object, Promise<StoredResource[] | undefined>>();
+
+/**
+ * Undefined, with a warning, if the engine will not say. It is read once, because the engine answers from its last
+ * checkpoint, which soon includes this run's own steps.
+ */
+export function stackState(): Promise<StoredResource[] | undefined> {
+  if (isUnderMocks()) return Promise.resolve([]);
+  const state = states.get(currentRun()) ?? read();
+  states.set(currentRun(), state);
+  return state;
+}
+
+async function read(): Promise<StoredResource[] | undefined> {
+  try {
+    const stackName = [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/");
+    // Built into the engine, and undocumented.
+    const reply = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
+      outputs?: Record<string, { type: string; outputs?: StoredResource["outputs"] }>;
+    };
+    return Object.entries(reply.outputs ?? {}).map(([urn, { type, outputs = {} }]) => ({ urn, type, outputs }));
+  } catch (error) {
+    await pulumi.log.warn(
+      `Cannot read the stack's state, so this run is not compared with the last: ${(error as Error).message}`,
+    );
+    return undefined;
+  }
+}
