@@ -1,30 +1,28 @@
 import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import { BROKER_IMAGE, type BrokerPlan, planBroker } from "../model/declaration/broker";
+import { BrokerError } from "../client/management";
+import { type BrokerPlan, planBroker } from "../model/declaration/broker";
 import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
-import {
-  ADVANCED_CONFIG,
-  BROKER_ADDRESS,
-  BROKER_PORTS,
-  configFile,
-  enabledPluginsFile,
-  GUEST,
-} from "../model/declaration/broker-settings";
-import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
+import { brokerFiles, CONFIG_FOLDER, START_SCRIPT } from "../model/declaration/broker-files";
+import { BROKER_ADDRESS, BROKER_PORTS, GUEST } from "../model/declaration/broker-settings";
 import { quote } from "../model/util/text";
+import { type BrokerRecord, deployedBroker, reviewUpgrade } from "./internal/broker-upgrade";
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
-import { plainOr } from "./internal/inputs";
+import { canUseUsualSocket, contextHost, isEngineInEnvironment } from "./internal/docker-context";
+import { known, plainOr } from "./internal/inputs";
 import { logicalName } from "./internal/logical-names";
+import { isUnderMocks } from "./internal/mocks";
 import { typeToken } from "./internal/prepare";
-import { reportingProblems } from "./internal/refusal";
+import { refusal, reportingProblems } from "./internal/refusal";
+import { stackState } from "./internal/stack-state";
 
 export interface BrokerArgs extends BrokerDeclaration {
-  /** An official image with management. Changing it keeps the data. Default: `rabbitmq:4.2.8-management`. */
+  /** An official image with management. Changing it keeps the data; one that cannot open the data is refused. Default: `rabbitmq:4.3.6-management`, or `rabbitmq:4.2.8-management` with the delayed-message plugin. */
   image?: pulumi.Input<string>;
-  /** The administrator. Changing it adds a user, and leaves the old one. Default: `guest`. */
+  /** The administrator. Changing it deletes the former one. Default: `guest`. */
   username?: pulumi.Input<string>;
-  /** The administrator's password, kept as a secret. Default: `guest`, on loopback only. */
+  /** The administrator's password, kept as a secret. Default: `guest`, which is allowed on loopback only. */
   password?: pulumi.Input<string>;
 }
 
@@ -36,7 +34,8 @@ export interface BrokerResources {
   provider: rabbitmq.Provider;
 }
 
-const USERS_FILE = "/etc/rabbitmq/users.json";
+/** Stands for an input that is not known yet. */
+const LATER = "later";
 const resourcesByBroker = new WeakMap<Broker, BrokerResources>();
 
 /** RabbitMQ in Docker, with management, Prometheus and shovel, and data that outlives the container. */
@@ -56,9 +55,9 @@ export class Broker extends pulumi.ComponentResource {
 
   constructor(name: string, args: BrokerArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     const inputs = {
-      image: plainOr(args.image, "later"),
-      username: plainOr(args.username, "later"),
-      password: plainOr(args.password, "later"),
+      image: plainOr(args.image, LATER),
+      username: plainOr(args.username, LATER),
+      password: plainOr(args.password, LATER),
     };
     const plan = reportingProblems(quote(name), () => planBroker({ ...args, ...inputs }));
     const docker = loadDocker();
@@ -67,15 +66,25 @@ export class Broker extends pulumi.ComponentResource {
 
     this.username = pulumi.output(args.username ?? GUEST);
     this.password = pulumi.secret(args.password ?? GUEST);
+    const isEngineNamed = namesEngine(this);
+    const host = isEngineNamed || isUnderMocks() || canUseUsualSocket() ? undefined : contextHost();
+    const inDocker = {
+      parent: this,
+      provider: host ? new docker.Provider(logicalName(name, "docker"), { host }, { parent: this }) : undefined,
+    };
+
+    // The image and the volume wait for this, and the container for them, so a refused run changes nothing.
+    const cleared = pulumi.output(clearChange(this, name, args, isEngineNamed ? undefined : { host }));
+    const whenCleared = (value: pulumi.Input<string>) => pulumi.all([value, cleared]).apply(([same]) => same);
     const image = new docker.RemoteImage(
       logicalName(name, "image"),
-      { name: args.image ?? BROKER_IMAGE, keepLocally: true },
-      { parent: this },
+      { name: whenCleared(args.image ?? plan.image), keepLocally: true },
+      inDocker,
     );
     const volume = new docker.Volume(
       logicalName(name, "data"),
-      { name: dockerName(name) },
-      { parent: this, protect: plan.protect ?? true },
+      { name: whenCleared(dockerName(name)) },
+      { ...inDocker, protect: plan.protect ?? true },
     );
     const container = new docker.Container(
       logicalName(name, "container"),
@@ -87,17 +96,17 @@ export class Broker extends pulumi.ComponentResource {
         volumes: [{ volumeName: volume.name, containerPath: "/var/lib/rabbitmq" }],
       },
       {
-        parent: this,
+        ...inDocker,
         deleteBeforeReplace: true,
         replaceOnChanges: ["healthcheck"],
         additionalSecretOutputs: ["uploads"],
       },
     );
 
-    const host = plan.address === "0.0.0.0" ? BROKER_ADDRESS : plan.address;
+    const address = plan.address === "0.0.0.0" ? BROKER_ADDRESS : plan.address;
     // Unknown until the container is healthy, so that nothing calls the broker before then.
     const at = (scheme: string, port: number, path = "") =>
-      container.id.apply(() => `${scheme}://${host}:${port}${path}`);
+      container.id.apply(() => `${scheme}://${address}:${port}${path}`);
     this.endpoint = at("http", plan.ports.management);
     this.amqpAddress = at("amqp", plan.ports.amqp);
     this.metricsUrl = at("http", plan.ports.prometheus, "/metrics");
@@ -110,7 +119,12 @@ export class Broker extends pulumi.ComponentResource {
       { parent: this },
     );
     resourcesByBroker.set(this, { image, volume, container, provider });
-    this.registerOutputs({ endpoint });
+    const record: Record<keyof BrokerRecord, unknown> = {
+      image: container.id.apply(() => image.name),
+      hasPlugin: plan.delayedMessagePlugin?.enabled ?? false,
+      contextHost: host,
+    };
+    this.registerOutputs({ endpoint, ...record });
   }
 
   get resources(): BrokerResources {
@@ -120,6 +134,49 @@ export class Broker extends pulumi.ComponentResource {
   /** The provider to give topologies on this broker. */
   get provider(): rabbitmq.Provider {
     return this.resources.provider;
+  }
+}
+
+function namesEngine(broker: Broker): boolean {
+  const config = new pulumi.Config("docker");
+  return (
+    isEngineInEnvironment() ||
+    Boolean(config.get("host") || config.get("context") || broker.getProvider("docker:index/container:Container"))
+  );
+}
+
+/**
+ * Judges what the constructor could not: inputs that came as outputs, and the change from what is deployed.
+ * `found` is the engine, where the user named none.
+ */
+async function clearChange(broker: Broker, name: string, args: BrokerArgs, found?: { host?: string }): Promise<void> {
+  const valueOf = async (input?: pulumi.Input<string>) =>
+    input === undefined ? undefined : ((await known(input)) ?? (pulumi.runtime.isDryRun() ? LATER : undefined));
+  const [state = [], image, username, password] = await Promise.all([
+    stackState(),
+    valueOf(args.image),
+    valueOf(args.username),
+    valueOf(args.password),
+  ]);
+  try {
+    const plan = planBroker({ ...args, image, username, password });
+    const deployed = deployedBroker(state, name);
+    if (deployed === undefined) return;
+    if (found && deployed.contextHost && deployed.contextHost !== found.host) {
+      throw refusal(
+        `${quote(name)} has its data in the Docker engine at ${deployed.contextHost}, and this run would use another. ` +
+          `Name the engine: pulumi config set docker:host ${deployed.contextHost}`,
+      );
+    }
+    if (image === LATER) return;
+    const { warnings, prepare } = await reviewUpgrade(deployed, plan);
+    for (const warning of warnings) await pulumi.log.warn(warning, broker);
+    if (!pulumi.runtime.isDryRun()) await prepare?.();
+  } catch (error) {
+    if (error instanceof BrokerError) throw refusal(`${quote(name)} is left as it is. ${error.message}`);
+    reportingProblems(quote(name), () => {
+      throw error;
+    });
   }
 }
 
@@ -144,6 +201,7 @@ function containerSettings({ address, ports }: BrokerPlan): Omit<Docker.Containe
   return {
     // The node is named after the host, and its data folder after the node.
     hostname: "rabbitmq",
+    command: ["bash", `${CONFIG_FOLDER}/${START_SCRIPT}`, "docker-entrypoint.sh", "rabbitmq-server"],
     restart: "unless-stopped",
     destroyGraceSeconds: 30,
     // In the order that Docker reads them back.
@@ -157,43 +215,30 @@ function containerSettings({ address, ports }: BrokerPlan): Omit<Docker.Containe
       tests: ["CMD", "bash", "-c", listening.join(" && ")],
       interval: "5s",
       timeout: "5s",
-      startPeriod: "2m0s",
+      startPeriod: "4m0s",
       retries: 3,
     },
     wait: true,
-    waitTimeout: 180,
+    waitTimeout: 300,
   };
 }
 
 function uploads(
-  { plugins, settings, delayedMessagePlugin: plugin }: BrokerPlan,
+  plan: BrokerPlan,
   username: pulumi.Output<string>,
   password: pulumi.Output<string>,
-): Docker.types.input.ContainerUpload[] {
-  // Loaded at every boot, so a new password takes effect; RABBITMQ_DEFAULT_PASS acts on the first boot only.
-  const users = pulumi.jsonStringify({
-    vhosts: [{ name: DEFAULT_VHOST }],
-    users: [{ name: username, password, tags: ["administrator"] }],
-    permissions: [{ user: username, vhost: DEFAULT_VHOST, configure: ".*", write: ".*", read: ".*" }],
-  });
-  const config = {
-    "definitions.import_backend": "local_filesystem",
-    "definitions.local.path": USERS_FILE,
-    ...settings,
-  };
-  const files: Docker.types.input.ContainerUpload[] = [
-    { file: USERS_FILE, content: users },
-    { file: "/etc/rabbitmq/conf.d/50-topology.conf", content: configFile(config) },
-    { file: "/etc/rabbitmq/advanced.config", content: ADVANCED_CONFIG },
-    { file: "/etc/rabbitmq/enabled_plugins", content: enabledPluginsFile(plugins) },
-  ];
-  if (!plugin?.enabled) return files;
-  const bytes = plugin.file === undefined ? releasedPlugin() : localPlugin(plugin.file);
-  return [
-    ...files,
-    {
-      file: `/opt/rabbitmq/plugins/${PLUGIN_FILE}`,
-      contentBase64: bytes.then((content) => content.toString("base64")),
-    },
-  ];
+): pulumi.Output<Docker.types.input.ContainerUpload[]> {
+  return pulumi.all([username, password, pluginUpload(plan)]).apply(([username, password, plugin]) => [
+    ...Object.entries(brokerFiles(plan, { username, password })).map(([file, content]) => ({
+      file: `${CONFIG_FOLDER}/${file}`,
+      content,
+    })),
+    ...plugin,
+  ]);
+}
+
+async function pluginUpload({ delayedMessagePlugin: plugin }: BrokerPlan) {
+  if (!plugin?.enabled) return [];
+  const bytes = await (plugin.file === undefined ? releasedPlugin() : localPlugin(plugin.file));
+  return [{ file: `/opt/rabbitmq/plugins/${PLUGIN_FILE}`, contentBase64: bytes.toString("base64") }];
 }

@@ -5,10 +5,11 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
+import { DELAYED_PLUGIN_RELEASE } from "../../model/declaration/broker";
 import { DELAYED_PLUGIN } from "../../model/declaration/broker-settings";
 import { quote } from "../../model/util/text";
 
-export const PLUGIN_FILE = `${DELAYED_PLUGIN}-4.2.0.ez`;
+export const PLUGIN_FILE = `${DELAYED_PLUGIN}-${DELAYED_PLUGIN_RELEASE}.ez`;
 
 export interface Release {
   url: string;
@@ -18,7 +19,7 @@ export interface Release {
 }
 
 const RELEASE: Release = {
-  url: `https://github.com/rabbitmq/rabbitmq-delayed-message-exchange/releases/download/v4.2.0/${PLUGIN_FILE}`,
+  url: `https://github.com/rabbitmq/rabbitmq-delayed-message-exchange/releases/download/v${DELAYED_PLUGIN_RELEASE}/${PLUGIN_FILE}`,
   sha256: "f168b2c09810cde3726961d31f38e3408e6a7fbff3929908d6f962061d8e70a1",
   copy: join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rabbitmq-topology", PLUGIN_FILE),
 };

@@ -2,7 +2,7 @@
 
 /** The delayed-message plugin, which runs on RabbitMQ 4.2 only. */
 export interface DelayedPluginArgs {
-  /** Install the plugin. */
+  /** Install the plugin. The default image is then 4.2, so a broker that has run 4.3 cannot have it. */
   enabled: boolean;
   /** A local `.ez` file, in place of the 4.2.0 release from GitHub. */
   file?: string;
@@ -19,7 +19,7 @@ export interface BrokerPorts {
 }
 
 export interface BrokerDeclaration {
-  /** The host address to listen on. Any but loopback needs a `password`. Default: `127.0.0.1`. */
+  /** The host address to listen on. Any but loopback needs a `password` other than `guest`. Default: `127.0.0.1`. */
   address?: string;
   /** The host's ports. */
   ports?: BrokerPorts;

@@ -1,53 +1,63 @@
 // A Broker's arguments, checked and with their defaults.
 
-import { BROKER_ADDRESS, BROKER_PLUGINS, BROKER_PORTS, DELAYED_PLUGIN } from "./broker-settings";
+import { seriesOf } from "../rabbitmq/capabilities";
 import type { Problem } from "../util/problems";
-import { type BrokerConfig, brokerSchema } from "./broker-schema";
 import { quote } from "../util/text";
+import { type BrokerConfig, brokerSchema } from "./broker-schema";
+import { BROKER_ADDRESS, BROKER_PLUGINS, BROKER_PORTS, DELAYED_PLUGIN, GUEST } from "./broker-settings";
 import { validated } from "./validate";
 
-export const BROKER_IMAGE = "rabbitmq:4.2.8-management";
+export const officialImage = (version: string) => `rabbitmq:${version}-management`;
+
+const DEFAULT_IMAGE = officialImage("4.3.6");
+/** The release of the plugin that is downloaded, which runs on its own series only. */
+export const DELAYED_PLUGIN_RELEASE = "4.2.0";
+const PLUGIN_IMAGE = officialImage("4.2.8");
 
 export interface BrokerPlan extends BrokerConfig {
+  image: string;
   address: string;
   ports: typeof BROKER_PORTS;
   plugins: string[];
 }
 
+/** Undefined where the name does not say: a floating tag, a digest alone, or an image with versions of its own. */
+export function versionOfImage(image: string): string | undefined {
+  return /(?:^|\/)rabbitmq:([3-9]\.\d+(?:\.\d+)?)(?:$|[-@])/.exec(image)?.[1];
+}
+
 export function planBroker(input: unknown): BrokerPlan {
   return validated(brokerSchema, input, (args, problems) => {
-    const { address = BROKER_ADDRESS, plugins = [], delayedMessagePlugin } = args;
-    const ports = { ...BROKER_PORTS, ...args.ports };
-    problems.push(...conflicts(args, address, ports));
-    return {
+    const hasPlugin = args.delayedMessagePlugin?.enabled;
+    const plan = {
       ...args,
-      address,
-      ports,
-      plugins: [...BROKER_PLUGINS, ...plugins, ...(delayedMessagePlugin?.enabled ? [DELAYED_PLUGIN] : [])],
+      image: args.image ?? (hasPlugin ? PLUGIN_IMAGE : DEFAULT_IMAGE),
+      address: args.address ?? BROKER_ADDRESS,
+      ports: { ...BROKER_PORTS, ...args.ports },
+      plugins: [...BROKER_PLUGINS, ...(args.plugins ?? []), ...(hasPlugin ? [DELAYED_PLUGIN] : [])],
     };
+    problems.push(...conflicts(plan));
+    return plan;
   });
 }
 
-function* conflicts(args: BrokerConfig, address: string, ports: BrokerPlan["ports"]): Generator<Problem> {
-  if (!address.startsWith("127.") && args.password === undefined) {
+function* conflicts({ address, password = GUEST, ports, image, delayedMessagePlugin }: BrokerPlan): Generator<Problem> {
+  if (!address.startsWith("127.") && password === GUEST) {
     yield {
       path: ["address"],
-      message: `${quote(address)} would open the default password to other machines. Set password too.`,
+      message: `${quote(address)} would open RabbitMQ's default password to other machines. Set password to another.`,
     };
   }
   if (new Set(Object.values(ports)).size < Object.keys(ports).length) {
     yield { path: ["ports"], message: "Two of the ports are the same. Give each its own." };
   }
-  const version = /(?:^|\/)rabbitmq:(\d+\.\d+)/.exec(args.image ?? BROKER_IMAGE)?.[1];
-  if (
-    args.delayedMessagePlugin?.enabled &&
-    args.delayedMessagePlugin.file === undefined &&
-    version !== undefined &&
-    version !== "4.2"
-  ) {
+  const version = versionOfImage(image);
+  const series = seriesOf(DELAYED_PLUGIN_RELEASE);
+  const isDownloaded = delayedMessagePlugin?.enabled && delayedMessagePlugin.file === undefined;
+  if (isDownloaded && version !== undefined && seriesOf(version) !== series) {
     yield {
       path: ["delayedMessagePlugin"],
-      message: `The plugin's release runs on RabbitMQ 4.2, not ${version}. Use a 4.2 image, or wait queues.`,
+      message: `The plugin's release runs on RabbitMQ ${series}, not ${seriesOf(version)}. Use a ${series} image, or wait queues.`,
     };
   }
 }

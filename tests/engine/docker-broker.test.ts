@@ -7,113 +7,143 @@ import { Management } from "../../client/management";
 import { hasDockerEngine } from "../../dev/dev-stack";
 import { findPulumi } from "../../dev/find-pulumi";
 import { freePort, waitFor } from "../../dev/system";
-import { DELAYED_PLUGIN_FILE, needDelayedPlugin, skip } from "../support/broker";
+import { DELAYED_PLUGIN_FILE, needDelayedPluginFile, skip } from "../support/broker";
 import { execute } from "../support/process";
 import { Stack } from "../support/stack";
 
 describe("Broker, on a Docker engine", () => {
-  const passwords = [0, 1].map(() => randomBytes(8).toString("hex"));
-  let stack: Stack,
-    ports,
-    container,
-    printed = "";
+  const OLDER = "rabbitmq:4.2.8-management";
+  const newPassword = () => randomBytes(8).toString("hex");
+  let stack: Stack, ports, login;
 
-  async function deploy(password, broker = {}, exchanges = {}) {
+  // Each test's stack has the same name, and so its container and volume do.
+  const container = "rabbitmq-topology-test-broker";
+  const docker = (...args) => execute("docker", args);
+  const inspect = async () => JSON.parse((await docker("container", "inspect", container)).stdout)[0];
+  const management = (as = login) => new Management({ endpoint: `http://127.0.0.1:${ports.management}`, ...as });
+  const version = async () => (await management().get(["overview"])).rabbitmq_version;
+
+  async function declare({ password = undefined, ...broker } = {}, exchanges = {}) {
     const queues = { billing: { bindings: [{ exchange: "orders", key: "paid" }] } };
     stack.topologies(
       { shop: { protect: false, exchanges: { orders: { type: "topic" }, ...exchanges }, queues } },
-      { "rabbitmq-topology:broker": { username: "admin", protect: false, ports, ...broker } },
+      { "rabbitmq-topology:broker": { protect: false, ports, ...broker } },
     );
-    await stack.succeed("config", "set", "--secret", "--path", "broker.password", password);
-    printed += (await stack.succeed("up", "--yes", "--diff")).output;
-    container = (await stack.outputs()).broker.containerName;
+    if (password) await stack.succeed("config", "set", "--secret", "--path", "broker.password", password);
+    login = { username: broker.username ?? "guest", password: password ?? "guest" };
   }
-  async function withChannel(password, use) {
-    const connection = await amqp.connect(`amqp://admin:${password}@127.0.0.1:${ports.amqp}`);
+  async function deploy(broker = {}, exchanges = {}) {
+    await declare(broker, exchanges);
+    return (await stack.succeed("up", "--yes", "--diff")).output;
+  }
+  async function assertRefused(broker, message: RegExp, exchanges = {}) {
+    const { Id } = await inspect();
+    await declare(broker, exchanges);
+    for (const command of [["preview"], ["up", "--yes", "--skip-preview"]]) {
+      const output = await stack.fail(...command);
+      assert.match(output, message);
+      assert.doesNotMatch(output, /^\s+at /m);
+    }
+    assert.equal((await inspect()).Id, Id);
+  }
+  async function withChannel(use, as = login) {
+    const connection = await amqp.connect({ hostname: "127.0.0.1", port: ports.amqp, ...as });
     return use(await connection.createConfirmChannel()).finally(() => connection.close());
   }
-  const inspect = async () => JSON.parse((await execute("docker", ["inspect", container])).stdout)[0];
+  const publish = (...keys) =>
+    withChannel((channel) => {
+      for (const key of keys) channel.publish("orders", key, Buffer.from(key), { persistent: true });
+      return channel.waitForConfirms();
+    });
+  const depth = (queue) => withChannel(async (channel) => (await channel.checkQueue(queue)).messageCount);
 
   beforeEach(async function () {
+    stack = undefined;
     if (!hasDockerEngine()) skip(this, "no Docker engine is running");
     if (!(await findPulumi()).hasDockerProvider) skip(this, "this build of Pulumi has no Docker provider");
-    if (stack !== undefined) return;
     stack = await Stack.create({ broker: null });
     ports = { amqp: await freePort(), management: await freePort(), prometheus: await freePort() };
-    await deploy(passwords[0]);
   });
 
-  it("goes from nothing to a working topology in one up, with Prometheus and shovel", async () => {
-    await withChannel(passwords[0], async (channel) => {
-      for (const key of ["paid", "typo"]) channel.publish("orders", key, Buffer.from(key), { persistent: true });
-      await channel.waitForConfirms();
-      for (const queue of ["billing", "shop.unroutable"])
-        assert.equal((await channel.checkQueue(queue)).messageCount, 1);
-    });
-    const { endpoint, metricsUrl } = (await stack.outputs()).broker;
+  afterEach(async () => {
+    if (stack) for (const kind of ["container", "volume"]) await docker(kind, "rm", "--force", container);
+  });
+
+  it("goes from nothing to a working topology in one up, shows its password nowhere, and is destroyed", async () => {
+    const password = newPassword();
+    const printed = await deploy({ username: "admin", password });
+    await publish("paid", "typo");
+    assert.deepEqual([await depth("billing"), await depth("shop.unroutable")], [1, 1]);
+    assert.match(await version(), /^4\.3\./);
+    const { metricsUrl } = (await stack.outputs()).broker;
     assert.match(await (await fetch(metricsUrl)).text(), /rabbitmq_global_messages_unroutable_dropped_total/);
-    assert.deepEqual(
-      await new Management({ endpoint, username: "admin", password: passwords[0] }).get(["shovels"]),
-      [],
-    );
-    await assert.rejects(new Management({ endpoint, username: "guest", password: "guest" }).get(["overview"]), {
-      fault: "unauthorized",
-    });
-  });
+    assert.deepEqual(await management().get(["shovels"]), []);
 
-  it("listens on loopback, and restarts by itself", async () => {
     const { HostConfig } = await inspect();
-    assert.deepEqual(
-      Object.values(HostConfig.PortBindings)
-        .flat()
-        .map(({ HostIp }) => HostIp),
-      Array(3).fill("127.0.0.1"),
-    );
+    const addresses = Object.values(HostConfig.PortBindings).flatMap((bound) => bound.map(({ HostIp }) => HostIp));
+    assert.deepEqual(addresses, Array(3).fill("127.0.0.1"));
     assert.equal(HostConfig.RestartPolicy.Name, "unless-stopped");
-  });
 
-  it("changes nothing the second time, or after a refresh", async () => {
     await stack.up("--expect-no-changes");
     await stack.up("--refresh", "--expect-no-changes");
+
+    const state = readdirSync(join(stack.folder, ".pulumi"), { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map((file) => readFileSync(join(file.parentPath, file.name), "utf8"));
+    assert.ok(state.some((text) => text.includes("ciphertext")));
+    const texts = [...state, printed, JSON.stringify(await inspect()), (await docker("logs", container)).output];
+    assert.ok(!texts.some((text) => text.includes(password)));
+
+    await stack.destroy();
+    for (const kind of ["container", "volume"]) assert.notEqual((await docker(kind, "inspect", container)).status, 0);
   });
 
-  it("keeps its messages when a new password replaces the container", async () => {
-    const { Id } = await inspect();
-    await deploy(passwords[1]);
-    assert.notEqual((await inspect()).Id, Id);
-    await withChannel(passwords[1], async (channel) =>
-      assert.equal((await channel.get("billing")).content.toString(), "paid"),
-    );
+  it("shuts guest out once it has another administrator, and keeps its messages and its vhost's settings", async () => {
+    await deploy();
+    const guest = login;
+    await publish("paid");
+    const vhost = { description: "The shop", tags: ["eu"], default_queue_type: "quorum" };
+    await management().send("PUT", ["vhosts", "/"], {}, vhost);
+
+    await deploy({ username: "admin", password: newPassword() });
+    await docker("restart", container);
+    await waitFor("the restart", async () => (await inspect()).State.Health.Status === "healthy", 180_000);
+    await assert.rejects(management(guest).get(["overview"]), { fault: "unauthorized" });
+    await assert.rejects(withChannel(assert.fail, guest), /ACCESS.REFUSED/);
+    assert.equal(await depth("billing"), 1);
+    assert.deepEqual((await management().get(["vhosts", "/"])).metadata, vhost);
   });
 
-  it("delays with the plugin, from a local file", async function () {
-    needDelayedPlugin(this);
-    const jobs = { type: "fanout", redelivery: { plugin: true } };
-    await deploy(passwords[1], { delayedMessagePlugin: { enabled: true, file: DELAYED_PLUGIN_FILE } }, { jobs });
-    await withChannel(passwords[1], async (channel) => {
+  it("upgrades 4.2 to the default with its messages, and refuses the way back", async () => {
+    await deploy({ image: OLDER });
+    await publish("paid");
+    await deploy();
+    assert.match(await version(), /^4\.3\./);
+    assert.equal(await depth("billing"), 1);
+
+    await assertRefused({ image: OLDER }, /image: "rabbitmq:4.2.8-management" is too old: RabbitMQ 4\.3\./);
+    await deploy();
+    // A container that does not start leaves the state with none, and the data is still 4.3's.
+    await docker("rm", "--force", container);
+    await stack.succeed("refresh", "--yes", "--target", "**container");
+    await declare({ image: OLDER });
+    assert.match(await stack.fail("preview"), /is too old/);
+  });
+
+  it("delays with the plugin, and gives it up only once no exchange needs it", async function () {
+    needDelayedPluginFile(this);
+    const delayedMessagePlugin = { enabled: true, file: DELAYED_PLUGIN_FILE };
+    await deploy({ delayedMessagePlugin }, { jobs: { type: "fanout", redelivery: { plugin: true } } });
+    await withChannel(async (channel) => {
       channel.publish("jobs.delayed", "", Buffer.from("late"), { headers: { "x-delay": 500, "redeliver-count": 5 } });
       assert.equal((await waitFor("the message", () => channel.get("jobs.unprocessed"))).content.toString(), "late");
     });
-  });
 
-  it("shows the password in no state, log, output or container setting", async () => {
-    const files = readdirSync(join(stack.folder, ".pulumi"), { recursive: true, withFileTypes: true }).filter((entry) =>
-      entry.isFile(),
-    );
-    const state = files.map((file) => readFileSync(join(file.parentPath, file.name), "utf8"));
-    const texts = [
-      ...state,
-      printed,
-      JSON.stringify(await inspect()),
-      (await execute("docker", ["logs", container])).output,
-    ];
-    assert.ok(state.some((text) => text.includes("ciphertext")));
-    for (const password of passwords) assert.ok(!texts.some((text) => text.includes(password)));
-  });
-
-  it("is removed by destroy, with its volume", async () => {
-    await stack.destroy();
-    for (const kind of ["container", "volume"])
-      assert.notEqual((await execute("docker", [kind, "inspect", container])).status, 0);
+    await assertRefused({}, /wait in "jobs.delayed" in vhost "\/" would be lost[^]+First remove the plugin with image/);
+    await deploy({ delayedMessagePlugin });
+    await deploy({ image: OLDER });
+    await deploy();
+    assert.match(await version(), /^4\.3\./);
+    await assertRefused({ delayedMessagePlugin }, /The plugin needs RabbitMQ 4\.2, but RabbitMQ 4\.3\./);
   });
 });

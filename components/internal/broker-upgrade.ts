@@ -1,0 +1,129 @@
+// Finds out what a deployed Broker's volume holds, and makes it ready for the next container.
+
+import { type BrokerAccess, BrokerError, Management } from "../../client/management";
+import { type BrokerPlan, versionOfImage } from "../../model/declaration/broker";
+import { type BrokerData, changeProblems, changesSeries, dropsPlugin } from "../../model/declaration/broker-change";
+import { START_SCRIPT } from "../../model/declaration/broker-files";
+import { DELAYED_PLUGIN } from "../../model/declaration/broker-settings";
+import { DELAYED_EXCHANGE_TYPE } from "../../model/rabbitmq/definitions";
+import { DeclarationError } from "../../model/util/problems";
+import { quote } from "../../model/util/text";
+import { logicalName } from "./logical-names";
+import { typeToken } from "./prepare";
+import type { StoredResource } from "./stack-state";
+
+/** A Broker's registered outputs. They change only once a container is healthy, so they outlast one that failed. */
+export interface BrokerRecord {
+  image: string;
+  hasPlugin: boolean;
+  /** The Docker context's socket, if the engine was found that way. */
+  contextHost?: string;
+}
+
+export interface DeployedBroker extends BrokerRecord {
+  /** The last image that a run asked for, which may not have started. */
+  pulledImage?: string;
+  /** Undefined if there is no container. */
+  running?: { access: BrokerAccess; hostname: string };
+}
+
+interface StoredContainer {
+  image: string;
+  hostname: string;
+  uploads: { file: string }[];
+}
+
+/** Undefined if the stack has no data of this broker's, or nothing that says what wrote it. */
+export function deployedBroker(state: StoredResource[], name: string): DeployedBroker | undefined {
+  const outputsOf = <T>(token: string, ...terms: string[]) =>
+    state.find(({ type, urn }) => type === token && urn.endsWith(`::${logicalName(name, ...terms)}`))?.outputs as
+      T | undefined;
+  if (outputsOf("docker:index/volume:Volume", "data") === undefined) return undefined;
+
+  const pulled = outputsOf<{ name: string; imageId: string }>("docker:index/remoteImage:RemoteImage", "image");
+  const container = outputsOf<StoredContainer>("docker:index/container:Container", "container");
+  const access = outputsOf<BrokerAccess>("pulumi:providers:rabbitmq", "provider");
+  const record = outputsOf<Partial<BrokerRecord>>(typeToken("Broker"));
+
+  // A container with no start script was stored with no record, and speaks for itself.
+  const hasFile = (part: string) => container?.uploads.some(({ file }) => file.includes(part)) ?? false;
+  const isUnrecorded = container?.image === pulled?.imageId && !hasFile(START_SCRIPT);
+  const image = record?.image ?? (isUnrecorded ? pulled?.name : undefined);
+  if (image === undefined) return undefined;
+  return {
+    image,
+    hasPlugin: record?.hasPlugin ?? hasFile(DELAYED_PLUGIN),
+    contextHost: record?.contextHost,
+    pulledImage: pulled?.name,
+    running: container &&
+      access && {
+        hostname: container.hostname,
+        access: { endpoint: access.endpoint, username: access.username, password: access.password },
+      },
+  };
+}
+
+export interface UpgradeReview {
+  warnings: string[];
+  /** What must be done to the running broker before its container goes. */
+  prepare?: () => Promise<void>;
+}
+
+/** Changes nothing. Throws a `DeclarationError` if the planned container cannot take over the data. */
+export async function reviewUpgrade(deployed: DeployedBroker, plan: BrokerPlan): Promise<UpgradeReview> {
+  const isSameImage = deployed.image === plan.image && deployed.pulledImage === plan.image;
+  if (isSameImage && !dropsPlugin(deployed, plan)) return { warnings: [] };
+
+  const live = await answering(deployed);
+  const data: BrokerData = {
+    image: deployed.image,
+    version: live?.version ?? versionOfImage(deployed.image),
+    hasPlugin: deployed.hasPlugin,
+    delayedExchanges: live && dropsPlugin(deployed, plan) ? await delayedExchanges(live.management) : undefined,
+  };
+  const problems = changeProblems(data, plan);
+  if (problems.length > 0) throw new DeclarationError(problems);
+
+  const isNewSeries = changesSeries(data, plan);
+  if (isSameImage || isNewSeries === false) return { warnings: [] };
+  const change = `from ${quote(data.image)} to ${quote(plan.image)}`;
+  if (isNewSeries === undefined) {
+    return { warnings: [`The change ${change} is not checked. Name each image by its version, as the default is.`] };
+  }
+  if (live !== undefined) return { warnings: [], prepare: () => enableFeatureFlags(live.management) };
+  return {
+    warnings: [
+      `The broker does not answer, so its feature flags are not checked before the upgrade ${change}. ` +
+        "If the new container does not start, deploy the former image, and then upgrade again.",
+    ],
+  };
+}
+
+async function answering({ running }: DeployedBroker) {
+  if (running === undefined) return undefined;
+  try {
+    const management = new Management(running.access);
+    const { node, rabbitmq_version } = await management.get<{ node: string; rabbitmq_version: string }>(["overview"]);
+    // While the container is stopped, another broker may have its port.
+    return node.endsWith(`@${running.hostname}`) ? { management, version: rabbitmq_version } : undefined;
+  } catch (error) {
+    if (error instanceof BrokerError) return undefined;
+    throw error;
+  }
+}
+
+/** From the export, which also has the vhosts where the administrator has no permission. */
+async function delayedExchanges(management: Management): Promise<BrokerData["delayedExchanges"]> {
+  type Export = { exchanges: { vhost: string; name: string; type: string }[] };
+  const { exchanges } = await management.get<Export>(["definitions"]);
+  return exchanges.filter(({ type }) => type === DELAYED_EXCHANGE_TYPE);
+}
+
+/** A new series does not start unless the stable flags of the last are on, and only the last can turn them on. */
+async function enableFeatureFlags(management: Management): Promise<void> {
+  const flags = await management.get<{ name: string; state: string; stability: string }[]>(["feature-flags"]);
+  for (const { name, state, stability } of flags) {
+    if (state === "disabled" && stability === "stable")
+      await management.send("PUT", ["feature-flags", name, "enable"], {}, {});
+  }
+}
