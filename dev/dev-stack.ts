@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
 import { parseYaml, readText } from "../client/files";
+import { contextHost } from "../components/internal/docker-context";
 import { BROKER_PORTS } from "../model/declaration/broker-settings";
 import { CONFIG_NAMESPACE } from "../model/declaration/stack-config";
 import { findPulumi } from "./find-pulumi";
@@ -39,6 +40,12 @@ export function isInDocker(): boolean {
 
 export function hasDockerEngine(): boolean {
   return spawnSync("docker", ["info"], { stdio: "ignore", timeout: 15_000 }).status === 0;
+}
+
+/** Sends the provider to the engine that our `docker` commands reach. */
+export function dockerEnv(): NodeJS.ProcessEnv {
+  const host = contextHost();
+  return host === undefined ? {} : { DOCKER_HOST: host };
 }
 
 /** Creates the stack unless it exists. Pulumi runs in the copy's folder, so that the salt goes there. */
@@ -79,11 +86,17 @@ export function copyConfig(
 
 export async function startLocalBroker(reason: string): Promise<LocalBroker> {
   say(`${reason}, so RabbitMQ runs as a local process.`);
-  return localBroker().start();
+  const broker = localBroker();
+  const hasData = existsSync(broker.folder);
+  return broker.start().catch((error: Error) => {
+    if (hasData)
+      error.message += "\nIf this RabbitMQ cannot open the data that another left, `npm stop` starts afresh.";
+    throw error;
+  });
 }
 
 /** The caller's environment, without anything that could point the dev stack at a real backend or broker. */
 export async function sealedEnv(): Promise<NodeJS.ProcessEnv> {
   const own = Object.entries(process.env).filter(([key]) => !/^(RABBITMQ_(?!TOPOLOGY_)|PULUMI_CONFIG)/.test(key));
-  return { ...Object.fromEntries(own), ...(await findPulumi()).env, ...STACK_ENV };
+  return { ...Object.fromEntries(own), ...(await findPulumi()).env, ...dockerEnv(), ...STACK_ENV };
 }

@@ -2,7 +2,7 @@
 
 import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
-import { copyConfig, DEV_CONFIG, initStack, STACK_ENV, startLocalBroker, whyNotDocker } from "./dev-stack";
+import { copyConfig, DEV_CONFIG, dockerEnv, initStack, STACK_ENV, startLocalBroker, whyNotDocker } from "./dev-stack";
 import { findPulumi } from "./find-pulumi";
 import { main } from "./system";
 
@@ -36,6 +36,7 @@ main(async () => {
     if (isDevRun && flags["config-file"] === undefined) {
       const reason = process.env.RABBITMQ_ENDPOINT ? "" : await whyNotDocker();
       copyConfig(reason === undefined);
+      if (reason === undefined) Object.assign(env, dockerEnv());
       if (reason) Object.assign(env, { ...(await startLocalBroker(reason)).env, ...env });
       args.push("--config-file", DEV_CONFIG);
     }

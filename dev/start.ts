@@ -71,5 +71,5 @@ main(async () => {
 function waitForContainer(name: string): Promise<boolean> {
   const health = () =>
     spawnSync("docker", ["inspect", "--format", "{{.State.Health.Status}}", name], { encoding: "utf8" }).stdout;
-  return waitFor("the broker's container", () => health().trim() === "healthy", 180_000);
+  return waitFor("the broker's container", () => health().trim() === "healthy", 300_000);
 }

@@ -3,45 +3,46 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { LocalBroker } from "../../dev/local-broker";
 import { CHECKOUT } from "../../dev/system";
-import { atExit, scratchFolder } from "../support/broker";
+import { atExit, needSeries, scratchFolder, Vhost } from "../support/broker";
 import { execute } from "../support/process";
 
 describe("the npm scripts", () => {
   const folder = join(scratchFolder(), "dev");
+  const localFolder = join(folder, "broker");
   const npm = (args: string[], env = {}) =>
     execute("npm", ["--silent", ...args], { cwd: CHECKOUT, env: { RABBITMQ_TOPOLOGY_DEV_FOLDER: folder, ...env } });
   const gitStatus = async () =>
     (await execute("git", ["status", "--porcelain", "--", "Pulumi.*", ".pulumi"], { cwd: CHECKOUT })).output;
-  let statusBefore, endpoint;
+  let statusBefore, running;
 
-  async function assertStarts(env = {}) {
+  async function start(env = {}) {
     const { status, stdout, output } = await npm(["start"], env);
     assert.equal(status, 0, output);
     assert.match(stdout, /good +order.paid +consumed from billing\n/);
     assert.match(stdout, /mistyped +order.payed +kept in shop.unroutable\n/);
     assert.match(stdout, /always failing +order.paid +kept in billing.parked, after 4 attempts\n/);
-    endpoint = /Management: (\S+)/.exec(stdout)[1];
-    assert.equal((await fetch(endpoint)).status, 200);
-    return output;
+    running = { output, endpoint: /Management: (\S+)/.exec(stdout)[1] };
+    assert.equal((await fetch(running.endpoint)).status, 200);
+    return running;
+  }
+  const started = () => running ?? start({ RABBITMQ_ENDPOINT: "http://127.0.0.1:1" });
+  async function stop() {
+    running = undefined;
+    assert.equal((await npm(["stop"])).status, 0);
   }
 
   before(async () => {
     statusBefore = await gitStatus();
-    atExit(() => npm(["stop"]));
+    atExit(stop);
   });
 
   it("start deploys dev and shows where three messages end, whatever broker the environment names", async () => {
-    const output = await assertStarts({ RABBITMQ_ENDPOINT: "http://127.0.0.1:1" });
-    assert.equal(/RabbitMQ runs as a local process/.test(output), existsSync(join(folder, "broker")));
-  });
-
-  it("start works again after the broker has died, as in a reboot", async () => {
-    if (existsSync(join(folder, "broker"))) await new LocalBroker(join(folder, "broker")).stop("SIGKILL");
-    else await execute("docker", ["kill", "rabbitmq-topology-dev-broker"]);
-    await assertStarts();
+    const { output } = await started();
+    assert.equal(/RabbitMQ runs as a local process/.test(output), existsSync(localFolder));
   });
 
   it("pulumi runs on the same stack, unless the caller's environment names another backend", async () => {
+    await started();
     const preview = await npm(["run", "pulumi", "--", "preview", "--expect-no-changes"]);
     assert.equal(preview.status, 0, preview.output);
     const stacks = async (env) =>
@@ -50,10 +51,35 @@ describe("the npm scripts", () => {
     assert.deepEqual(await stacks({ PULUMI_BACKEND_URL: `file://${scratchFolder()}` }), []);
   });
 
+  it("start works again after the broker has died, as in a reboot", async () => {
+    await started();
+    if (existsSync(localFolder)) await new LocalBroker(localFolder).stop("SIGKILL");
+    else await execute("docker", ["kill", "rabbitmq-topology-dev-broker"]);
+    await start();
+  });
+
   it("stop removes what start made, and the checkout is as it was", async () => {
-    assert.equal((await npm(["stop"])).status, 0);
+    const { endpoint } = await started();
+    await stop();
     await assert.rejects(fetch(endpoint));
     assert.ok(!existsSync(folder));
     assert.equal(await gitStatus(), statusBefore);
+  });
+
+  it("start takes a local broker's 4.2 data to 4.3, with its messages", async function () {
+    await needSeries(this, "4.2", "4.3");
+    await stop();
+    const older = await new LocalBroker(localFolder, { series: "4.2" }).start();
+    const before = await new Vhost(older, "/").load({ queues: [{ name: "mine" }] });
+    await before.publish("", "mine", "from 4.2");
+    await before.close();
+    await older.stop();
+
+    await start({ RABBITMQ_TOPOLOGY_SERIES: "4.3" });
+    const after = new Vhost(new LocalBroker(localFolder), "/");
+    assert.match((await after.broker.management.get(["overview"])).rabbitmq_version, /^4\.3\./);
+    assert.equal((await after.take("mine")).content.toString(), "from 4.2");
+    await after.close();
+    await stop();
   });
 });
