@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { reviewUpgrade } from "../../components/internal/broker-upgrade";
 import { CHECKOUT } from "../../dev/system";
 import { planBroker } from "../../model/declaration/broker";
-import { needSeries, privateBroker, Vhost } from "../support/broker";
+import { needSeries, privateBroker, scratchFolder, Vhost } from "../support/broker";
 import { LocalContainer } from "../support/container";
 import { Stack } from "../support/stack";
 
@@ -59,7 +59,7 @@ describe("a Broker's upgrade", () => {
   });
 
   it("is refused before any resource is made, if an open address gets the password guest as a secret", async () => {
-    const stack = await Stack.create({ broker: null, env: { DOCKER_HOST: "unix:///nonexistent" } });
+    const stack = await Stack.create({ broker: null, env: { DOCKER_HOST: `unix://${scratchFolder()}/none.sock` } });
     stack.program(`new ours.Broker("open", { address: "0.0.0.0", password: pulumi.secret("guest") });`);
     const output = await stack.fail("up", "--yes", "--skip-preview");
     assert.match(output, /"open" has 1 problem:\s+address: "0.0.0.0" would open RabbitMQ's default password/);
