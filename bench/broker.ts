@@ -2,8 +2,10 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ChannelModel, connect } from "amqplib";
+import { findDefaultRabbitmq, PLUGIN_SERIES } from "../dev/find-rabbitmq";
 import type { LocalBroker } from "../dev/local-broker";
 import { say, waitFor } from "../dev/system";
+import { seriesOf } from "../model/rabbitmq/capabilities";
 import { declare, withBrokers } from "./brokers";
 import {
   BARE,
@@ -34,12 +36,16 @@ type Workload<T> = (connection: ChannelModel, fail: Handler) => Promise<T>;
 
 export async function run(): Promise<void> {
   const delayedPlugin = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
-  const plugin = delayedPlugin ? { [THE_PLUGIN]: PLUGIN } : undefined;
-  if (!plugin) say("The plugin is left out: RABBITMQ_TOPOLOGY_DELAYED_PLUGIN does not name its .ez file.");
+  const hasPlugin = Boolean(delayedPlugin) && seriesOf((await findDefaultRabbitmq()).version) === PLUGIN_SERIES;
+  const plugin = hasPlugin ? { [THE_PLUGIN]: PLUGIN } : undefined;
+  if (!hasPlugin) {
+    say(
+      `The plugin is left out. It needs RABBITMQ_TOPOLOGY_SERIES=${PLUGIN_SERIES}, and its .ez file in RABBITMQ_TOPOLOGY_DELAYED_PLUGIN.`,
+    );
+  }
 
-  await withBrokers(1, { delayedPlugin }, async ([broker]) => {
-    const { rabbitmq_version } = await broker.management.get<{ rabbitmq_version: string }>(["overview"]);
-    console.log(`RabbitMQ ${rabbitmq_version}, one node. Each figure is a median, with its range.\n`);
+  await withBrokers(1, hasPlugin ? { delayedPlugin } : {}, async ([broker]) => {
+    console.log(`RabbitMQ ${broker.version}, one node. Each figure is a median, with its range.\n`);
 
     const bare = { "Bare exchange and quorum queue": BARE };
     const publishes = await compare(broker, PUBLISHES.repeats, publishRate, { [OURS]: RETRY, ...bare });

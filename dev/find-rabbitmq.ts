@@ -10,6 +10,9 @@ import { CACHE, memoized, onPath, pathWith, run, say } from "./system";
 
 export type Series = (typeof TESTED_SERIES)[number];
 
+/** The delayed-message plugin's last release runs on this series alone. */
+export const PLUGIN_SERIES: Series = "4.2";
+
 export interface Installation {
   /** The folder with rabbitmq-server and rabbitmqctl. */
   bin: string;

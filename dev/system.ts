@@ -55,13 +55,21 @@ async function isFree(port: number): Promise<boolean> {
 
 // Below the range that outgoing connections take their ports from, so that none takes one before its server does.
 const SPARE_PORTS = { first: 20_000, count: 12_000 };
-let nextSpare = randomInt(SPARE_PORTS.count);
+const [firstPort = SPARE_PORTS.first, portCount = SPARE_PORTS.count] =
+  process.env.RABBITMQ_TOPOLOGY_PORTS?.split("+").map(Number) ?? [];
+let nextSpare = randomInt(portCount);
+
+/** For RABBITMQ_TOPOLOGY_PORTS. A port is free for seconds before its server takes it, so processes must not share any. */
+export function portShare(index: number, shares: number): string {
+  const count = Math.floor(portCount / shares);
+  return `${firstPort + index * count}+${count}`;
+}
 
 /** `preferred` if nothing listens there, and otherwise a port that this process has not handed out before. */
 export async function freePort(preferred = 0): Promise<number> {
   if (preferred !== 0 && (await isFree(preferred))) return preferred;
-  for (let tries = 0; tries < SPARE_PORTS.count; tries++) {
-    const port = SPARE_PORTS.first + (nextSpare++ % SPARE_PORTS.count);
+  for (let tries = 0; tries < portCount; tries++) {
+    const port = firstPort + (nextSpare++ % portCount);
     if (await isFree(port)) return port;
   }
   throw new Error("There is no free port on 127.0.0.1.");

@@ -8,6 +8,7 @@ import {
   chosenSeries,
   findDefaultRabbitmq,
   findRabbitmq,
+  PLUGIN_SERIES,
   type Series,
   SeriesUnavailable,
 } from "../../dev/find-rabbitmq";
@@ -20,11 +21,10 @@ export { waitFor };
 
 /** The delayed-message plugin is in no registry, so its tests run only where this names the file. */
 export const DELAYED_PLUGIN_FILE = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
-/** The plugin's last release runs on this series alone. */
-export const PLUGIN_SERIES = "4.2";
 
 const cleanups: (() => unknown)[] = [];
 let shared: Promise<LocalBroker> | undefined;
+let withPlugin: Promise<LocalBroker> | undefined;
 let vhosts = 0;
 
 export function atExit(cleanup: () => unknown) {
@@ -85,6 +85,13 @@ export async function needSeries(context, ...series: Series[]) {
 /** For a test that gives the plugin to a broker of its own. */
 export function needDelayedPluginFile(context) {
   if (!DELAYED_PLUGIN_FILE) skip(context, "RABBITMQ_TOPOLOGY_DELAYED_PLUGIN does not name the plugin's .ez file");
+}
+
+/** A broker with the plugin, for a test that runs only with those of the newest series. */
+export async function pluginBroker(context) {
+  needDelayedPluginFile(context);
+  await needSeries(context, PLUGIN_SERIES);
+  return (withPlugin ??= privateBroker({ series: PLUGIN_SERIES, delayedPlugin: DELAYED_PLUGIN_FILE }));
 }
 
 /** For a test that uses the plugin on the shared broker. */

@@ -23,6 +23,8 @@ export class Stack {
       PULUMI_BACKEND_URL: `file://${stack.folder}`,
       PULUMI_CONFIG_PASSPHRASE: "",
       PULUMI_STACK: "test",
+      // Pulumi's programs live for seconds, and would spend a tenth of them collecting garbage.
+      GOGC: "400",
       ...env,
     };
     symlinkSync(join(CHECKOUT, "node_modules"), join(stack.folder, "node_modules"));
