@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { readDefinitions } from "../../client/read";
 import { check } from "../../model/check";
+import { MOST_HASH_WILDCARDS } from "../../model/rabbitmq/capabilities";
 import { Policies } from "../../model/rabbitmq/routing/policies";
 import { Router, trace } from "../../model/rabbitmq/routing/trace";
-import { needDelayedPlugin, Vhost, waitFor } from "../support/broker";
-import { randomTopologies } from "../support/random-topology";
+import { brokerCan, needDelayedPlugin, Vhost, waitFor } from "../support/broker";
+import { randomTopologies, withFewHashes } from "../support/random-topology";
 import { bind, exchange, policy, queue, quorum, sink, topology } from "../support/topologies";
 
 /** Each copy that one rejection in each first queue gives, as "from>to". */
@@ -39,7 +40,7 @@ async function observe(channel, queues: string[], messages, deadLetters: number)
     return seen.flatMap(({ rejected }) => rejected).length >= deadLetters;
   };
   // Dead letters are not confirmed. If some never come, the comparison says which; a last look finds any extra ones.
-  await waitFor("the dead letters", collect, 10_000).catch(() => undefined);
+  await waitFor("the dead letters", collect).catch(() => undefined);
   await collect();
   return seen.map(({ queues, rejected }) => ({ queues: queues.sort(), rejected: rejected.sort() }));
 }
@@ -60,7 +61,9 @@ describe("trace, against the broker", () => {
   it("agrees on 5,000 random messages over 100 random topologies, and on what their findings predict", async () => {
     const channel = await vhost.channel();
     const tally = { lost: 0, bound: 0, alternate: 0, deadLettered: 0, examples: 0 };
-    for (const [number, { definitions, messages }] of randomTopologies(100, 50).entries()) {
+    const mostHashes = (await brokerCan("manyHashWildcards")) ? Infinity : MOST_HASH_WILDCARDS;
+    for (const [number, { definitions: drawn, messages }] of randomTopologies(100, 50).entries()) {
+      const definitions = { ...withFewHashes(drawn, mostHashes), version: vhost.broker.version };
       await vhost.load(definitions);
       const router = new Router(definitions);
       const examples = check(definitions).flatMap(({ example }) =>

@@ -101,6 +101,12 @@ const message = fc.record({
   }),
 });
 
+/** Without the bindings whose key has more than `most` `#`. */
+export function withFewHashes(definitions, most: number) {
+  const fits = ({ routingKey }) => routingKey.split(".").filter((word) => word === "#").length <= most;
+  return { ...definitions, bindings: definitions.bindings.filter(fits) };
+}
+
 export function randomTopologies(count: number, messages: number, seed = 20_260_101) {
   return fc.sample(fc.record({ definitions, messages: list(message, messages) }), {
     numRuns: count,
