@@ -70,7 +70,7 @@ export const NODE_LOSS: Fault = {
 
 export interface FaultResult extends Counts {
   design: string;
-  /** Run with RabbitMQ's default dead-lettering in place of ours, to show that the count can find a loss. */
+  /** Run with RabbitMQ's default dead-lettering in place of ours, to show what the fault can cost. */
   control: boolean;
 }
 
@@ -79,18 +79,20 @@ export function controlLost(outcomes: FaultResult[]): boolean {
 }
 
 /**
- * Whether a fault costs the control anything is a race, and a run in which it does not proves nothing. Such a run is
- * repeated, and the outcomes of every run are returned.
+ * Runs a control beside each design. Whether a fault costs a control anything is a race, so a run in which it does not
+ * is repeated, and the outcomes of every run are returned.
  */
-export async function countAcross(fault: Fault, messages: number): Promise<FaultResult[]> {
+export async function countWithControls(fault: Fault, messages: number): Promise<FaultResult[]> {
   const outcomes: FaultResult[] = [];
   for (let runs = 0; runs < MOST_RUNS && !controlLost(outcomes); runs++)
-    outcomes.push(...(await countOnce(fault, messages)));
+    outcomes.push(...(await countAcross(fault, messages, { controls: true })));
   return outcomes;
 }
 
-function countOnce(fault: Fault, messages: number): Promise<FaultResult[]> {
-  const runs = DESIGNS.flatMap((design) => [false, true].map((control) => ({ design, control })));
+export function countAcross(fault: Fault, messages: number, { controls = false } = {}): Promise<FaultResult[]> {
+  const runs = DESIGNS.flatMap((design) =>
+    (controls ? [false, true] : [false]).map((control) => ({ design, control })),
+  );
   return withBrokers(fault.nodes, {}, async (nodes) => {
     const started: { design: string; control: boolean; traffic: Traffic; ends: string[] }[] = [];
     try {
