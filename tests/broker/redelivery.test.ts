@@ -128,20 +128,23 @@ describe("a redelivery chain on a broker", () => {
       assert.deepEqual(await depths(vhost), { "jobs.delayed.1h": 4, "jobs.delayed.10m": 1 });
     });
 
-    it("returns an unlisted delay after the longest wait, and a later short one before it", async () => {
-      const vhost = await jobs({ delays: ["200ms", "3s"] });
+    const send = (vhost, delay) =>
+      vhost.publish(CHAIN.delayedExchange, KEY, `${delay}`, { headers: { "x-delay": delay } });
+
+    it("returns an unlisted delay after the longest wait", async () => {
+      const vhost = await jobs({ delays: ["200ms", "1s"] });
       const deliveries = await consume(vhost, "worker", acknowledge);
       const start = Date.now();
-      const channel = await vhost.channel();
-      for (const delay of [1, 200]) {
-        channel.publish(CHAIN.delayedExchange, KEY, Buffer.from(`${delay}`), { headers: { "x-delay": delay } });
-      }
-      await waitFor("both messages", () => deliveries.length === 2);
-      assert.deepEqual(
-        deliveries.map(({ body }) => body),
-        ["200", "1"],
-      );
-      assert.ok(deliveries[1].at - start >= 3000);
+      await send(vhost, 1);
+      await waitFor("the message", () => deliveries.length === 1);
+      assert.ok(deliveries[0].at - start >= 1000);
+    });
+
+    it("returns a short delay before an unlisted one that came first", async () => {
+      const vhost = await jobs({ delays: ["200ms", "1h"] });
+      for (const delay of [1, 200]) await send(vhost, delay);
+      assert.equal((await vhost.take("worker")).content.toString(), "200");
+      assert.deepEqual(await depths(vhost), { "jobs.delayed.1h": 1 });
     });
   });
 });

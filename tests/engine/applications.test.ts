@@ -77,11 +77,11 @@ describe("applications", () => {
       let deliveries = 0;
       const channel = await open();
       await channel.consume("billing", (message) => (deliveries++, channel.reject(message, false)));
-      await vhost.waitForDepth("billing.parked", 1);
+      await vhost.take("billing.parked");
       assert.equal(deliveries, 3);
     });
     await as("worker", async (open) => publish(await open(), "tasks.delayed", "job", { "redeliver-count": 2 }));
-    await vhost.waitForDepth("tasks.unprocessed", 1);
+    await vhost.take("tasks.unprocessed");
   });
 
   it("let the operator run every day-two command, and nobody else", async () => {
@@ -94,6 +94,12 @@ describe("applications", () => {
       assert.ok(status === 0 || (status === 1 && args[0] === "status"), output);
       return JSON.parse(stdout);
     }
+    const channel = await vhost.channel();
+    await channel.consume("billing", (message) => channel.reject(message, false));
+    await vhost.publish("orders.v1", "paid");
+    await vhost.publish("tasks.delayed", "job", "m", { headers: { "redeliver-count": 2 } });
+    for (const queue of ["billing.parked", "tasks.unprocessed"]) await vhost.waitForDepth(queue, 1);
+    await channel.close();
     for (const key of ["payed", "junk"]) await vhost.publish("orders.v1", key);
     await deploy({ delays: ["120ms"], keys: ["paid", "payed"] });
 

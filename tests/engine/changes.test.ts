@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { republish, Traffic } from "../../bench/traffic";
-import { Vhost, waitFor } from "../support/broker";
+import { Vhost } from "../support/broker";
 import { Stack } from "../support/stack";
+import { stallAfter } from "../support/stalling-relay";
 
 function assertExact({ lost, unexpected, duplicated }) {
   assert.deepEqual({ lost, unexpected, duplicated }, { lost: 0, unexpected: 0, duplicated: 0 });
@@ -135,13 +136,15 @@ describe("changes under traffic, with protection on", () => {
     await traffic.flow(25);
 
     const delays = ["210ms", "220ms", "230ms", "240ms", "250ms"];
+    const relay = await stallAfter(
+      vhost.broker,
+      ({ method, url }) => method === "DELETE" && url.includes("/bindings/"),
+    );
     const run = declare({ retry: { delays } }).start(["up", "--skip-preview", "--yes", "--parallel", "1"], {
       detached: true,
+      env: { ...stack.env, RABBITMQ_ENDPOINT: relay.endpoint },
     });
-    await waitFor(
-      "a binding to be removed",
-      () => /Binding .* deleted/.test(run.seen.output) || run.child.exitCode !== null,
-    );
+    await Promise.race([relay.stalled, run.done.then(({ output }) => assert.fail(output))]);
     process.kill(-run.child.pid, "SIGKILL");
     await run.done;
     const expected = [

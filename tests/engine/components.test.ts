@@ -19,6 +19,10 @@ describe("components on their own, with an explicit provider", () => {
     const chain = new ours.RedeliveryChain("again", { ...common, exchange: "orders", limit: 2, window: 1, delays: ["100ms"] }, { provider });
     module.exports = { parked: queue.parkedQueue, delayed: chain.delayedExchange, kept: lost.queues, id: queue.resources.queues.billing.id };`;
 
+  /** Changes one thing in what is deployed, whichever tests have run. */
+  const settings = {};
+  const change = (changes) => stack.program(program(Object.assign(settings, changes))).up();
+
   before(async () => {
     vhost = new Vhost(await sharedBroker(), "components");
     stack = await Stack.create({ broker: null });
@@ -45,7 +49,7 @@ describe("components on their own, with an explicit provider", () => {
 
   it("put back another component's binding when an exchange is replaced, and keep the queue", async () => {
     await vhost.publish("orders", "paid", "before");
-    await stack.program(program({ exchangeType: "topic" })).up();
+    await change({ exchangeType: "topic" });
     assert.equal((await vhost.api("GET", "exchanges", ["orders"])).type, "topic");
     await vhost.publish("orders", "paid", "after");
     for (const body of ["before", "after"]) assert.equal((await vhost.take("billing")).content.toString(), body);
@@ -53,7 +57,7 @@ describe("components on their own, with an explicit provider", () => {
 
   it("put back the bindings of a queue that is replaced", async () => {
     const { bindings } = await vhost.snapshot();
-    await stack.program(program({ exchangeType: "topic", queueType: "classic" })).up();
+    await change({ queueType: "classic" });
     assert.equal((await vhost.api("GET", "queues", ["billing"])).type, "classic");
     assert.deepEqual((await vhost.snapshot()).bindings, bindings);
   });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parse } from "yaml";
 import { CHECKOUT } from "../../dev/system";
-import { needDelayedPlugin, Vhost, waitFor } from "../support/broker";
+import { pluginBroker, skip, Vhost, waitFor } from "../support/broker";
 import { depths } from "../support/consumer";
 import { startScript } from "../support/process";
 import { Stack } from "../support/stack";
@@ -104,9 +104,15 @@ describe("the examples", () => {
       assert.deepEqual([content.toString(), fields.routingKey], [String(count), key]);
     }
 
+    async function moveToPluginBroker(context) {
+      const broker = await pluginBroker(context);
+      await vhost.remove();
+      [vhost, stack] = await Promise.all([Vhost.create({ broker }), Stack.create({ broker })]);
+    }
+
     for (const form of ["wait-queues", "plugin"]) {
       it(`${form}, one queue: stops at count 5, and at 154 while the config says so`, async function () {
-        if (form === "plugin") needDelayedPlugin(this);
+        if (form === "plugin") await moveToPluginBroker(this);
         const file = `orocommerce/Pulumi.${form}.yaml`;
         await deploy(file, quick);
         const { type, arguments: table } = await vhost.api("GET", "queues", ["oro.unprocessed"]);
@@ -131,7 +137,7 @@ describe("the examples", () => {
       });
 
       it(`${form}, divided: a retry returns to its own queue, or to the catch-all`, async function () {
-        if (form === "plugin") needDelayedPlugin(this);
+        if (form === "plugin") await moveToPluginBroker(this);
         await deploy("orocommerce/Pulumi.divided.yaml", (topology) => {
           quick(topology);
           if (form === "plugin") Object.assign(chain(topology), { plugin: true, delays: undefined });
@@ -144,7 +150,7 @@ describe("the examples", () => {
     }
 
     it("a stock install: gains the limit without losing a pending retry", async function () {
-      needDelayedPlugin(this);
+      await moveToPluginBroker(this);
       await vhost.load({
         exchanges: [
           { name: "oro.default", type: "fanout" },
@@ -153,10 +159,13 @@ describe("the examples", () => {
         queues: [{ name: "oro.default", arguments: { "x-max-priority": 4 } }],
         bindings: ["oro.default", "oro.default.delayed"].map((source) => ({ source, destination: "oro.default" })),
       });
+      const due = Date.now() + 30_000;
       await retry(2, "oro.job", "30000");
       await deploy("orocommerce/Pulumi.stock.yaml");
       await vhost.api("DELETE", "bindings", ["e", "oro.default.delayed", "q", "oro.default", "~"]);
-      assert.equal(await vhost.depth("oro.default"), 0, "the retry should still be pending");
+      const returned = await vhost.depth("oro.default");
+      if (Date.now() >= due) skip(this, "the deployment took longer than the retry's delay");
+      assert.equal(returned, 0, "the retry should still be pending");
 
       await assertEnds(5, "oro.unprocessed");
       assert.equal((await vhost.take("oro.default")).content.toString(), "2");
