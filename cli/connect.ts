@@ -1,6 +1,7 @@
 // The options that name a broker.
 
 import { type Command, Option } from "commander";
+import { isUrl } from "../client/access";
 import { AMQP_VARIABLE } from "../client/amqp/address";
 import type { BrokerChoice } from "../client/broker-target";
 
@@ -14,9 +15,24 @@ export interface ConnectOptions extends BrokerChoice {
 export function withBrokerOptions(command: Command): Command {
   return command
     .option("--stack <name or file>", "take the broker and the vhost from this stack's config")
-    .option("--endpoint <url>", "the management URL (default: the stack's, or RABBITMQ_ENDPOINT)")
+    .option(
+      "--endpoint <url>",
+      "the management URL, which may also be the last argument (default: the stack's, or RABBITMQ_ENDPOINT)",
+    )
     .option("--vhost <name>", 'the vhost (default: the stack\'s, or "/")')
-    .option("--json", "print the report as JSON");
+    .option("--json", "print the report as JSON")
+    .allowExcessArguments()
+    .hook("preAction", takeUrl);
+}
+
+/** `status <url>` reads as `check <url>` does. A declared argument would come between an action's own and its options. */
+function takeUrl(command: Command): void {
+  const [url, ...others] = command.args.slice(command.registeredArguments.length);
+  if (url === undefined) return;
+  if (others.length > 0 || !isUrl(url) || command.getOptionValue("endpoint") !== undefined) {
+    command.error(`error: too many arguments for '${command.name()}'. It takes one management URL at most.`);
+  }
+  command.setOptionValue("endpoint", url);
 }
 
 export function withAmqpOptions(command: Command): Command {

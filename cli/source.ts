@@ -1,6 +1,7 @@
 // What commands read a topology from: a stack file, a definitions export or a management URL.
 
 import type { Command } from "commander";
+import { isUrl } from "../client/access";
 import { type BrokerChoice, findBroker } from "../client/broker-target";
 import { FileError, readDocument } from "../client/files";
 import { BrokerError } from "../client/management";
@@ -26,11 +27,6 @@ export function withSource(command: Command, stackHelp = "read what this stack d
     .argument("[source]", "a stack file, a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
     .option("--stack <name or file>", `${stackHelp}; with a URL, take the user, TLS and vhosts from it`)
     .option("--endpoint <url>", "a management URL, in place of the source");
-}
-
-/** A URL with no scheme counts, since it would otherwise be printed as the name of a missing file. */
-function isUrl(source: string): boolean {
-  return /^\s*[a-z][a-z0-9+.-]+:\/\/|^[^/\\]+:[^/\\]*@/i.test(source);
 }
 
 /** Each vhost of a source, by name, or only the one asked for. */

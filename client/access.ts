@@ -28,6 +28,11 @@ export function accessSettings(values: Record<string, unknown>): AccessSettings 
   return Object.fromEntries(given.map((key) => [key, String(values[key])]));
 }
 
+/** A URL with no scheme counts, since it would otherwise be printed as the name of a missing file. */
+export function isUrl(text: string): boolean {
+  return /^\s*[a-z][a-z0-9+.-]+:\/\/|^[^/\\]+:[^/\\]*@/i.test(text);
+}
+
 function fromEnvironment(env: NodeJS.ProcessEnv): AccessSettings {
   return accessSettings(Object.fromEntries(ACCESS_SETTINGS.map((key) => [key, env[VARIABLES[key]] || undefined])));
 }

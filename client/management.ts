@@ -117,7 +117,7 @@ export class Management {
       if (next === null) return reply;
       if (next.hostname !== first.hostname || ![url.protocol, "https:"].includes(next.protocol)) {
         throw new BrokerError(
-          "address",
+          "failed",
           `${this.address} redirects to ${quote(next.origin)}, and the password goes neither to another host nor ` +
             "from https to http. If that is the broker, make it the endpoint.",
         );

@@ -23,6 +23,7 @@ export function proxyFor(url: URL, setting: string | undefined, env = process.en
 function parseProxy(text: string): URL | null {
   const url = URL.parse(text.includes("://") ? text : `http://${text}`);
   if (url === null || !/^(https?|socks5h?):$/.test(url.protocol) || url.hostname === "") return null;
+  if (/%(?![\da-f]{2})/i.test(url.username + url.password)) return null;
   // Part of a password that was not percent-encoded would be printed as the proxy's host.
   return (url.pathname + url.search + url.hash).includes("@") ? null : url;
 }

@@ -2,7 +2,7 @@
 
 import type { z } from "zod";
 import { isPlainObject } from "../util/collections";
-import { DeclarationError, isWithin, type Path, type Problem } from "../util/problems";
+import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { namesSecret, withoutPasswords } from "../util/secrets";
 import { quote } from "../util/text";
 
@@ -29,25 +29,29 @@ export function validated<Args, Result>(
 ): Result {
   const problems: Problem[] = [];
   const data = plainCopy(input, [], problems);
-  const removed = problems.map(({ path }) => path);
-  const refusal = () => new DeclarationError(problems.map((problem) => withoutSecrets(problem, input)));
+  const removed = new Set(problems.map(({ path }) => formatPath(path)));
+  const isKept = ({ path }: Problem) =>
+    !removed.has("") && !path.some((_, depth) => removed.has(formatPath(path.slice(0, depth + 1))));
+  const refusal = (more: Problem[] = []) =>
+    new DeclarationError(
+      [...problems, ...more].map(({ path, message }) => ({ path, message: withoutPasswords(message) })),
+    );
 
   let parsed = schema.safeParse(data, { error: explain });
-  if (!parsed.success) {
-    const found = parsed.error.issues.flatMap(problemsOf);
-    problems.push(...found.filter(({ path }) => !removed.some((gone) => isWithin(path, gone))));
+  for (const problem of parsed.error?.issues.flatMap(problemsOf).filter(isKept) ?? []) {
+    problems.push(withoutSecrets(problem, input));
   }
   while (!parsed.success) {
     const gone = parsed.error.issues.flatMap(problemsOf).flatMap(({ path }) => remove(data, path));
     if (gone.length === 0) throw refusal();
-    removed.push(...gone);
+    for (const path of gone) removed.add(formatPath(path));
     parsed = schema.safeParse(data);
   }
 
   const later: Problem[] = [];
   const result = use(parsed.data, later);
-  problems.push(...later.filter(({ path }) => !removed.some((gone) => isWithin(path, gone))));
-  if (problems.length > 0) throw refusal();
+  const remaining = later.filter(isKept);
+  if (problems.length + remaining.length > 0) throw refusal(remaining);
   return result;
 }
 
@@ -96,7 +100,7 @@ function withoutSecrets({ path, message }: Problem, input: unknown): Problem {
     return { path: parentPath, message: `A key here has no value. ${advice}` };
   }
   const isSecret = namesSecret(key) && typeof value !== "object" && message.startsWith(quote(value));
-  return { path, message: withoutPasswords(isSecret ? `This${message.slice(quote(value).length)}` : message) };
+  return { path, message: isSecret ? `This${message.slice(quote(value).length)}` : message };
 }
 
 /** YAML reads a key with no value in `{ password: ab,cd }`, `{ password:abcd }` and `applications: { billing:abcd }`. */

@@ -17,10 +17,6 @@ export function formatPath(path: Path): string {
     .join("");
 }
 
-export function isWithin(path: Path, outer: Path): boolean {
-  return outer.every((step, index) => step === path[index]);
-}
-
 /** Everything that is wrong with a declaration, one problem to a line. */
 export class DeclarationError extends Error {
   constructor(readonly problems: Problem[]) {

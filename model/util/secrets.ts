@@ -6,7 +6,9 @@ export function withoutPasswords(text: string): string {
     const scheme = /:\/+/.exec(word);
     const end = word.lastIndexOf("@");
     const start = word.indexOf(":", scheme !== null && scheme.index === word.indexOf(":") ? scheme.index + 1 : 0);
-    return start < 0 || start > end ? word : `${word.slice(0, start)}:***${word.slice(end)}`;
+    if (start >= 0 && start < end) return `${word.slice(0, start)}:***${word.slice(end)}`;
+    // With the host left out, the password stands where a port would.
+    return word.replace(/(:\/\/[\w.-]+):(?!\d*(?:[/?#'"]|\W*$))[^'"]+/, "$1:***");
   });
 }
 

@@ -51,7 +51,7 @@ describe("connecting to a broker", () => {
     await vhost.load({ queues: [{ name: "held" }] });
     await vhost.publish("", "held");
     const url = `${vhost.broker.endpoint.replace("//", "//guest:guest@")}/#/queues`;
-    assert.match(await succeed("peek", "held", "--force", "--endpoint", url, "--vhost", vhost.name), /\b1 message/);
+    assert.match(await succeed("peek", "held", "--force", url, "--vhost", vhost.name), /\b1 message/);
   });
 
   it("leaves a vhost's settings alone when `definitions` is imported, and creates one only when asked", async () => {

@@ -139,7 +139,11 @@ describe("a management call", () => {
       fault: "unreachable",
       message: new RegExp(`through the proxy ${url}: the proxy answered CONNECT with 403`),
     });
-    for (const proxy of ["ftp://me:s3cret@proxy.invalid", "http://me:1/s3cret@proxy.invalid"]) {
+    for (const proxy of [
+      "ftp://me:s3cret@proxy.invalid",
+      "http://me:s3cret%@proxy.invalid",
+      "http://me:1/s3cret@proxy.invalid",
+    ]) {
       const isClear = ({ message }) => /^The proxy is not/.test(message) && !/s3cret/.test(message);
       await assert.rejects(put(`http://${HIDDEN_HOST}`, { proxy }), isClear);
     }

@@ -146,6 +146,8 @@ describe("readSource", () => {
   for (const [args, message] of [
     [["http://u:s3cret@broker.invalid"], /unknown command 'http:\/\/u:\*\*\*@broker.invalid'/],
     [["http://u:my s3cret@broker.invalid"], /unknown command 'http:\/\/u:\*\*\*@broker.invalid'/],
+    [["http://u:s3cret"], /unknown command 'http:\/\/u:\*\*\*'/],
+    [["status", "http://u:s3cret@broker.invalid", "s3cret"], /too many arguments/],
     [["check", "-ps3cret"], /unknown option '-p\*\*\*'/],
     [["check", "--password=it's3cret"], /unknown option '--password=\*\*\*'/],
     [["check", "http:/u:a/s3cret@broker.invalid"], /Cannot read "http:\/u:\*\*\*@broker.invalid"/],
