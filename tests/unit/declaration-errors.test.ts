@@ -43,6 +43,7 @@ describe("a bad declaration", () => {
 
   const cases: [string, unknown, RegExp][] = [
     ["a duration with no unit", queue({ ttl: 5000 }), /^queues.q.ttl: 5000 is not a duration/],
+    ["a non-breaking space after a colon", queue("ttl:\u00A01h"), /^queues.q: This has a non-breaking space/],
     ["a duration of nothing", queue({ ttl: "0s" }), /^queues.q.ttl: "0s" is out of range/],
     [
       "a key that YAML read as a number",
