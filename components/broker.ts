@@ -9,7 +9,7 @@ import { BROKER_ADDRESS, BROKER_PORTS, GUEST } from "../model/declaration/broker
 import { quote } from "../model/util/text";
 import { type BrokerRecord, deployedBroker, reviewUpgrade } from "./internal/broker-upgrade";
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
-import { canUseUsualSocket, contextHost, isEngineInEnvironment } from "./internal/docker-context";
+import { canUseUsualSocket, contextHost } from "./internal/docker-context";
 import { known, plainOr } from "./internal/inputs";
 import { logicalName } from "./internal/logical-names";
 import { isUnderMocks } from "./internal/mocks";
@@ -66,24 +66,21 @@ export class Broker extends pulumi.ComponentResource {
 
     this.username = pulumi.output(args.username ?? GUEST);
     this.password = pulumi.secret(args.password ?? GUEST);
-    const isEngineNamed = namesEngine(this);
-    const host = isEngineNamed || isUnderMocks() || canUseUsualSocket() ? undefined : contextHost();
+    const engine = findEngine(this);
     const inDocker = {
       parent: this,
-      provider: host ? new docker.Provider(logicalName(name, "docker"), { host }, { parent: this }) : undefined,
+      provider: engine?.host ? new docker.Provider(logicalName(name, "docker"), engine, { parent: this }) : undefined,
+      // So that a refused run changes nothing.
+      dependsOn: clearChange(this, name, args, engine).then(() => [], rethrowWithoutTrace),
     };
-
-    // The image and the volume wait for this, and the container for them, so a refused run changes nothing.
-    const cleared = pulumi.output(clearChange(this, name, args, isEngineNamed ? undefined : { host }));
-    const whenCleared = (value: pulumi.Input<string>) => pulumi.all([value, cleared]).apply(([same]) => same);
     const image = new docker.RemoteImage(
       logicalName(name, "image"),
-      { name: whenCleared(args.image ?? plan.image), keepLocally: true },
+      { name: args.image ?? plan.image, keepLocally: true },
       inDocker,
     );
     const volume = new docker.Volume(
       logicalName(name, "data"),
-      { name: whenCleared(dockerName(name)) },
+      { name: dockerName(name) },
       { ...inDocker, protect: plan.protect ?? true },
     );
     const container = new docker.Container(
@@ -122,7 +119,7 @@ export class Broker extends pulumi.ComponentResource {
     const record: Record<keyof BrokerRecord, unknown> = {
       image: container.id.apply(() => image.name),
       hasPlugin: plan.delayedMessagePlugin?.enabled ?? false,
-      contextHost: host,
+      contextHost: engine?.host,
     };
     this.registerOutputs({ endpoint, ...record });
   }
@@ -137,19 +134,20 @@ export class Broker extends pulumi.ComponentResource {
   }
 }
 
-function namesEngine(broker: Broker): boolean {
+/** A Docker engine that the user did not name. With no host it is the provider's own default. */
+type FoundEngine = Pick<Docker.ProviderArgs, "registryAuth"> & { host?: string };
+
+function findEngine(broker: Broker): FoundEngine | undefined {
   const config = new pulumi.Config("docker");
-  return (
-    isEngineInEnvironment() ||
-    Boolean(config.get("host") || config.get("context") || broker.getProvider("docker:index/container:Container"))
-  );
+  const isNamed = process.env.DOCKER_HOST || config.get("host") || broker.getProvider("docker:index/volume:Volume");
+  if (isNamed || isUnderMocks()) return undefined;
+  // The context comes last, or a broker that was deployed through the usual socket would move to another engine.
+  if (canUseUsualSocket()) return {};
+  return { host: contextHost(config.get("context")), registryAuth: config.getSecretObject("registryAuth") };
 }
 
-/**
- * Judges what the constructor could not: inputs that came as outputs, and the change from what is deployed.
- * `found` is the engine, where the user named none.
- */
-async function clearChange(broker: Broker, name: string, args: BrokerArgs, found?: { host?: string }): Promise<void> {
+/** Judges what the constructor could not: inputs that came as outputs, and the change from what is deployed. */
+async function clearChange(broker: Broker, name: string, args: BrokerArgs, found?: FoundEngine): Promise<void> {
   const valueOf = async (input?: pulumi.Input<string>) =>
     input === undefined ? undefined : ((await known(input)) ?? (pulumi.runtime.isDryRun() ? LATER : undefined));
   const [state = [], image, username, password] = await Promise.all([
@@ -178,6 +176,12 @@ async function clearChange(broker: Broker, name: string, args: BrokerArgs, found
       throw error;
     });
   }
+}
+
+/** Once the program has returned, Pulumi prints the stack of any error, a `RunError` included. */
+function rethrowWithoutTrace(error: unknown): never {
+  if (pulumi.RunError.isInstance(error)) error.stack = error.message;
+  throw error;
 }
 
 /** Loaded only here, so that those who use no Broker need no Docker SDK. */

@@ -44,7 +44,7 @@ export function hasDockerEngine(): boolean {
 
 /** Sends the provider to the engine that our `docker` commands reach. */
 export function dockerEnv(): NodeJS.ProcessEnv {
-  const host = contextHost();
+  const host = process.env.DOCKER_HOST || contextHost();
   return host === undefined ? {} : { DOCKER_HOST: host };
 }
 

@@ -5,16 +5,11 @@ import { accessSync, constants } from "node:fs";
 
 const USUAL_SOCKET = "/var/run/docker.sock";
 
-/** The current context's socket, unless the environment names an engine, or the context's is on another machine. */
-export function contextHost(): string | undefined {
-  if (isEngineInEnvironment()) return undefined;
-  const inspect = ["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"];
+/** A context's socket, unless it is the usual one or on another machine. Default: the context that `docker` uses. */
+export function contextHost(context?: string): string | undefined {
+  const inspect = ["context", "inspect", "--format", "{{.Endpoints.docker.Host}}", ...(context ? ["--", context] : [])];
   const host = spawnSync("docker", inspect, { encoding: "utf8", timeout: 15_000 }).stdout?.trim();
   return host?.startsWith("unix://") && host !== `unix://${USUAL_SOCKET}` ? host : undefined;
-}
-
-export function isEngineInEnvironment(): boolean {
-  return Boolean(process.env.DOCKER_HOST || process.env.DOCKER_CONTEXT);
 }
 
 /** Where the provider goes when it is told nothing. */

@@ -60,9 +60,12 @@ describe("a Broker's upgrade", () => {
 
   it("is refused before any resource is made, if an open address gets the password guest as a secret", async () => {
     const stack = await Stack.create({ broker: null, env: { DOCKER_HOST: `unix://${scratchFolder()}/none.sock` } });
-    stack.program(`new ours.Broker("open", { address: "0.0.0.0", password: pulumi.secret("guest") });`);
+    stack.program(`
+      const { provider } = new ours.Broker("open", { address: "0.0.0.0", password: pulumi.secret("guest") });
+      new ours.WorkQueue("mail", {}, { provider });
+    `);
     const output = await stack.fail("up", "--yes", "--skip-preview");
-    assert.match(output, /"open" has 1 problem:\s+address: "0.0.0.0" would open RabbitMQ's default password/);
+    assert.match(output, /error: "open" has 1 problem:\s+address: "0.0.0.0" would open RabbitMQ's default password/);
     assert.doesNotMatch(output, /docker:|^\s+at /m);
   });
 });

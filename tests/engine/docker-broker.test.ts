@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import amqp from "amqplib";
 import { Management } from "../../client/management";
+import { canUseUsualSocket, contextHost } from "../../components/internal/docker-context";
 import { hasDockerEngine } from "../../dev/dev-stack";
 import { findPulumi } from "../../dev/find-pulumi";
 import { freePort, waitFor } from "../../dev/system";
-import { DELAYED_PLUGIN_FILE, needDelayedPluginFile, skip } from "../support/broker";
+import { DELAYED_PLUGIN_FILE, needDelayedPluginFile, scratchFolder, skip } from "../support/broker";
 import { execute } from "../support/process";
 import { Stack } from "../support/stack";
 
@@ -42,7 +43,7 @@ describe("Broker, on a Docker engine", () => {
     for (const command of [["preview"], ["up", "--yes", "--skip-preview"]]) {
       const output = await stack.fail(...command);
       assert.match(output, message);
-      assert.doesNotMatch(output, /^\s+at /m);
+      assert.doesNotMatch(output, /^\s+at |error serializing/m);
     }
     assert.equal((await inspect()).Id, Id);
   }
@@ -128,6 +129,33 @@ describe("Broker, on a Docker engine", () => {
     await stack.succeed("refresh", "--yes", "--target", "**container");
     await declare({ image: OLDER });
     assert.match(await stack.fail("preview"), /is too old/);
+  });
+
+  it("finds its engine by the Docker context, and stays with that engine", async function () {
+    if (canUseUsualSocket()) skip(this, "this machine has /var/run/docker.sock, which comes before any context");
+    const socket = contextHost()?.slice("unix://".length);
+    if (!socket) skip(this, "the Docker engine has no local socket");
+    const env = { DOCKER_CONFIG: scratchFolder(), DOCKER_HOST: "", DOCKER_CONTEXT: "" };
+    Object.assign(stack.env, env);
+    async function useContext(name) {
+      const link = join(env.DOCKER_CONFIG, `${name}.sock`);
+      symlinkSync(socket, link);
+      for (const args of [
+        ["create", name, "--docker", `host=unix://${link}`],
+        ["use", name],
+      ])
+        assert.equal((await execute("docker", ["context", ...args], { env })).status, 0);
+      return `unix://${link}`;
+    }
+
+    const host = await useContext("first");
+    await deploy();
+    const { Id } = await inspect();
+    await useContext("second");
+    await assertRefused({}, /has its data in the Docker engine at \S+first.sock/);
+    await stack.succeed("config", "set", "docker:host", host);
+    await stack.up();
+    assert.equal((await inspect()).Id, Id);
   });
 
   it("delays with the plugin, and gives it up only once no exchange needs it", async function () {
