@@ -58,7 +58,11 @@ export class LocalContainer {
       async () => {
         if (this.server.child.exitCode !== null) throw new Error(this.server.seen.output);
         await meanwhile();
-        return existsSync(join(folder, "ready")) && this.admits();
+        if (!existsSync(join(folder, "ready")) || !(await this.admits())) return false;
+        // The listeners open just before the boot ends, and until then this fails.
+        return this.management()
+          .get(["overview"])
+          .then(Boolean, () => false);
       },
       300_000,
     );
