@@ -7,6 +7,7 @@ import { readDefinitions } from "../client/read";
 import { freshCounts, readCounts } from "../client/statistics";
 import { drift } from "../model/change/drift";
 import {
+  driftProblem,
   nodeProblems,
   type NodeStatus,
   type QueueCounts,
@@ -87,15 +88,7 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
     const found = vhostStatus(definitions, await settledCounts(management, definitions, options));
     const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
     vhosts.push(found);
-    problems.push(
-      ...queueProblems(found, streams),
-      ...(stack ? drift(stack, live) : []).map(({ name, message, fix }) => ({
-        kind: "drift" as const,
-        vhost,
-        name,
-        message: `${message} ${fix}`,
-      })),
-    );
+    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []).map(driftProblem));
   }
   const nodes = await readNodes(management);
   return { vhosts, nodes, problems: [...nodeProblems(nodes), ...problems] };

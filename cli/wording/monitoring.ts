@@ -1,9 +1,17 @@
 // The words for what needs a person, and for why a retired object is kept.
 
+import type { Finding } from "../../model/check";
 import { commandLine } from "../../model/monitoring/command-line";
 import type { KeepReason } from "../../model/monitoring/retired";
 import type { StatusProblem } from "../../model/monitoring/status";
+import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
+
+/** It begins with the rule and the name, which are what `accept` takes. */
+function describeDrift({ rule, kind, name, objects, message, fix }: Finding): string {
+  const others = objects.length > 1 ? ` and ${counted(objects.length - 1, "other object")}` : "";
+  return `${rule} on ${describeObject({ kind, name })}${others}. ${message} ${fix}`;
+}
 
 export function describeProblem(problem: StatusProblem): string {
   const name = quote(problem.name);
@@ -28,7 +36,7 @@ export function describeProblem(problem: StatusProblem): string {
       if (problem.code === "node-down") return `Node ${name} is down. Start it.`;
       return `Node ${name} has a ${problem.code} alarm, so publishers are blocked.`;
     case "drift":
-      return problem.message;
+      return describeDrift(problem.finding);
   }
 }
 

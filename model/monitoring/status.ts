@@ -1,5 +1,6 @@
 // What a vhost's queues hold, and which of that needs a person.
 
+import type { Finding, RuleId } from "../check";
 import type { Definitions } from "../rabbitmq/definitions";
 import { type Role, traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
@@ -23,7 +24,7 @@ export type StatusProblem = { name: string } & (
   | { kind: "unknown"; code: "no-figures"; vhost: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
   | { kind: "alarm"; code: "node-down" | "memory" | "disk" }
-  | { kind: "drift"; vhost: string; message: string }
+  | { kind: "drift"; vhost: string; rule: RuleId; finding: Finding }
 );
 
 export interface VhostStatus {
@@ -96,6 +97,11 @@ export function* queueProblems(status: VhostStatus, streams: ReadonlySet<string>
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
     yield { kind: "unknown", code: "no-figures", vhost, name };
   }
+}
+
+export function driftProblem(finding: Finding): StatusProblem {
+  const { vhost, name, rule } = finding;
+  return { kind: "drift", vhost, name, rule, finding };
 }
 
 /** `nodes` is null where the user may not read them. */

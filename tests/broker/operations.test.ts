@@ -7,8 +7,7 @@ import { describeStay, describeStop } from "../../cli/wording/held";
 import { describeProblem } from "../../cli/wording/monitoring";
 import { AmqpConnection } from "../../client/amqp/connection";
 import { WINDOW } from "../../client/amqp/scan-queue";
-import { findAmqp } from "../../client/broker-target";
-import { readStackFile } from "../../client/stack-file";
+import { findAmqp, findBroker } from "../../client/broker-target";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
 import { planTopology } from "../../model/plan";
@@ -127,10 +126,8 @@ describe("operations", () => {
 
   const stackOf = (vhost, shop) =>
     stackFile({ "rabbitmq-topology:topologies": { shop: { ...shop, vhost: vhost.name } } });
-  const withStack = (vhost, shop) => ({
-    ...targetOf(vhost),
-    declared: new Map([[vhost.name, readStackFile(stackOf(vhost, shop)).vhosts[0]]]),
-  });
+  const withStack = (vhost, shop) =>
+    findBroker({ stack: stackOf(vhost, shop), endpoint: broker.endpoint.replace("//", "//guest:guest@") });
   const problems = async (target) => (await status(target)).problems.map(describeProblem);
 
   describe("status", () => {
@@ -187,14 +184,53 @@ describe("operations", () => {
         "the statistics",
         async () => (await readCounts(broker.management, vhost.name)).get("billing").deadLetters,
       );
-      const restore = "is missing. Restore it with pulumi up --refresh.";
-      assert.deepEqual(await problems(target), [
+      const [stuck, ...drift] = (await status(target)).problems;
+      assert.equal(
+        describeProblem(stuck),
         '"billing" cannot pass on 1 dead letter: the next queue is full, missing or unbound. The broker tries again every 3 minutes.',
-        `The exchange "billing.park" ${restore}`,
-        `The binding from "orders" to "audit" with key "order.paid" ${restore}`,
-        `The binding from "billing.park" to "billing.parked" with key "" ${restore}`,
-        `The binding from "orders" to "billing" with key "order.paid" ${restore}`,
+      );
+      const restore = "is missing. Restore it with pulumi up --refresh.";
+      assert.deepEqual(drift.filter(({ rule }) => rule === "object-missing").map(describeProblem), [
+        `object-missing on exchange "billing.park". The exchange "billing.park" ${restore}`,
+        `object-missing on queue "audit". The binding from "orders" to "audit" with key "order.paid" ${restore}`,
+        `object-missing on queue "billing.parked". The binding from "billing.park" to "billing.parked" with key "" ${restore}`,
+        `object-missing on queue "billing". The binding from "orders" to "billing" with key "order.paid" ${restore}`,
       ]);
+      // The rest are what the missing exchange does to the objects that lead to it.
+      assert.deepEqual(
+        drift.filter(({ rule }) => rule !== "object-missing").map(({ kind, name }) => [kind, name]),
+        [
+          ["drift", "billing.first"],
+          ["drift", "billing"],
+        ],
+      );
+    });
+
+    it("exits with 1 for a finding, and with 0 once the stack accepts the rule and name that it gave", async () => {
+      const vhost = await deploy();
+      const definition = { "message-ttl": 60_000 };
+      await vhost.load({
+        policies: [{ name: "theirs", pattern: "^orders$", applyTo: "exchanges", priority: 20, definition }],
+      });
+      const { problems } = await report(vhost, ["status", "--stack", stackOf(vhost, SHOP)], 1);
+      assert.deepEqual(
+        problems.map(({ kind, rule, name }) => [kind, rule, name]),
+        [["drift", "policy-shadowed", "orders"]],
+      );
+      const [{ rule, name, message }] = problems;
+      assert.match(message, /^policy-shadowed on exchange "orders"\. Policy "theirs" .*outranks/);
+
+      const accept = [{ rule, name, reason: "The platform team owns this policy." }];
+      assert.equal((await report(vhost, ["status", "--stack", stackOf(vhost, { ...SHOP, accept })], 0)).ok, true);
+    });
+
+    it("stops waiting for figures when it is aborted", async () => {
+      const vhost = await deploy();
+      // The stack counts on a queue that is not there, so its figures never come.
+      const target = withStack(vhost, { queues: { theirs: { existing: true } } });
+      const controller = new AbortController();
+      const waiting = status(target, { signal: controller.signal, onProgress: () => controller.abort() });
+      await assert.rejects(waiting, { name: "AbortError" });
     });
 
     it("has figures for a classic queue, a stream, and an existing queue that the stack binds", async () => {
