@@ -27,13 +27,6 @@ const held = (exchange: string, key: string, headers = {}) => ({
   headers,
   header: (name) => headers[name],
 });
-const binding = (source: string, destination: string) => ({
-  source,
-  destination,
-  destinationType: "queue",
-  routingKey: "",
-  arguments: {},
-});
 const EMPTY = { ready: 0, unacknowledged: 0, deadLetters: 0, consumers: 0 };
 
 function within(declaration, queue: string) {
