@@ -2,8 +2,9 @@ import { dirname, isAbsolute } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { findProjectFile, type ProjectFolders } from "../client/project";
 import { planConfig } from "../client/stack-file";
+import { reviewRun } from "../model/change/run";
 import { Broker, type BrokerArgs } from "./broker";
-import { reportingProblems } from "./internal/refusal";
+import { reportingProblems, stopOnDeclaration } from "./internal/refusal";
 import { Topology } from "./topology";
 
 export interface StackOutputs {
@@ -33,6 +34,9 @@ export function declareStack(): StackOutputs {
   const entries = Object.entries(pulumi.runtime.allConfig()).map(([key, value]) => [key, parsed(value)] as const);
   const stack = { config: Object.fromEntries(entries), folders: projectFolders() };
   const plan = reportingProblems("The stack's config", () => planConfig(stack));
+
+  // Each component does this too, but only after it is registered, and after the broker has begun to change.
+  for (const vhost of plan.vhosts) stopOnDeclaration("The stack's config", reviewRun(vhost));
 
   const broker = plan.broker && new Broker("broker", plan.broker as BrokerArgs);
   const topologies = plan.topologies.map(({ name, args }) => {

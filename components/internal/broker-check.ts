@@ -14,7 +14,7 @@ import { known } from "./inputs";
 import { isUnderMocks } from "./mocks";
 import type { Prepared } from "./prepare";
 import { providerAccess } from "./provider-access";
-import { refusal, stopOnErrors } from "./refusal";
+import { refusal, stopOnDeclaration, stopOnErrors } from "./refusal";
 import { currentRun, VhostScope } from "./scope";
 
 /** One judgement of a vhost's first `plans` plans, which their components share. */
@@ -34,11 +34,7 @@ export async function brokerCheck(component: pulumi.ComponentResource, prepared:
     Promise.resolve(reviewRun(plan)),
   );
   const declared = await findingsOf(prepared, alone);
-  // What a release refuses has to wait for the broker's version.
-  stopOnErrors(
-    `${quote(prepared.name)} could lose messages`,
-    declared.filter(({ rule }) => rule !== "broker-refuses"),
-  );
+  stopOnDeclaration(quote(prepared.name), declared);
 
   const findings = (isUnderMocks() ? undefined : await judgeOnBroker(component, prepared)) ?? declared;
   const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && prepared.hasDependencies;

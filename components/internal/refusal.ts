@@ -36,3 +36,11 @@ export function stopOnErrors(heading: string, findings: Finding[]): void {
     [`${heading}:`, ...errors, "To go ahead all the same, list the rule and the name under accept."].join("\n\n"),
   );
 }
+
+/** For findings made without the broker. What a release refuses has to wait for its version. */
+export function stopOnDeclaration(subject: string, findings: Finding[]): void {
+  stopOnErrors(
+    `${subject} could lose messages`,
+    findings.filter(({ rule }) => rule !== "broker-refuses"),
+  );
+}

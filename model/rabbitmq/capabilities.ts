@@ -23,11 +23,14 @@ const CAPABILITIES = {
   policiesByQueueType: { since: ["3.12"] },
   lastDeathHeaders: { since: ["3.13"] },
   streamFilters: { since: ["3.13"] },
+  /** A queue that is not a stream refuses a filter size. */
+  streamOnlyFilters: { since: ["4.3"] },
   mirroredQueues: { until: ["4.0"] },
   /** A quorum queue has a delivery limit unless it sets a negative one. */
   defaultDeliveryLimit: { since: ["4.0"] },
   /** A quorum queue keeps the order of any number of messages that one `nack` puts back. */
   orderedRequeue: { since: ["4.0"] },
+  /** The leader locator serves classic queues too, and the two locators share their values. */
   classicLeaderLocator: { since: ["4.0"] },
   /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
   longPatterns: { until: ["4.2.8", "4.3.2"] },

@@ -2,7 +2,19 @@
 
 import { can, type Capability } from "./capabilities";
 import type { ObjectKind, Policy, QueueTypeName } from "./definitions";
-import { AGE, DEAD_LETTER_STRATEGY, oneOf, OVERFLOW, QUEUE_MODE, TEXT, type ValueRule, whole } from "./values";
+import {
+  AGE,
+  ANY_LOCATOR,
+  DEAD_LETTER_STRATEGY,
+  LEADER_LOCATOR,
+  MASTER_LOCATOR,
+  oneOf,
+  OVERFLOW,
+  QUEUE_MODE,
+  TEXT,
+  type Valued,
+  whole,
+} from "./values";
 
 /**
  * - `route`: names the exchange that takes an object's failed messages.
@@ -14,12 +26,10 @@ import { AGE, DEAD_LETTER_STRATEGY, oneOf, OVERFLOW, QUEUE_MODE, TEXT, type Valu
  */
 export type KeyEffect = "route" | "dead-lettering" | "lifetime" | "length" | "overflow" | "service" | "tuning";
 
-interface KeyTraits {
+interface KeyTraits extends Valued {
   effect: KeyEffect;
   /** The kind of object that it acts on. Default: queues. */
   actsOn?: ObjectKind | "both";
-  /** Left out, any value is taken to pass. */
-  value?: ValueRule;
   /** A release without this refuses the policy. */
   needs?: Capability;
   /** The broker refuses the key without this other one. */
@@ -29,7 +39,9 @@ interface KeyTraits {
   /** A classic queue passes over the policy too, on a release without this. */
   classicNeeds?: Capability;
   /** An operator policy may hold it. */
-  isForOperators?: true;
+  isForOperators?: boolean;
+  /** Only on a release with this. */
+  operatorsNeed?: Capability;
   /** The broker's configuration can permit it where `needs` is not met. */
   canBePermitted?: true;
 }
@@ -41,7 +53,7 @@ const mirroring = {
   unsupportedBy: ["quorum", "stream"],
   isForOperators: true,
 } satisfies KeyTraits;
-const promotion = { ...mirroring, value: oneOf("always", "when-synced") };
+const promotion = { ...mirroring, value: oneOf("always", "when-synced"), isForOperators: false };
 const quorumOnly = { unsupportedBy: ["classic", "stream"] } satisfies Partial<KeyTraits>;
 const streamOnly = { unsupportedBy: ["classic", "quorum"], needs: "streams" } satisfies Partial<KeyTraits>;
 const notStreams = { unsupportedBy: ["stream"] } satisfies Partial<KeyTraits>;
@@ -63,7 +75,14 @@ const POLICY_KEYS = {
   expires: { effect: "lifetime", value: whole(1), isForOperators: true, ...notStreams },
   "max-length": { effect: "length", value: whole(0), isForOperators: true, ...notStreams },
   "max-length-bytes": { effect: "length", value: whole(0), isForOperators: true },
-  "delivery-limit": { effect: "lifetime", value: whole(), needs: "quorumQueues", isForOperators: true, ...quorumOnly },
+  "delivery-limit": {
+    effect: "lifetime",
+    value: whole(),
+    valueWithout: ["defaultDeliveryLimit", whole(0)],
+    needs: "quorumQueues",
+    isForOperators: true,
+    ...quorumOnly,
+  },
 
   "max-age": { effect: "service", value: AGE, ...streamOnly },
   "consumer-timeout": { effect: "service", value: whole(0), needs: "policiesByQueueType" },
@@ -78,7 +97,7 @@ const POLICY_KEYS = {
   "ha-mode": { ...mirroring, effect: "service", value: oneOf("all", "exactly", "nodes") },
   "ha-params": mirroring,
   "ha-sync-mode": { ...mirroring, value: oneOf("manual", "automatic") },
-  "ha-sync-batch-size": { ...mirroring, value: whole(1), unsupportedBy: [] },
+  "ha-sync-batch-size": { ...mirroring, value: whole(1), unsupportedBy: [], isForOperators: false },
   "ha-promote-on-shutdown": promotion,
   "ha-promote-on-failure": promotion,
 
@@ -86,15 +105,17 @@ const POLICY_KEYS = {
   "queue-version": { effect: "tuning", value: whole(1, 2), needs: "atLeastOnce", isForOperators: true },
   "queue-master-locator": {
     effect: "tuning",
-    value: oneOf("client-local", "random", "min-masters"),
+    value: ANY_LOCATOR,
+    valueWithout: ["classicLeaderLocator", MASTER_LOCATOR],
     needs: "masterLocator",
     canBePermitted: true,
     unsupportedBy: ["quorum", "stream"],
     isForOperators: true,
+    operatorsNeed: "classicLeaderLocator",
   },
   "queue-leader-locator": {
     effect: "tuning",
-    value: oneOf("client-local", "balanced", "random", "least-leaders"),
+    value: LEADER_LOCATOR,
     classicNeeds: "classicLeaderLocator",
   },
   "max-in-memory-length": { effect: "tuning", value: whole(0), isForOperators: true, ...quorumOnly },

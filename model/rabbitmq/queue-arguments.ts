@@ -2,15 +2,26 @@
 
 import type { Capability } from "./capabilities";
 import type { QueueTypeName } from "./definitions";
-import { AGE, DEAD_LETTER_STRATEGY, FLAG, LOCATOR, OVERFLOW, TEXT, type ValueRule, whole } from "./values";
+import {
+  AGE,
+  ANY_LOCATOR,
+  DEAD_LETTER_STRATEGY,
+  FLAG,
+  LEADER_LOCATOR,
+  MASTER_LOCATOR,
+  OVERFLOW,
+  TEXT,
+  type Valued,
+  whole,
+} from "./values";
 
-interface ArgumentTraits {
+interface ArgumentTraits extends Valued {
   /** A queue of another type is refused. */
   types: QueueTypeName[];
-  /** Left out, the broker does not look at the value. */
-  value?: ValueRule;
   /** A release without this does not know the argument. */
   knownWith?: Capability;
+  /** On a release without this, the other types ignore it. */
+  refusedWith?: Capability;
 }
 
 const TEN_YEARS = 315_360_000_000;
@@ -29,12 +40,17 @@ export const QUEUE_ARGUMENTS: ReadonlyMap<string, ArgumentTraits> = new Map(
     "x-max-length": { types: NOT_STREAMS, value: whole(0) },
     "x-max-length-bytes": { types: EVERY, value: whole(0) },
     "x-single-active-consumer": { types: NOT_STREAMS, value: FLAG },
-    "x-queue-leader-locator": { types: EVERY, value: LOCATOR, knownWith: "streams" },
+    "x-queue-leader-locator": {
+      types: EVERY,
+      value: ANY_LOCATOR,
+      valueWithout: ["classicLeaderLocator", LEADER_LOCATOR],
+      knownWith: "streams",
+    },
 
     "x-max-priority": { types: ["classic"], value: whole(0, 255) },
     "x-queue-mode": { types: ["classic"] },
     "x-queue-version": { types: ["classic"], value: whole(1, 2), knownWith: "atLeastOnce" },
-    "x-queue-master-locator": { types: ["classic"] },
+    "x-queue-master-locator": { types: ["classic"], valueWithout: ["classicLeaderLocator", MASTER_LOCATOR] },
 
     "x-delivery-limit": { types: ["quorum"], knownWith: "quorumQueues" },
     "x-quorum-initial-group-size": { types: ["quorum"], value: whole(1), knownWith: "quorumQueues" },
@@ -49,6 +65,11 @@ export const QUEUE_ARGUMENTS: ReadonlyMap<string, ArgumentTraits> = new Map(
     "x-max-age": { types: ["stream"], value: AGE, knownWith: "streams" },
     "x-initial-cluster-size": { types: ["stream"], value: whole(1), knownWith: "streams" },
     "x-stream-max-segment-size-bytes": { types: ["stream"], value: whole(0, 3_000_000_000), knownWith: "streams" },
-    "x-stream-filter-size-bytes": { types: ["stream"], value: whole(16, 255), knownWith: "quorumConsumerSettings" },
+    "x-stream-filter-size-bytes": {
+      types: ["stream"],
+      value: whole(16, 255),
+      knownWith: "streamFilters",
+      refusedWith: "streamOnlyFilters",
+    },
   } satisfies Record<string, ArgumentTraits>),
 );

@@ -18,7 +18,7 @@ import { keyTraits, POLICY_KEY_NAMES } from "./policy-keys";
 import { QUEUE_ARGUMENTS } from "./queue-arguments";
 import { MATCHERS, topicWords } from "./routing/matchers";
 import { syntaxFault } from "./routing/pattern";
-import { oneOf, QUEUE_MODE, TEXT, type ValueRule, whole } from "./values";
+import { oneOf, QUEUE_MODE, TEXT, type ValueRule, valueRuleOf, whole } from "./values";
 
 export interface Refusal {
   /** A clause that can stand alone. */
@@ -55,8 +55,8 @@ export function* queueRefusals(queue: Queue, version: string): Iterable<Refusal>
   for (const [name, value] of Object.entries(table)) {
     const traits = QUEUE_ARGUMENTS.get(name);
     if (traits === undefined || (traits.knownWith && !can(version, traits.knownWith))) continue;
-    if (traits.types.some((taker) => taker === type)) yield* valueRefusals(name, value, traits.value);
-    else {
+    if (traits.types.some((taker) => taker === type)) yield* valueRefusals(name, value, valueRuleOf(traits, version));
+    else if (traits.refusedWith === undefined || can(version, traits.refusedWith)) {
       const fix = `Remove the argument, or declare a ${traits.types.join(" or ")} queue.`;
       yield { reason: `a ${type} queue does not take ${name}`, fix };
     }
@@ -150,11 +150,14 @@ export function* policyRefusals(policy: Policy, isOperator: boolean, version: st
       const alike = Object.keys(definition).filter((other) => keyTraits(other)?.needs === needs);
       const reason = `there is no ${alike.join(" or ")} ${releasesWithout(needs)}`;
       if (key === alike[0]) yield { reason, fix: `Remove ${alike.join(" and ")}.`, canBePermitted };
-    } else if (isOperator && !traits.isForOperators) {
+    } else if (
+      isOperator &&
+      !(traits.isForOperators && (!traits.operatorsNeed || can(version, traits.operatorsNeed)))
+    ) {
       yield { reason: `an operator policy cannot hold ${key}`, fix: "Move the key to an ordinary policy." };
     } else if (traits.onlyWith !== undefined && !(traits.onlyWith in definition)) {
       yield { reason: `${key} needs ${traits.onlyWith}`, fix: "Set both, or neither." };
-    } else yield* valueRefusals(key, value, traits.value);
+    } else yield* valueRefusals(key, value, valueRuleOf(traits, version));
   }
   yield* combinationRefusals(definition);
 }

@@ -1,5 +1,6 @@
 // The values that the broker takes for a policy's key or a queue's argument.
 
+import { can, type Capability } from "./capabilities";
 import type { Value } from "./definitions";
 
 export interface ValueRule {
@@ -31,4 +32,17 @@ export function oneOf(...values: string[]): ValueRule {
 export const OVERFLOW = oneOf("drop-head", "reject-publish", "reject-publish-dlx");
 export const DEAD_LETTER_STRATEGY = oneOf("at-most-once", "at-least-once");
 export const QUEUE_MODE = oneOf("default", "lazy");
-export const LOCATOR = oneOf("client-local", "balanced", "random", "least-leaders", "min-masters");
+export const LEADER_LOCATOR = oneOf("client-local", "balanced", "random", "least-leaders");
+export const MASTER_LOCATOR = oneOf("client-local", "random", "min-masters");
+export const ANY_LOCATOR = oneOf("client-local", "balanced", "random", "least-leaders", "min-masters");
+
+export interface Valued {
+  /** Left out, the broker takes any value. */
+  value?: ValueRule;
+  /** What it takes instead, on a release without a capability. */
+  valueWithout?: [Capability, ValueRule];
+}
+
+export function valueRuleOf({ value, valueWithout }: Valued, version: string): ValueRule | undefined {
+  return valueWithout === undefined || can(version, valueWithout[0]) ? value : valueWithout[1];
+}

@@ -9,6 +9,7 @@ import { objectsOf } from "../../model/plan/combine";
 import { APPLY_TO, QUEUE_TYPES } from "../../model/rabbitmq/definitions";
 import { keyTraits, POLICY_KEY_NAMES, unsupportedKey } from "../../model/rabbitmq/policy-keys";
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
+import { valueRuleOf } from "../../model/rabbitmq/values";
 import { Vhost } from "../support/broker";
 import { declarations } from "../support/random-declaration";
 import { bind, exchange, operatorPolicy, policy, queue, topology } from "../support/topologies";
@@ -49,7 +50,8 @@ describe("what the broker accepts", () => {
   const isAccepted = (call) =>
     call.then(
       () => true,
-      (error) => (/with (400|500)/.test(error.message) ? false : Promise.reject(error)),
+      // Some values crash the request on 3.13.
+      (error) => (/with (400|500)|other side closed/.test(error.message) ? false : Promise.reject(error)),
     );
   /** Judged as a declaration is, with no allowance for what a plugin or a setting could permit. */
   function passes(definitions) {
@@ -125,14 +127,16 @@ describe("what the broker accepts", () => {
     let count = 0;
     const typed = (type, table, rest = {}) => queue(`q${count++}`, { "x-queue-type": type, ...table }, rest);
     const cases = Object.keys(QUEUE_TYPES).flatMap((type) => [
-      ...[...QUEUE_ARGUMENTS].flatMap(([name, { value: rule }]) => {
+      ...[...QUEUE_ARGUMENTS].flatMap(([name, traits]) => {
+        const rule = valueRuleOf(traits, version);
         // A queue is slow to make, so of the values that should pass only the first and the last are tried.
         const [good, bad] = [true, false].map((wanted) =>
           VALUES.filter((value) => (rule?.accepts(value) ?? true) === wanted),
         );
         return [...new Set([good[0], good.at(-1), ...bad.slice(0, 5)])].map((value) => typed(type, { [name]: value }));
       }),
-      typed(type, {}, { durable: false }),
+      // Debian's build of 4.3 permits a classic queue that is not durable, and RabbitMQ's own does not.
+      ...(type === "classic" ? [] : [typed(type, {}, { durable: false })]),
       typed(type, {}, { autoDelete: true }),
     ]);
     return assertAgrees(

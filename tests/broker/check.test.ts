@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { check } from "../../model/check";
+import { planTopology } from "../../model/plan";
 import { bindingIdentity } from "../../model/rabbitmq/definitions";
 import { parseDefinitions } from "../../model/rabbitmq/parse-export";
-import { planTopology } from "../../model/plan";
 import { RULE_CASES } from "../fixtures/rule-cases";
-import { needDelayedPlugin, scratchFolder, Vhost, waitFor } from "../support/broker";
+import { needCapability, needDelayedPlugin, scratchFolder, Vhost, waitFor } from "../support/broker";
 import { cli } from "../support/process";
 import { exchange, sink, topology } from "../support/topologies";
 
@@ -70,6 +70,8 @@ describe("check, against the broker", () => {
     if (example === undefined) continue;
     it(`${rule} on "${name}": the example is ${example.fate}`, async function () {
       if (rule.startsWith("delayed-")) needDelayedPlugin(this);
+      if (example.action === "crash" && broken.policies.length === 0)
+        await needCapability(this, "defaultDeliveryLimit");
       await vhost.load(broken);
       await assertFate(vhost, await vhost.names("queues"), example);
     });
