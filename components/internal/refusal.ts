@@ -12,7 +12,10 @@ import { currentRun } from "./scope";
 export function refusal(message: string): pulumi.RunError {
   const run = currentRun();
   // Pulumi prints an error once, however many resources it fails.
-  const error = cached(run.errors, message, () => new pulumi.RunError(message));
+  const error = cached(run.errors, message, () =>
+    // For a program in another language it prints the stack of any error.
+    Object.assign(new pulumi.RunError(message), { stack: message }),
+  );
   run.refusal ??= error;
   return error;
 }

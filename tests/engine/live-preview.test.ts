@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
-import { Vhost } from "../support/broker";
+import { delimiter, join } from "node:path";
+import { CHECKOUT } from "../../dev/system";
+import { brokerVersion, Vhost } from "../support/broker";
 import { Stack } from "../support/stack";
 
 const SHADOW = {
@@ -12,7 +15,7 @@ const SHADOW = {
   definition: { "message-ttl": 1000 },
 };
 
-describe("the look at the broker in preview and up", () => {
+describe("the broker check in preview and up", () => {
   let vhost: Vhost, stack: Stack;
   beforeEach(async () => {
     [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
@@ -21,6 +24,21 @@ describe("the look at the broker in preview and up", () => {
 
   const provider = (endpoint = vhost.broker.endpoint) =>
     `const provider = new rabbitmq.Provider("p", { endpoint: "${endpoint}", username: "guest", password: pulumi.secret("guest") });`;
+
+  /** Passes on to the broker the requests that `admits`, and answers the rest with 403. */
+  async function relay(admits) {
+    const server = createServer((incoming, outgoing) => {
+      const { url: path, method, headers } = incoming;
+      if (!admits(path)) return outgoing.writeHead(403).end();
+      incoming.pipe(
+        request(vhost.broker.endpoint, { path, method, headers }, (reply) =>
+          reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers)),
+        ),
+      );
+    });
+    await once(server.listen(0, "127.0.0.1").unref(), "listening");
+    return { endpoint: `http://127.0.0.1:${server.address().port}` };
+  }
 
   it("stops a change before any object is touched, with the default provider", async () => {
     const shop = (key) => ({
@@ -63,6 +81,59 @@ describe("the look at the broker in preview and up", () => {
     await assert.rejects(vhost.broker.management.get(["users", "never-made"]), { fault: "not-found" });
   });
 
+  it("stops a program in another language with no stack trace", async () => {
+    await vhost.load({ policies: [SHADOW] });
+    // The components run in a plugin of their own, as they do for Python or Go.
+    const plugin = `#!${process.execPath}
+      require("tsx/cjs");
+      const { componentProviderHost, getPulumiComponents } = require("@pulumi/pulumi/provider/experimental");
+      const dirname = ${JSON.stringify(join(CHECKOUT, "plugin"))};
+      componentProviderHost({ name: "rabbitmq-topology", dirname, components: getPulumiComponents(require(dirname + "/index.ts")) });`;
+    writeFileSync(join(stack.folder, "pulumi-resource-rabbitmq-topology"), plugin, { mode: 0o755 });
+    stack.env.PATH = `${stack.folder}${delimiter}${stack.env.PATH ?? process.env.PATH}`;
+    const args = { vhost: vhost.name, exchanges: { orders: { type: "topic" } } };
+    stack.program(`
+      new pulumi.ComponentResource("rabbitmq-topology:index:Topology", "shop", ${JSON.stringify(args)}, {}, true);`);
+
+    const output = await stack.fail("up", "--skip-preview", "--yes");
+    assert.match(output, /error {2}policy-shadowed {2}exchange "orders"/);
+    assert.doesNotMatch(output, /^\s+at .*(components|model)\//m);
+    assert.deepEqual(await vhost.names("queues"), []);
+  });
+
+  it("stops an update that may not read the broker, until that is accepted", async () => {
+    const gateway = await relay((path) => !path.includes("/operator-policies/"));
+    const shop = (accept) =>
+      stack.topologies(
+        { shop: { vhost: vhost.name, queues: { q: {} }, accept } },
+        { "rabbitmq:endpoint": gateway.endpoint },
+      );
+    assert.match(
+      await shop([]).fail("up", "--skip-preview", "--yes"),
+      /error {2}broker-unread {2}vhost .*may not GET/s,
+    );
+    assert.deepEqual(await vhost.names("queues"), []);
+    await shop([{ rule: "broker-unread", name: vhost.name, reason: "The gateway hides operator policies." }]).up();
+    assert.deepEqual(await vhost.names("queues"), ["q", "q.parked"]);
+  });
+
+  it("deploys an operator for 15 work queues, and refuses one whose rights cannot fit", async () => {
+    const shop = (names) => {
+      const queues = Object.fromEntries(names.map((name) => [name, {}]));
+      const applications = { [`${vhost.name}-oncall`]: { password: "p", operator: true } };
+      return stack.topologies({ shop: { vhost: vhost.name, brokerVersion: version, queues, applications } });
+    };
+    const version = (await brokerVersion()).replace(/\.\d+$/, "");
+    await shop(Array.from({ length: 15 }, (_, index) => `invoice-worker-${index}`)).up();
+    assert.equal((await vhost.api("GET", "vhosts", ["permissions"])).length, 2);
+
+    const unlike = Array.from({ length: 15 }, (_, index) => `${index}${"x".repeat(100)}`);
+    assert.match(
+      await shop(unlike).fail("preview"),
+      /broker-refuses {2}user .*the limit is 1,024 bytes.*split the topology/s,
+    );
+  });
+
   it("is not stopped by what the same run creates", async () => {
     stack.program(`
       const vhost = new rabbitmq.VHost("v", { name: "${vhost.name}-new" }).name;
@@ -79,30 +150,20 @@ describe("the look at the broker in preview and up", () => {
       const endpoint = new rabbitmq.VHost("v", { name: "never-created" }).id.apply(() => "${vhost.broker.endpoint}");
       const provider = new rabbitmq.Provider("p", { endpoint, username: "guest", password: "guest" });
       new ours.WorkQueue("q", {}, { provider });`);
-    assert.match((await stack.succeed("preview")).output, /Did not look at the broker/);
+    assert.match((await stack.succeed("preview")).output, /Did not check the broker/);
   });
 
   it("makes the same few requests for one component as for ten", async () => {
     let requests = 0;
-    const counter = createServer((incoming, outgoing) => {
-      requests++;
-      const { url: path, method, headers } = incoming;
-      incoming.pipe(
-        request(vhost.broker.endpoint, { path, method, headers }, (reply) =>
-          reply.pipe(outgoing.writeHead(reply.statusCode, reply.headers)),
-        ),
-      );
-    });
-    await once(counter.listen(0, "127.0.0.1"), "listening");
+    const counter = await relay(() => ++requests);
     const counts = [];
     for (const queues of [1, 10]) {
       requests = 0;
-      stack.program(`${provider(`http://127.0.0.1:${counter.address().port}`)}
+      stack.program(`${provider(counter.endpoint)}
         for (let n = 0; n < ${queues}; n++) new ours.WorkQueue("q" + n, { vhost: "${vhost.name}" }, { provider });`);
       await stack.succeed("preview");
       counts.push(requests);
     }
-    counter.close();
     assert.deepEqual(counts, [7, 7]);
   });
 });

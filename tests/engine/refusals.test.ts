@@ -60,7 +60,7 @@ describe("a run that cannot work", () => {
     stack.topologies(shop(), { "rabbitmq:endpoint": `http://127.0.0.1:${await freePort()}` });
     assert.match(
       (await stack.succeed("preview")).output,
-      /Could not look at the broker.*Cannot reach the broker at http:\/\/127.0.0.1/,
+      /Could not read the broker.*Cannot reach the broker at http:\/\/127.0.0.1/,
     );
     await assertRefused(UP, /Cannot reach the broker at http:\/\/127.0.0.1:\d+: connect ECONNREFUSED/);
   });
