@@ -7,13 +7,32 @@ export { type ApplicationArgs, Topology, type TopologyArgs } from "./topology";
 export { UnroutableExchange, type UnroutableExchangeArgs } from "./unroutable-exchange";
 export { WorkQueue, type WorkQueueArgs } from "./work-queue";
 
-export * from "../model/declaration/arguments";
-export type * from "../model/declaration/broker-arguments";
-export type * from "../model/declaration/outputs";
+export {
+  type AcceptArgs,
+  type AlternateArgs,
+  AttachBy,
+  type BackoffArgs,
+  type BindingArgs,
+  type ChainNames,
+  type DeadLetterArgs,
+  type ExchangeArgs,
+  HeaderMatch,
+  type HoldingQueueArgs,
+  type OwnPolicyArgs,
+  type ParkingArgs,
+  type PlumbingNames,
+  type PolicyArgs,
+  type QueueArgs,
+  QueueType,
+  type RedeliveryArgs,
+  type RetryArgs,
+  type UnroutableArgs,
+} from "../model/declaration/arguments";
+export type { BrokerPorts, DelayedPluginArgs } from "../model/declaration/broker-arguments";
+export type { ExchangeOutputs, QueueOutputs, RedeliveryOutputs } from "../model/declaration/outputs";
 
-// For testing a declaration with no broker: trace(planTopology(name, args).definitions, message).
-export { check, type Finding, formatFinding } from "../model/check";
-export type { Definitions } from "../model/rabbitmq/definitions";
-export { parseDefinitions } from "../model/rabbitmq/parse-export";
+// For testing a declaration with no broker.
+export { check, type Finding, type RuleId } from "../model/check";
 export { type Plan, planTopology } from "../model/plan";
-export { type Message, Router, type Trace, trace } from "../model/rabbitmq/routing/trace";
+export type { Definitions } from "../model/rabbitmq/definitions";
+export { type Message, type Trace, trace } from "../model/rabbitmq/routing/trace";

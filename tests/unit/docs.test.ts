@@ -3,6 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Ajv from "ajv";
 import { parse } from "yaml";
+import * as ours from "../../components";
 import { readStackFile } from "../../client/stack-file";
 import { generatedFiles } from "../../dev/generate";
 import { inferSchema, shortName } from "../../dev/generate/inferred-schema";
@@ -44,6 +45,15 @@ describe("the schema for other languages", () => {
 });
 
 describe("the docs", () => {
+  it("show everything that the package exports", () => {
+    const text = PAGES.map(pageText).join("");
+    const shown = (name) => new RegExp(`\`${name}\`|import {[^}]*\\b${name}\\b`).test(text);
+    assert.deepEqual(
+      Object.keys(ours).filter((name) => !shown(name)),
+      [],
+    );
+  });
+
   it("have up-to-date generated files (npm run generate)", async () => {
     for (const [path, content] of Object.entries(await generatedFiles())) assert.ok(pageText(path) === content, path);
   });

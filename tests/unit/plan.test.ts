@@ -194,3 +194,15 @@ describe("any valid declaration", () => {
     });
   });
 });
+
+describe("a queue's limits policy", () => {
+  const applyTo = (brokerVersion) => {
+    const queues = { a: { maxBytes: 9 }, b: { type: "classic", ttl: "1h" }, c: { type: "stream", maxBytes: 9 } };
+    return planTopology("shop", { brokerVersion, queues }).definitions.policies.map((policy) => policy.applyTo);
+  };
+
+  it("applies to the queue's own type, on any release that can say so", () => {
+    assert.deepEqual(applyTo(undefined), ["quorum_queues", "classic_queues", "streams"]);
+    assert.deepEqual(applyTo("3.11"), ["queues", "queues", "queues"]);
+  });
+});

@@ -26,7 +26,7 @@ async function stored(program: () => void) {
     const { settings, policy, permissions } = inputsByName.get(name) ?? {};
     lines.push([parent, type, name, flags, JSON.stringify(settings ?? policy ?? permissions ?? null)].join(" | "));
   }
-  return { lines: lines.sort(), inputsByName };
+  return { lines: lines.sort(), inputsByName, seen };
 }
 
 describe("what is stored", () => {
@@ -76,6 +76,17 @@ describe("what is stored", () => {
     assert.ok(pulumi.runtime.isRpcSecret(uploads));
     assert.ok(pulumi.runtime.isRpcSecret(inputsByName.get("broker:provider").password));
     assert.deepEqual(inputsByName.get("broker"), {});
+  });
+
+  it("leaves a vhost's own settings to whoever set them", async () => {
+    const { seen } = await stored(() => new ours.Topology("shop", { vhost: "shop", createVhost: true }));
+    assert.deepEqual(seen.find(({ name }) => name === "shop:vhost").opts.ignoreChanges, [
+      "description",
+      "defaultQueueType",
+      "tracing",
+      "maxConnections",
+      "maxQueues",
+    ]);
   });
 
   it("is declared without leaving the process's stack traces changed", async () => {
