@@ -1,6 +1,9 @@
-// How long `check` takes as a topology grows, and how fast the router is.
+// How long `check` and reading YAML take as a topology grows, and how fast the router is.
 
+import { stringify } from "yaml";
+import { parseYaml } from "../client/files";
 import { check } from "../model/check";
+import { LATEST_SERIES } from "../model/rabbitmq/capabilities";
 import { parseDefinitions } from "../model/rabbitmq/parse-export";
 import { planTopology } from "../model/plan";
 import { Router } from "../model/rabbitmq/routing/router";
@@ -23,7 +26,7 @@ function exportOf(queues: number): string {
     routing_key: key,
   });
   return JSON.stringify({
-    rabbit_version: "4.2.5",
+    rabbit_version: LATEST_SERIES,
     exchanges: [
       ...range(services, (index) => ({ name: `events${index}`, type: index % 2 ? "topic" : "direct" })),
       ...range(POLICIES, (index) => ({ name: `${team(index)}.dead`, type: "topic" })),
@@ -65,6 +68,12 @@ export function run(): Promise<void> {
     report(`Parse and check ${queues} queues, ${3 * queues} bindings, ${POLICIES} policies`, () =>
       parseDefinitions(JSON.parse(text)).map((definitions) => check(definitions)),
     );
+  }
+
+  for (const count of [10_000, 20_000, 40_000]) {
+    const queue = (index: number) => [`job${index}`, { bindings: [{ exchange: "events", key: `job.${index}` }] }];
+    const text = stringify({ queues: Object.fromEntries(range(count, queue)) as object });
+    report(`Read YAML with ${count} queues in one map`, () => parseYaml("topologies.yaml", text));
   }
 
   const workQueue = (index: number) => ({
