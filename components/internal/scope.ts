@@ -4,12 +4,12 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Plan } from "../../model/plan";
 import { Claims } from "../../model/plan/combine";
-import { identityOf, type PlannedObject } from "../../model/plan/planner";
+import type { PlannedObject } from "../../model/plan/planner";
 import { cached } from "../../model/util/collections";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 
-/** Each object's name as its resource's output, by `identityOf`. */
+/** Each object's name as its resource's output, by identity. */
 type Names = Map<string, pulumi.Output<string>>;
 
 interface BrokerScope {
@@ -33,7 +33,7 @@ export class VhostScope {
   }
 
   publish(planned: PlannedObject, name: pulumi.Output<string>): void {
-    this.namesFor(planned.kind).set(identityOf(planned), name);
+    this.namesFor(planned.kind).set(planned.identity, name);
   }
 
   /** A name that makes its user depend on the object, if this run declares it; a later component may do so yet. */

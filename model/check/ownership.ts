@@ -11,9 +11,9 @@ export class Ownership {
   private readonly fed: Set<string>;
 
   constructor({ definitions, objects }: VhostPlan) {
-    for (const { kind, object, group } of objects) {
+    for (const { kind, object, group, identity } of objects) {
       if (kind === "binding") continue;
-      this.declared.add(`${kind === "permissions" ? "user" : kind} ${object.name}`);
+      this.declared.add(kind === "permissions" ? `user ${object.name}` : identity);
       if (group.kind === "policy") this.listed.add(object.name);
     }
     this.referred = new Set(definitions.references.map(({ kind, name }) => `${kind} ${name}`));

@@ -8,7 +8,6 @@ import type { Problem } from "../util/problems";
 import {
   definitionsOf,
   describePlanned,
-  identityOf,
   type ObjectsByKind,
   type PlannedObject,
   type ProtectionGroup,
@@ -27,6 +26,8 @@ export interface VhostPlan {
 
 /** What one plan refers to and another declares is no longer a reference. */
 export function combinePlans(vhost: string, plans: VhostPlan[]): VhostPlan {
+  const [first, second] = plans;
+  if (first?.definitions.vhost === vhost && second === undefined) return first;
   const objects = plans.flatMap((plan) => plan.objects);
   const references = plans.flatMap(({ definitions }) => definitions.references);
   // A broker must suit every plan, so the newest of their oldest releases is the oldest that they share.
@@ -62,7 +63,7 @@ export class Claims {
     const problems = new Map<ProtectionGroup, Problem>();
     for (const planned of objects) {
       const owners = cached(this.owners, planned.kind === "user" ? this : vhost, () => new Map<string, string>());
-      const identity = identityOf(planned);
+      const { identity } = planned;
       const owner = owners.get(identity);
       if (owner === undefined) owners.set(identity, ownerOf(planned));
       else if (!problems.has(planned.group)) {

@@ -54,14 +54,20 @@ export interface ObjectsByKind {
 
 type Content = { [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] } }[keyof ObjectsByKind];
 
-export type PlannedObject = Content & Placement & { group: ProtectionGroup; path: Path };
+export type PlannedObject = Content &
+  Placement & {
+    /** Equal for two objects of one vhost exactly when the broker holds them as one. */
+    identity: string;
+    group: ProtectionGroup;
+    path: Path;
+  };
 
 export interface BindingTarget {
   kind: ObjectKind;
   name: string;
 }
 
-export function identityOf(content: Content): string {
+function identityOf(content: Content): string {
   return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
 }
 
@@ -80,12 +86,12 @@ export function definitionsOf(
 ): Definitions {
   const definitions = { ...emptyDefinitions(vhost), ...(version && { version }) };
   const referred = groupBy(references, ({ kind, name }) => `${kind} ${name}`);
-  for (const { kind, object } of objects) {
+  for (const { kind, object, identity } of objects) {
     if (kind === "exchange") definitions.exchanges.push(object);
     else if (kind === "queue") definitions.queues.push(object);
     else if (kind === "binding") definitions.bindings.push(object);
     else if (kind === "policy") definitions.policies.push(object);
-    if (kind !== "binding") referred.delete(`${kind} ${object.name}`);
+    referred.delete(identity);
   }
   definitions.references = [...referred.values()].flatMap((same) => same.find(({ type }) => type) ?? same.slice(0, 1));
   return definitions;
@@ -193,8 +199,9 @@ export class Planner {
   }
 
   private add(content: Content, placement: Placement): PlannedObject {
-    const planned = { ...content, ...placement, group: this.group, path: this.path };
     const identity = identityOf(content);
+    // Spreading is several times slower, and this runs for every object.
+    const planned = Object.assign(content, placement, { identity, group: this.group, path: this.path });
     const earlier = this.draft.objects.get(identity);
     if (earlier === undefined) {
       this.draft.objects.set(identity, planned);

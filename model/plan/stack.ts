@@ -2,8 +2,8 @@
 
 import { type Plan, planTopology } from ".";
 import { planBroker } from "../declaration/broker";
-import type { TopologyOutputs } from "../declaration/outputs";
 import type { BrokerConfig } from "../declaration/broker-schema";
+import type { TopologyOutputs } from "../declaration/outputs";
 import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies } from "../declaration/stack-config";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
@@ -65,7 +65,7 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
       return plan === undefined ? [] : [{ name, args: isPlainObject(args) ? args : {}, plan }];
     });
 
-  problems.push(...duplicatesAcross(topologies));
+  if (topologies.length > 1) problems.push(...duplicatesAcross(topologies));
   if (problems.length > 0) throw new DeclarationError(problems);
   return { broker, topologies, vhosts: combineByVhost(topologies.map(({ plan }) => plan)) };
 }

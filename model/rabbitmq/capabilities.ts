@@ -1,5 +1,7 @@
 // What each release of RabbitMQ can do.
 
+import { cached } from "../util/collections";
+
 /** What a source that gives no version is taken to be. */
 export const LATEST_SERIES = "4.3";
 /** The release series that the tests run on, oldest first. */
@@ -79,11 +81,19 @@ function hasReached(version: string, releases: string[]): boolean {
   return compareParts(partsOf(version, Infinity), partsOf(release, 0)) >= 0;
 }
 
+/** `check` asks for every object, of the same few versions. */
+const capabilitiesByVersion = new Map<string | undefined, Set<string>>();
+
+function capabilitiesOf(version: string | undefined): Set<string> {
+  const isLatest = version === undefined || !/^\d/.test(version);
+  const has = ({ since, until }: Releases) =>
+    isLatest ? until === undefined : (!since || hasReached(version, since)) && (!until || !hasReached(version, until));
+  return new Set(Object.entries(CAPABILITIES).flatMap(([name, releases]) => (has(releases) ? name : [])));
+}
+
 /** A version with no patch number is the latest release of its series, and none at all is the latest there is. */
 export function can(version: string | undefined, capability: Capability): boolean {
-  const { since, until }: Releases = CAPABILITIES[capability];
-  if (version === undefined || !/^\d/.test(version)) return until === undefined;
-  return (since === undefined || hasReached(version, since)) && (until === undefined || !hasReached(version, until));
+  return cached(capabilitiesByVersion, version, () => capabilitiesOf(version)).has(capability);
 }
 
 /** The releases that lack a capability, to follow "RabbitMQ". */

@@ -52,10 +52,11 @@ export function* queueRefusals(queue: Queue, version: string): Iterable<Refusal>
     yield { reason: "it is neither durable nor exclusive", fix: "Declare it durable.", canBePermitted: true };
   }
 
-  for (const [name, value] of Object.entries(table)) {
+  for (const name in table) {
     const traits = QUEUE_ARGUMENTS.get(name);
     if (traits === undefined || (traits.knownWith && !can(version, traits.knownWith))) continue;
-    if (traits.types.some((taker) => taker === type)) yield* valueRefusals(name, value, valueRuleOf(traits, version));
+    if (traits.types.some((taker) => taker === type))
+      yield* valueRefusals(name, table[name], valueRuleOf(traits, version));
     else if (traits.refusedWith === undefined || can(version, traits.refusedWith)) {
       const fix = `Remove the argument, or declare a ${traits.types.join(" or ")} queue.`;
       yield { reason: `a ${type} queue does not take ${name}`, fix };

@@ -13,8 +13,11 @@ export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
 
 /** The value that a map holds under a key, made on first use. */
 export function cached<Key, Item>(cache: Map<Key, Item>, key: Key, make: () => Item): Item {
-  if (!cache.has(key)) cache.set(key, make());
-  return cache.get(key) as Item;
+  const known = cache.get(key);
+  if (known !== undefined || cache.has(key)) return known as Item;
+  const made = make();
+  cache.set(key, made);
+  return made;
 }
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
