@@ -3,10 +3,10 @@
 import { type Finding, reviewSource } from "../check";
 import type { VhostPlan } from "../plan/combine";
 import type { Definitions } from "../rabbitmq/definitions";
+import { afterRun } from "./run";
 
-/** The errors that concern the plan, and that it does not accept. */
-export function drift(plan: VhostPlan, live: Definitions): Finding[] {
-  return reviewSource({ definitions: { ...live, isLive: true }, plan }).findings.filter(
-    ({ level }) => level === "error",
-  );
+/** The errors that the plan does not accept: what differs from it, and what would still be wrong once that is restored. */
+export function drift(plan: VhostPlan, deployed: Definitions): Finding[] {
+  const { findings } = reviewSource({ definitions: afterRun(deployed, plan), plan, deployed });
+  return findings.filter(({ level }) => level === "error");
 }

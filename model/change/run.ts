@@ -12,7 +12,7 @@ import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
 
 /** The vhost as the run will leave it. */
-function after(live: Definitions, { definitions: planned }: VhostPlan): Definitions {
+export function afterRun(live: Definitions, { definitions: planned }: VhostPlan): Definitions {
   function over<T>(theirs: T[], ours: T[], identity: (item: T) => string): T[] {
     const replaced = new Set(ours.map(identity));
     return [...ours, ...theirs.filter((item) => !replaced.has(identity(item)))];
@@ -42,7 +42,7 @@ function after(live: Definitions, { definitions: planned }: VhostPlan): Definiti
 
 /** The findings that concern a plan, and that it does not accept. With no broker, they are those of `check`. */
 export function reviewRun(plan: VhostPlan, broker?: BrokerFacts): Finding[] {
-  return reviewSource({ definitions: broker ? after(broker.definitions, plan) : plan.definitions, plan, broker })
+  return reviewSource({ definitions: broker ? afterRun(broker.definitions, plan) : plan.definitions, plan, broker })
     .findings;
 }
 

@@ -21,6 +21,8 @@ export interface CheckInput {
   plan?: VhostPlan;
   /** The broker before the run, for a preview. */
   broker?: BrokerFacts;
+  /** The broker that should already hold the plan, for `status`. */
+  deployed?: Definitions;
   /** Why an `up` has no `broker`. */
   readFailure?: string;
 }
@@ -52,7 +54,7 @@ export class CheckContext {
   private readonly losses = new Map<RoutingNode, Loss | undefined>();
   private taken?: FailureTrial[];
 
-  constructor({ definitions, plan, broker, readFailure }: CheckInput) {
+  constructor({ definitions, plan, broker, deployed, readFailure }: CheckInput) {
     this.definitions = definitions;
     this.plan = plan;
     this.ownership = plan && new Ownership(plan);
@@ -60,7 +62,8 @@ export class CheckContext {
     this.readFailure = readFailure;
     this.router = new Router(definitions);
     this.index = this.router.index;
-    this.before = broker ? new VhostIndex(broker.definitions) : definitions.isLive ? this.index : undefined;
+    const live = broker?.definitions ?? deployed;
+    this.before = live ? new VhostIndex(live) : definitions.isLive ? this.index : undefined;
     const nodes = (this.nodes = this.index.nodesInUse);
     this.exchanges = nodes.filter(({ kind }) => kind === "exchange");
     this.queues = nodes.filter(({ kind }) => kind === "queue");

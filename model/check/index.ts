@@ -59,9 +59,9 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
   return { findings: worstFirst(findings), accepted, unused: [...unused].map(whyUnused) };
 }
 
-function occasionOf({ definitions, plan, broker, readFailure }: CheckInput): Occasion {
+function occasionOf({ broker, deployed, readFailure }: CheckInput): Occasion {
   if (broker !== undefined || readFailure !== undefined) return "preview";
-  return plan !== undefined && definitions.isLive ? "status" : "check";
+  return deployed === undefined ? "check" : "status";
 }
 
 /** Other people's flaws are not a plan's concern, and an error in what it only refers to is a warning. */

@@ -76,7 +76,9 @@ describe("the broker check in preview and up", () => {
         exchanges: { orders: { type: "topic" } },
         applications: { "never-made": { password: pulumi.secret("p"), publishesTo: ["orders"] } },
       }, { provider });`);
-    assert.match(await stack.fail("up", "--skip-preview", "--yes"), /policy-shadowed/);
+    const output = await stack.fail("up", "--skip-preview", "--yes");
+    assert.match(output, /policy-shadowed/);
+    assert.doesNotMatch(output, /^\s+at .*:\d+/m);
     assert.deepEqual(await vhost.names("queues"), []);
     await assert.rejects(vhost.broker.management.get(["users", "never-made"]), { fault: "not-found" });
   });

@@ -164,6 +164,16 @@ describe("drift", () => {
     });
   }
 
+  it("names what is missing, and not what follows from that", () => {
+    const live = deployed(SHOP);
+    live.exchanges = live.exchanges.filter(({ name }) => name !== "billing.park");
+    live.bindings = live.bindings.filter(({ source }) => source !== "billing.park");
+    assert.deepEqual(summary(drift(plan(SHOP), live)), [
+      "error object-missing billing.park",
+      "error object-missing billing.parked",
+    ]);
+  });
+
   it("says what differs", () => {
     const { live } = DRIFT_CASES.find(({ title }) => title === "a changed argument");
     assert.equal(drift(plan(SHOP), live)[0].message, 'The queue "billing" differs: x-delivery-limit is 3, not 50.');

@@ -40,17 +40,13 @@ function policyTable({ pattern, applyTo, priority, definition }: Policy): Table 
 }
 
 /** Each declared queue, exchange and policy as a table of its settings, beside the broker's. */
-function* compared({
-  plan,
-  index,
-  definitions,
-}: CheckContext): Iterable<{ object: Named; declared: Table; live?: Table }> {
-  const policies = new Map(definitions.policies.map((policy) => [policy.name, policyTable(policy)]));
+function* compared({ plan, before }: CheckContext): Iterable<{ object: Named; declared: Table; live?: Table }> {
+  const policies = new Map(before?.definitions.policies.map((policy) => [policy.name, policyTable(policy)]));
   for (const { kind, object } of plan?.objects ?? []) {
     if (kind === "policy")
       yield { object: { kind, name: object.name }, declared: policyTable(object), live: policies.get(object.name) };
     if (kind !== "queue" && kind !== "exchange") continue;
-    const live = index.find({ kind, name: object.name });
+    const live = before?.find({ kind, name: object.name });
     const mark = isPrimary(object) ? PRIMARY_MARK : {};
     yield {
       object: { kind, name: object.name },
@@ -76,7 +72,7 @@ const objectMissing = defineRule({
     });
     for (const { object, live } of compared(context))
       if (live === undefined) yield missing(object, `The ${describeObject(object)}`);
-    const held = new Set(context.definitions.bindings.map(bindingIdentity));
+    const held = new Set(context.before?.definitions.bindings.map(bindingIdentity));
     for (const binding of context.plan?.definitions.bindings ?? []) {
       if (!held.has(bindingIdentity(binding))) yield missing(endOf(binding), describeBinding(binding));
     }
@@ -108,14 +104,15 @@ const bindingUndeclared = defineRule({
   summary:
     "A binding to one of our work queues, or from our plumbing, that the stack does not declare. It goes by the name of its destination.",
   onlyIn: ["status"],
-  *find({ plan, ownership, index, definitions }) {
+  *find({ plan, ownership, before }) {
+    if (before === undefined) return;
     const declared = new Set(plan?.definitions.bindings.map(bindingIdentity));
     const ourRole = (node?: RoutingNode) => (node && ownership?.declares(node) ? node.marker?.role : undefined);
-    for (const binding of definitions.bindings) {
-      const source = index.exchanges.get(binding.source);
+    for (const binding of before.definitions.bindings) {
+      const source = before.exchanges.get(binding.source);
       // Others may bind to the exchanges that applications publish to, and a retired return exchange keeps its binding.
       const isFromPlumbing = (ourRole(source) ?? "unroutable") !== "unroutable";
-      const isToWorkQueue = source?.marker?.role !== "return" && ourRole(index.destinationOf(binding)) === "work";
+      const isToWorkQueue = source?.marker?.role !== "return" && ourRole(before.destinationOf(binding)) === "work";
       if (!(isFromPlumbing || isToWorkQueue) || declared.has(bindingIdentity(binding))) continue;
       const message = `${describeBinding(binding)} is not in the stack.`;
       yield { level: "error", object: endOf(binding), cause: message, message, fix: "Declare it, or remove it." };
