@@ -5,8 +5,6 @@ import { isUrl } from "../client/access";
 import { AMQP_VARIABLE } from "../client/amqp/address";
 import type { BrokerChoice } from "../client/broker-target";
 
-export { findBroker } from "../client/broker-target";
-
 export interface ConnectOptions extends BrokerChoice {
   amqp?: string;
   json?: boolean;

@@ -3,8 +3,6 @@
 import { CONFIG_NAMESPACE, keysIn } from "../model/declaration/stack-config";
 import type { VhostPlan } from "../model/plan/combine";
 import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
-import { VhostIndex } from "../model/rabbitmq/routing/vhost";
-import { quote } from "../model/util/text";
 import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";
 import type { AmqpTarget } from "./amqp/connection";
@@ -35,18 +33,6 @@ export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): Brok
   const management = new Management(accessForCommand(endpoint, stack ? accessInStack(stack) : {}));
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
   return { management, vhosts, declared };
-}
-
-export function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
-  const having = vhosts.filter((vhost) => {
-    const plan = declared.get(vhost);
-    return plan && new VhostIndex(plan.definitions).queues.has(queue);
-  });
-  const [only, ...others] = having.length > 0 ? having : vhosts;
-  if (only !== undefined && others.length === 0) return only;
-  throw new Error(
-    `Queue ${quote(queue)} could be in vhost ${[only, ...others].map(quote).join(" or ")}. Give --vhost.`,
-  );
 }
 
 export async function findAmqp(management: Management, vhost: string, override?: string): Promise<AmqpTarget> {

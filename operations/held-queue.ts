@@ -3,7 +3,7 @@
 import { AmqpConnection, type AmqpTarget } from "../client/amqp/connection";
 import type { AmqpMessage } from "../client/amqp/message";
 import { type MessageVisitor, type ScanOptions, scanQueue, type ScanResult } from "../client/amqp/scan-queue";
-import { type BrokerTarget, findAmqp, vhostOf } from "../client/broker-target";
+import { type BrokerTarget, findAmqp } from "../client/broker-target";
 import { FileError } from "../client/files";
 import { BrokerError } from "../client/management";
 import { readDefinitions } from "../client/read";
@@ -13,7 +13,7 @@ import { isEmptyFilter, matches, type MessageFilter } from "../model/held/held-m
 import { Origins } from "../model/held/origins";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
 import { Router } from "../model/rabbitmq/routing/router";
-import type { RoutingNode, VhostIndex } from "../model/rabbitmq/routing/vhost";
+import { type RoutingNode, VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { nearest } from "../model/util/text";
 import { type OperationOptions, OperationRefusal, type StopReason } from "./operation";
 
@@ -107,4 +107,15 @@ export class HeldQueue {
   selects(message: AmqpMessage): boolean {
     return matches(message, this.options.filter ?? {}, () => this.origins.publishedTo(message));
   }
+}
+
+function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
+  const having = vhosts.filter((vhost) => {
+    const plan = declared.get(vhost);
+    return plan && new VhostIndex(plan.definitions).queues.has(queue);
+  });
+  const candidates = having.length > 0 ? having : vhosts;
+  const [only, another] = candidates;
+  if (only !== undefined && another === undefined) return only;
+  throw new OperationRefusal({ code: "several-vhosts", queue, vhosts: candidates });
 }

@@ -31,6 +31,7 @@ export type RefusalReason =
   | { code: "not-found"; kind: ObjectKind; name: string; nearest?: string }
   /** An `auto-delete` queue goes, with its messages, when its last consumer does. */
   | { code: "stream" | "auto-delete"; queue: string }
+  | { code: "several-vhosts"; queue: string; vhosts: string[] }
   | { code: "costly-read"; queue: string; cost: DeliveryCost };
 
 /** The operation did not begin, and touched no message. */

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import { findBroker } from "../../client/broker-target";
 import { counted, quote } from "../../model/util/text";
 import { discard, type DiscardResult } from "../../operations/discard";
 import { confirm, requireTerminal } from "../confirm";
-import { findBroker } from "../connect";
 import {
   causesAsJson,
   type HeldQueueFlags,

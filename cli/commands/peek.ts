@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { toSaved } from "../../client/amqp/saved-format";
+import { findBroker } from "../../client/broker-target";
 import { isEmptyFilter } from "../../model/held/held-message";
 import { counted, quote } from "../../model/util/text";
 import { peek, PEEK_DEFAULTS, type PeekSample } from "../../operations/peek";
-import { findBroker } from "../connect";
 import {
   causesAsJson,
   filterOf,

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
+import { findBroker } from "../../client/broker-target";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
 import { confirm, requireTerminal } from "../confirm";
-import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
+import { type ConnectOptions, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { findBroker } from "../../client/broker-target";
 import { isEmptyFilter } from "../../model/held/held-message";
 import { counted, quote } from "../../model/util/text";
 import { replay } from "../../operations/replay";
-import { findBroker } from "../connect";
 import { filterOf, type HeldQueueFlags, runOnQueue, stopAsJson, withHeldQueueOptions } from "../held-queue";
 import { count } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";

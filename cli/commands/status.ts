@@ -1,8 +1,9 @@
 import type { Command } from "commander";
+import { findBroker } from "../../client/broker-target";
 import type { StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
 import { status } from "../../operations/status";
-import { type ConnectOptions, findBroker, withBrokerOptions } from "../connect";
+import { type ConnectOptions, withBrokerOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable } from "../report";

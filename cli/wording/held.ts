@@ -113,6 +113,8 @@ export function describeRefusal(reason: RefusalReason): string {
       const hint = reason.nearest ? `Did you mean ${quote(reason.nearest)}?` : "Check the name, and --vhost.";
       return `There is no ${reason.kind} ${quote(reason.name)}. ${hint}`;
     }
+    case "several-vhosts":
+      return `Queue ${quote(reason.queue)} could be in vhost ${reason.vhosts.map(quote).join(" or ")}. Give --vhost.`;
     case "stream":
       return `${quote(reason.queue)} is a stream. Read it with a stream consumer.`;
     case "auto-delete":

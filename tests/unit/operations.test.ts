@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { findBroker } from "../../cli/connect";
 import { describeCause, describeStay } from "../../cli/wording/held";
 import { describeKeep } from "../../cli/wording/monitoring";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
+import { findBroker } from "../../client/broker-target";
 import { Management } from "../../client/management";
 import { readCounts } from "../../client/statistics";
 import { Causes } from "../../model/held/causes";
@@ -18,6 +18,7 @@ import { queueProblems, vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";
 import { Router } from "../../model/rabbitmq/routing/router";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { peek } from "../../operations/peek";
 import { SHOP, stackFile } from "../support/operations";
 
 const plan = (declaration = SHOP) => planTopology("shop", declaration).definitions;
@@ -287,5 +288,14 @@ describe("finding the broker", () => {
     ]);
     assert.throws(() => accessFor(local, elsewhere), /but RABBITMQ_ENDPOINT is "https:\/\/broker.example"\. Unset/);
     assert.equal(accessFor(local, elsewhere, { endpoint: "http://127.0.0.1:1" })[0], "http://127.0.0.1:1");
+  });
+});
+
+describe("an operation on a queue that a stack has in two vhosts", () => {
+  it("is refused before the broker is asked", () => {
+    const declared = new Map(["eu", "us"].map((vhost) => [vhost, planTopology("shop", { ...SHOP, vhost })]));
+    return assert.rejects(peek({ vhosts: ["eu", "us"], declared }, "billing.parked", {}), {
+      reason: { code: "several-vhosts", queue: "billing.parked", vhosts: ["eu", "us"] },
+    });
   });
 });
