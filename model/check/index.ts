@@ -67,11 +67,10 @@ function occasionOf({ broker, deployed, readFailure }: CheckInput): Occasion {
 /** Other people's flaws are not a plan's concern, and an error in what it only refers to is a warning. */
 function* matchesOf(rule: Rule, context: CheckContext): Iterable<RuleMatch> {
   const { ownership } = context;
-  if (ownership === undefined || rule.onlyIn) return yield* rule.find(context);
   for (const match of rule.find(context)) {
     const { object, policies = [], level, concernsPlan } = match;
-    if (concernsPlan || ownership.declares(object) || policies.some(({ name }) => ownership.declaresPolicy(name)))
-      yield match;
+    if (ownership === undefined || rule.onlyIn || concernsPlan) yield match;
+    else if (ownership.declares(object) || policies.some(({ name }) => ownership.declaresPolicy(name))) yield match;
     else if (level === "error" && ownership.refersTo(object)) yield { ...match, level: "warning" };
   }
 }

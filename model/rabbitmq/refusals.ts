@@ -41,10 +41,12 @@ export function* queueRefusals(queue: Queue, version: string): Iterable<Refusal>
   const { type, durable, autoDelete, arguments: table } = queue;
   if (!Object.hasOwn(QUEUE_TYPES, type)) {
     const fix = `Write one of ${Object.keys(QUEUE_TYPES).join(", ")}.`;
-    return yield { reason: `${quote(type)} is not a type of queue`, fix, canBePermitted: true };
+    yield { reason: `${quote(type)} is not a type of queue`, fix, canBePermitted: true };
+    return;
   }
   if ((type === "quorum" && !can(version, "quorumQueues")) || (type === "stream" && !can(version, "streams"))) {
-    return yield { reason: `it has no ${type} queues`, fix: "Use a classic queue." };
+    yield { reason: `it has no ${type} queues`, fix: "Use a classic queue." };
+    return;
   }
   const fix = "Declare it durable, and not auto-delete.";
   if (type !== "classic" && (!durable || autoDelete)) yield { reason: `a ${type} queue cannot be temporary`, fix };
