@@ -71,7 +71,7 @@ export class Broker extends pulumi.ComponentResource {
       parent: this,
       provider: engine?.host ? new docker.Provider(logicalName(name, "docker"), engine, { parent: this }) : undefined,
       // So that a refused run changes nothing.
-      dependsOn: clearChange(this, name, args, engine).then(() => [], rethrowWithoutTrace),
+      dependsOn: clearChange(this, name, args, engine).then(() => []),
     };
     const image = new docker.RemoteImage(
       logicalName(name, "image"),
@@ -176,12 +176,6 @@ async function clearChange(broker: Broker, name: string, args: BrokerArgs, found
       throw error;
     });
   }
-}
-
-/** Once the program has returned, Pulumi prints the stack of any error, a `RunError` included. */
-function rethrowWithoutTrace(error: unknown): never {
-  if (pulumi.RunError.isInstance(error)) error.stack = error.message;
-  throw error;
 }
 
 /** Loaded only here, so that those who use no Broker need no Docker SDK. */
