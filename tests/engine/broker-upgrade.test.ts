@@ -44,18 +44,20 @@ describe("a Broker's upgrade", () => {
     await container.stop();
   });
 
-  it("learns the last run's outputs from the engine, secrets too", async () => {
+  it("reads a component's last outputs from the engine, secrets too, even once it is registered again", async () => {
     const stack = await Stack.create({ broker: null });
     stack.program(`
       const { stackState } = require(${JSON.stringify(join(CHECKOUT, "components/internal/stack-state"))});
-      exports.seen = stackState().then((state) => state.filter(({ type }) => type === "test:index:Note"));
-      new pulumi.ComponentResource("test:index:Note", "note").registerOutputs({ word: pulumi.secret("kept") });
+      const note = new pulumi.ComponentResource("test:index:Note", "note");
+      exports.seen = note.urn.apply(
+        async (urn) => (await stackState()).find((resource) => resource.urn === urn)?.outputs.runs ?? 0,
+      );
+      note.registerOutputs({ runs: pulumi.secret(exports.seen.apply((runs) => runs + 1)) });
     `);
-    await stack.up();
-    assert.deepEqual((await stack.outputs()).seen, []);
-    await stack.up();
-    const urn = "urn:pulumi:test::rabbitmq-topology::test:index:Note::note";
-    assert.deepEqual((await stack.outputs()).seen, [{ urn, type: "test:index:Note", outputs: { word: "kept" } }]);
+    for (const earlierRuns of [0, 1]) {
+      await stack.up();
+      assert.equal((await stack.outputs()).seen, earlierRuns);
+    }
   });
 
   it("is refused before any resource is made, if an open address gets the password guest as a secret", async () => {
