@@ -83,7 +83,10 @@ async function runMocha(args: string[], env: NodeJS.ProcessEnv): Promise<FileRes
     stdio: ["ignore", "pipe", "pipe"],
   });
   // The child ends its brokers on this signal.
-  const interrupt = () => child.kill("SIGTERM");
+  const interrupt = () => {
+    child.kill("SIGTERM");
+    rmSync(folder, { recursive: true, force: true });
+  };
   process.once("exit", interrupt);
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", (text) => (output += text));

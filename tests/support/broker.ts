@@ -23,6 +23,7 @@ export { waitFor };
 export const DELAYED_PLUGIN_FILE = process.env.RABBITMQ_TOPOLOGY_DELAYED_PLUGIN;
 
 const cleanups: (() => unknown)[] = [];
+let cleaning = Promise.resolve();
 let shared: Promise<LocalBroker> | undefined;
 let withPlugin: Promise<LocalBroker> | undefined;
 let vhosts = 0;
@@ -31,8 +32,11 @@ export function atExit(cleanup: () => unknown) {
   cleanups.push(cleanup);
 }
 
-export async function cleanUp() {
-  while (cleanups.length > 0) await cleanups.pop()();
+/** A second call, as from a second signal, waits for the first. */
+export function cleanUp() {
+  return (cleaning = cleaning.then(async () => {
+    while (cleanups.length > 0) await cleanups.pop()();
+  }));
 }
 
 export function scratchFolder() {
