@@ -37,7 +37,9 @@ describe("the package", () => {
   });
 
   it("ships only what users need", () => {
-    const others = packed.filter((path) => !/^dist\/(cli|client|components|model|operations)\/.*\.(js|d\.ts)$/.test(path));
+    const others = packed.filter(
+      (path) => !/^dist\/(cli|client|components|model|operations)\/.*\.(js|d\.ts)$/.test(path),
+    );
     assert.deepEqual(others.sort(), ["CHANGELOG.md", "LICENSE", "README.md", "package.json", "stack.schema.json"]);
   });
 
