@@ -29,7 +29,7 @@ const WITH_PACKAGE = `
 import { Topology } from ${JSON.stringify(join(CHECKOUT, "dist/components"))};
 new Topology("shop", require("./declaration.json"));`;
 
-/** The same objects in plain loops, with no component, guard, ordering or look at the broker. */
+/** The same objects in plain loops, with no component, guard, ordering or broker check. */
 const BY_HAND = `
 import * as rabbitmq from "@pulumi/rabbitmq";
 const { exchanges, queues, bindings, policies } = require("./definitions.json");

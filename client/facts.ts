@@ -1,9 +1,13 @@
 // Reads what a preview needs to know about a broker.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { BrokerFacts } from "../model/check/broker-facts";
 import { emptyDefinitions, type User } from "../model/rabbitmq/definitions";
 import { BrokerError, type BrokerFault, type Management } from "./management";
 import { readDefinitions } from "./read";
+
+const BOOT_WAIT = 10_000;
+const BOOT_POLL = 250;
 
 interface Overview {
   rabbitmq_version?: string;
@@ -23,13 +27,23 @@ function unless(...faults: BrokerFault[]): (error: unknown) => undefined {
   };
 }
 
+/** A broker that has just opened its ports answers with an error until its boot ends. */
+async function readOverview(management: Management): Promise<Overview> {
+  const read = () => management.get<Overview>(["overview"], { disable_stats: true });
+  for (const deadline = Date.now() + BOOT_WAIT; Date.now() < deadline; await sleep(BOOT_POLL)) {
+    const overview = await read().catch(unless("failed"));
+    if (overview !== undefined) return overview;
+  }
+  return read();
+}
+
 /** At most nine requests, whatever the size of the broker or the declaration. */
 export async function readFacts(
   management: Management,
   vhost: string,
   wanted: { users: boolean; vhost: boolean },
 ): Promise<BrokerFacts> {
-  const overview = await management.get<Overview>(["overview"], { disable_stats: true });
+  const overview = await readOverview(management);
   // The last two need the administrator tag, which a managed service may withhold.
   const [definitions, users, settings] = await Promise.all([
     readDefinitions(management, vhost).catch(unless("not-found")),

@@ -183,7 +183,7 @@ function loadDocker(): typeof Docker {
   try {
     require.resolve("@pulumi/docker");
   } catch {
-    throw new pulumi.RunError("Broker needs the Docker SDK. Run: npm install @pulumi/docker");
+    throw refusal("Broker needs the Docker SDK. Run: npm install @pulumi/docker");
   }
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   return require("@pulumi/docker") as typeof Docker;

@@ -2,7 +2,7 @@
 
 import { type ChildProcess, execFile, spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, openSync, closeSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { Management } from "../client/management";
@@ -129,7 +129,8 @@ export class LocalBroker {
           );
         }
         const health = this.management.get(["health", "checks", "port-listener", String(this.ports.amqp)]);
-        return health.then(Boolean, () => false);
+        // The listeners open just before the boot ends, and until then the overview fails.
+        return health.then(() => this.management.get(["overview"])).then(Boolean, () => false);
       },
       180_000,
     );
@@ -222,7 +223,7 @@ export class LocalBroker {
     write(COOKIE, peer ? readFileSync(join(peer.folder, COOKIE)) : randomBytes(16).toString("hex"));
   }
 
-  private environment(): NodeJS.ProcessEnv {
+  environment(): NodeJS.ProcessEnv {
     const inFolder = (name: string) => join(this.folder, name);
     const loopback = "-kernel inet_dist_use_interface {127,0,0,1}";
     return {

@@ -4,10 +4,10 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import * as pulumi from "@pulumi/pulumi";
 import { DELAYED_PLUGIN_RELEASE } from "../../model/declaration/broker";
 import { DELAYED_PLUGIN } from "../../model/declaration/broker-settings";
 import { quote } from "../../model/util/text";
+import { refusal } from "./refusal";
 
 export const PLUGIN_FILE = `${DELAYED_PLUGIN}-${DELAYED_PLUGIN_RELEASE}.ez`;
 
@@ -37,10 +37,9 @@ export async function releasedPlugin({ url, sha256, copy }: Release = RELEASE): 
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     bytes = Buffer.from(await response.arrayBuffer());
   } catch (error) {
-    throw new pulumi.RunError(`Cannot download ${url}: ${(error as Error).message}. ${wayOut}`);
+    throw refusal(`Cannot download ${url}: ${(error as Error).message}. ${wayOut}`);
   }
-  if (sha256Of(bytes) !== sha256)
-    throw new pulumi.RunError(`${url} has the SHA-256 ${sha256Of(bytes)}, not ${sha256}. ${wayOut}`);
+  if (sha256Of(bytes) !== sha256) throw refusal(`${url} has the SHA-256 ${sha256Of(bytes)}, not ${sha256}. ${wayOut}`);
   await mkdir(dirname(copy), { recursive: true });
   await writeFile(copy, bytes);
   return bytes;
@@ -48,11 +47,9 @@ export async function releasedPlugin({ url, sha256, copy }: Release = RELEASE): 
 
 export async function localPlugin(file: string): Promise<Buffer> {
   const bytes = await readFile(file).catch((error: Error) => {
-    throw new pulumi.RunError(`delayedMessagePlugin.file: Cannot read ${quote(file)}: ${error.message}`);
+    throw refusal(`delayedMessagePlugin.file: Cannot read ${quote(file)}: ${error.message}`);
   });
   // An .ez is a zip archive. A saved error page would otherwise show only as a broker that never starts.
   if (bytes.toString("latin1", 0, 2) === "PK") return bytes;
-  throw new pulumi.RunError(
-    `delayedMessagePlugin.file: ${quote(file)} is not a plugin. Give the path of ${PLUGIN_FILE}.`,
-  );
+  throw refusal(`delayedMessagePlugin.file: ${quote(file)} is not a plugin. Give the path of ${PLUGIN_FILE}.`);
 }

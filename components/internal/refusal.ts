@@ -13,7 +13,7 @@ export function refusal(message: string): pulumi.RunError {
   const run = currentRun();
   // Pulumi prints an error once, however many resources it fails.
   const error = cached(run.errors, message, () =>
-    // For a program in another language it prints the stack of any error.
+    // Once the program has returned, and for one in another language, it prints the stack of any error.
     Object.assign(new pulumi.RunError(message), { stack: message }),
   );
   run.refusal ??= error;

@@ -34,6 +34,8 @@ const CAPABILITIES = {
   orderedRequeue: { since: ["4.0"] },
   /** The leader locator serves classic queues too, and the two locators share their values. */
   classicLeaderLocator: { since: ["4.0"] },
+  /** A quorum queue expires only its next message, which priority chooses. */
+  priorityDelaysExpiry: { since: ["4.0"], until: ["4.3"] },
   /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
   longPatterns: { until: ["4.2.8", "4.3.2"] },
   /** More than `MOST_HASH_WILDCARDS` in a topic binding. */
@@ -99,5 +101,7 @@ export function can(version: string | undefined, capability: Capability): boolea
 /** The releases that lack a capability, to follow "RabbitMQ". */
 export function releasesWithout(capability: Capability): string {
   const { since, until }: Releases = CAPABILITIES[capability];
-  return since ? `before ${since.join(" and ")}` : `from ${until?.join(" and ")}`;
+  return [since && `before ${since.join(" and ")}`, until && `from ${until.join(" and ")}`]
+    .filter(Boolean)
+    .join(", and ");
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFacts } from "../../client/facts";
+import { BrokerError } from "../../client/management";
 import { reviewRun } from "../../model/change/run";
 import { planTopology } from "../../model/plan";
 import { userTag } from "../../model/rabbitmq/roles";
@@ -25,6 +26,14 @@ describe("a declaration laid over a live broker", () => {
       assert.deepEqual(await errors(args), [`${rule} ${name}`]);
     });
   }
+
+  it("waits for a broker whose boot has not ended", async () => {
+    const { management } = vhost.broker;
+    const get = management.get.bind(management);
+    let failures = 2;
+    management.get = (...terms) => (failures-- > 0 ? Promise.reject(new BrokerError("failed", "500")) : get(...terms));
+    assert.equal((await readFacts(management, vhost.name, {})).hasVhost, true);
+  });
 
   it("stops on a missing vhost, unless it is asked to create it", async () => {
     assert.deepEqual(await errors(SHOP, { name: "absent" }), ["vhost-missing absent"]);

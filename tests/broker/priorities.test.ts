@@ -41,9 +41,7 @@ describe("retries of plain messages, while messages with a priority keep failing
     }
     // This one fell due over 2 s after the last plain one.
     const overtaken = bodies(retries.slice(bodies(retries).indexOf("urgent 6"))).filter((body) => /^plain/.test(body));
-    // Priorities came to quorum queues with the default delivery limit, and expire apart since their consumer settings.
-    const delaysExpiry = (await brokerCan("defaultDeliveryLimit")) && !(await brokerCan("quorumConsumerSettings"));
-    if (delaysExpiry) assert.ok(overtaken.length >= PLAIN / 2, bodies(retries).join());
+    if (await brokerCan("priorityDelaysExpiry")) assert.ok(overtaken.length >= PLAIN / 2, bodies(retries).join());
     else assert.deepEqual(overtaken, []);
   });
 });

@@ -49,7 +49,7 @@ export class LocalContainer {
 
   /** `meanwhile` is called again and again during the boot. */
   async start(meanwhile = async () => {}) {
-    const env = this.volume["environment"]();
+    const env = this.volume.environment();
     if (this.series) env.PATH = `${(await findRabbitmq(this.series)).bin}:${env.PATH}`;
     const { folder } = this.volume;
     this.server = start("bash", [join(folder, START_SCRIPT), "rabbitmq-server"], { env, cwd: folder });
