@@ -65,18 +65,20 @@ export function adopt(name: string, live: Definitions): Adoption {
     )
     .map((queue): [string, QueueArgs] => [queue.name, { existing: true }])
     .sort(([a], [b]) => (a < b ? -1 : 1));
-  const isOld = can(live.version, "atLeastOnce") && !can(live.version, "policiesByQueueType");
+  const unroutable = Object.keys(exchanges).length > 0 ? safetyNet(name, index, policyNames) : undefined;
+  const isOld = can(live.version, "quorumQueues") && !can(live.version, "policiesByQueueType");
   const declaration: TopologyConfig = {
     vhost: live.vhost,
-    // The plan for an old broker differs, and only what is stated decides a plan.
-    ...(isOld && { brokerVersion: seriesOf(live.version ?? "") }),
-    ...(Object.keys(exchanges).length > 0 && { unroutable: safetyNet(name, index, policyNames), exchanges }),
+    // A queue's own policy differs on an old broker, and only what is stated decides a plan.
+    ...(isOld && unroutable?.queues && { brokerVersion: seriesOf(live.version ?? "") }),
+    ...(unroutable && { unroutable, exchanges }),
     ...(queues.length > 0 && { queues: Object.fromEntries(queues) }),
   };
 
   const plan = planTopology(name, declaration);
   const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes: ["fanout"], deployer: "" };
-  const unmended = reviewRun(plan, facts).filter(({ level }) => level === "error");
+  // Accepting a refusal would not make it deployable, and an old export may be bound for a newer broker.
+  const unmended = reviewRun(plan, facts).filter(({ level, rule }) => level === "error" && rule !== "broker-refuses");
   if (unmended.length > 0) {
     const reason = "The broker was like this at import. Mend it, and remove this entry.";
     declaration.accept = unmended.flatMap(({ rule, objects }) =>
