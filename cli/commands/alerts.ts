@@ -6,7 +6,7 @@ import { printJson } from "../output";
 import { say } from "../report";
 import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options extends SourceOptions {
+interface AlertsFlags extends SourceOptions {
   depth?: Threshold[];
   growth?: Threshold[];
   consumers?: Threshold[];
@@ -38,7 +38,7 @@ export function define(command: Command): void {
     .action(alerts);
 }
 
-async function alerts(source: string | undefined, options: Options): Promise<void> {
+async function alerts(source: string | undefined, options: AlertsFlags): Promise<void> {
   const { depth = [], growth = [], consumers = [], for: pending = duration("5m"), window = duration("15m") } = options;
   if (window < 1000) throw new Error("--window must be 1s or more, and should span several scrapes.");
   const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);

@@ -5,7 +5,7 @@ import { counted, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options extends SourceOptions {
+interface CheckFlags extends SourceOptions {
   json?: boolean;
   all?: boolean;
   failOn: Level;
@@ -26,7 +26,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: Options): Promise<void> {
+async function run(source: string | undefined, options: CheckFlags): Promise<void> {
   const vhosts = await readSource(source, options);
   const reviews = vhosts.map((vhost) => reviewSource(vhost));
   const findings = worstFirst(reviews.flatMap((one) => one.findings));

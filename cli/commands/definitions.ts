@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { BUILT_IN_EXCHANGES, DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
-import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
+import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { quote } from "../../model/util/text";
 import { printJson } from "../output";
 import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options extends SourceOptions {
+interface DefinitionsFlags extends SourceOptions {
   createVhosts?: boolean;
 }
 
@@ -18,7 +18,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: Options): Promise<void> {
+async function run(source: string | undefined, options: DefinitionsFlags): Promise<void> {
   const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);
   // Importing a vhost that exists resets its description, tags and default queue type.
   printJson({ ...exportDefinitions(vhosts), ...(!options.createVhosts && { vhosts: [] }) });

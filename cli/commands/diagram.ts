@@ -3,7 +3,7 @@ import { reviewSource } from "../../model/check";
 import { diagram, type DiagramOptions, FORMATS } from "../../model/diagram";
 import { readSource, type SourceOptions, withSource } from "../source";
 
-interface Options extends SourceOptions, Omit<DiagramOptions, "findings"> {
+interface DiagramFlags extends SourceOptions, Omit<DiagramOptions, "findings"> {
   findings: boolean;
 }
 
@@ -18,7 +18,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: Options): Promise<void> {
+async function run(source: string | undefined, options: DiagramFlags): Promise<void> {
   const vhosts = await readSource(source, options);
   const findings = options.findings ? vhosts.flatMap((vhost) => reviewSource(vhost).findings) : [];
   const all = vhosts.map(({ definitions }) => definitions);

@@ -2,12 +2,12 @@ import { type Command, Option } from "commander";
 import { BUILT_IN_EXCHANGES, type Table } from "../../model/rabbitmq/definitions";
 import { formatTrace } from "../../model/rabbitmq/routing/format";
 import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq/routing/trace";
-import { nearest, quote } from "../../model/util/text";
 import { isPlainObject } from "../../model/util/collections";
+import { nearest, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { listVhosts, readSource, type SourceOptions, type SourceVhost, withSource } from "../source";
 
-interface Options extends SourceOptions, TraceOptions {
+interface TraceFlags extends SourceOptions, TraceOptions {
   exchange: string;
   key: string;
   headers?: string;
@@ -33,7 +33,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: Options): Promise<void> {
+async function run(source: string | undefined, options: TraceFlags): Promise<void> {
   const { exchange, key } = options;
   if (Buffer.byteLength(key) > LONGEST_KEY)
     throw new Error(`--key is longer than RabbitMQ's limit of ${LONGEST_KEY} bytes.`);

@@ -18,12 +18,12 @@ export const NAMED_SECTIONS: readonly string[] = [
   "applications",
 ] satisfies (keyof TopologyConfig)[];
 
-type Settings = Record<string, unknown>;
+type ConfigMap = Record<string, unknown>;
 
 /** A choice that a stack makes, and the shared settings beside it that cannot go with that choice. */
 interface Swap {
   within: string;
-  isChosen: (own: Settings) => boolean;
+  isChosen: (own: ConfigMap) => boolean;
   drops: string[];
 }
 
