@@ -1,5 +1,6 @@
 // The wait queues and return exchanges that nothing leads to any more.
 
+import { routesOf } from "../rabbitmq/policy-keys";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { type QueueCounts, sum } from "./status";
 
@@ -61,8 +62,8 @@ export function retiredObjects(
     else if (queue.keep !== undefined) draining.add(node.fallbackName);
   }
   // Whichever policy wins now, one that names an exchange may win later.
-  for (const { definition } of [...live.definitions.policies, ...live.definitions.operatorPolicies]) {
-    inUse.add(definition["dead-letter-exchange"]).add(definition["alternate-exchange"]);
+  for (const policy of [...live.definitions.policies, ...live.definitions.operatorPolicies]) {
+    for (const exchange of routesOf(policy)) inUse.add(exchange);
   }
 
   const exchanges = [...live.exchanges.values()]

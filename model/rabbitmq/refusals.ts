@@ -151,7 +151,7 @@ export function* policyRefusals(policy: Policy, isOperator: boolean, version: st
     } else if (traits.needs && !can(version, traits.needs)) {
       const { needs, canBePermitted } = traits;
       const alike = Object.keys(definition).filter((other) => keyTraits(other)?.needs === needs);
-      const reason = `there is no ${alike.join(" or ")} ${releasesWithout(needs)}`;
+      const reason = `releases ${releasesWithout(needs)} have no ${alike.join(" or ")}`;
       if (key === alike[0]) yield { reason, fix: `Remove ${alike.join(" and ")}.`, canBePermitted };
     } else if (
       isOperator &&

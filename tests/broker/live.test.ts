@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
+import fc from "fast-check";
 import { readFacts } from "../../client/facts";
 import { BrokerError } from "../../client/management";
 import { reviewRun } from "../../model/change/run";
+import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { userTag } from "../../model/rabbitmq/roles";
 import { PREVIEW_CASES, SHOP } from "../fixtures/plan-cases";
 import { Vhost } from "../support/broker";
+import { declarations } from "../support/random-declaration";
 
 describe("a declaration laid over a live broker", () => {
   let vhost: Vhost;
@@ -26,6 +29,17 @@ describe("a declaration laid over a live broker", () => {
       assert.deepEqual(await errors(args), [`${rule} ${name}`]);
     });
   }
+
+  it("gives the findings of check while it is empty, for any declaration", async () => {
+    const facts = await readFacts(vhost.broker.management, vhost.name, { users: true, vhost: true });
+    fc.assert(
+      fc.property(declarations, (args) => {
+        const plan = planTopology("shop", { ...args, vhost: vhost.name, brokerVersion: facts.definitions.version });
+        assert.deepEqual(reviewRun(plan, facts), check(plan));
+      }),
+      { seed: 13, numRuns: 150 },
+    );
+  });
 
   it("waits for a broker whose boot has not ended", async () => {
     const { management } = vhost.broker;
