@@ -14,6 +14,10 @@ interface Overview {
   exchange_types: { name: string }[];
 }
 
+interface NodeApplications {
+  applications?: { name: string }[];
+}
+
 interface VhostSettings {
   description?: string;
   tags?: string[];
@@ -37,18 +41,21 @@ async function readOverview(management: Management): Promise<Overview> {
   return read();
 }
 
-/** At most nine requests, whatever the size of the broker or the declaration. */
+/** At most ten requests, whatever the size of the broker or the declaration. */
 export async function readFacts(
   management: Management,
   vhost: string,
-  wanted: { users: boolean; vhost: boolean },
+  wanted: { users: boolean; vhost: boolean; plugins: boolean },
 ): Promise<BrokerFacts> {
   const overview = await readOverview(management);
-  // The last two need the administrator tag, which a managed service may withhold.
-  const [definitions, users, settings] = await Promise.all([
+  // All but the first need tags which a managed service may withhold.
+  const [definitions, users, settings, nodes] = await Promise.all([
     readDefinitions(management, vhost).catch(unless("not-found")),
     wanted.users ? management.get<User[]>(["users"], { columns: "name,tags" }).catch(unless("forbidden")) : undefined,
     wanted.vhost ? management.get<VhostSettings>(["vhosts", vhost]).catch(unless("forbidden", "not-found")) : undefined,
+    wanted.plugins
+      ? management.get<NodeApplications[]>(["nodes"], { columns: "applications" }).catch(unless("forbidden"))
+      : undefined,
   ]);
   return {
     definitions: definitions ?? { ...emptyDefinitions(vhost), version: overview.rabbitmq_version },
@@ -58,6 +65,8 @@ export async function readFacts(
     ),
     exchangeTypes: overview.exchange_types.map(({ name }) => name),
     users,
+    // A node lists none until it has reported its statistics.
+    applications: nodes?.find(({ applications }) => applications?.length)?.applications?.map(({ name }) => name),
     deployer: management.access.username,
   };
 }

@@ -162,6 +162,10 @@ export class Management {
   private connectionError({ code = "", message }: NodeJS.ErrnoException, proxy: URL | undefined): BrokerError {
     const cause = printable(message.trim() || code);
     const where = this.address + (proxy ? ` through the proxy ${proxy.protocol}//${proxy.host}` : "");
+    if (code.startsWith("HPE_") || /wrong version number|packet length too long/i.test(message)) {
+      const advice = "Check http against https, and that the port is the management API's, such as 15672.";
+      return new BrokerError("address", `${where} answers in another protocol. ${advice}`);
+    }
     return /CERT|TLS|SSL|SIGNATURE/.test(code)
       ? new BrokerError("tls", `TLS with ${where} failed: ${cause}. For a private CA, set RABBITMQ_CACERT to its file.`)
       : new BrokerError(

@@ -2,7 +2,7 @@ import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import { BrokerError } from "../client/management";
-import { type BrokerPlan, planBroker } from "../model/declaration/broker";
+import { type BrokerPlan, planBroker, versionOfImage } from "../model/declaration/broker";
 import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import { brokerFiles, CONFIG_FOLDER, START_SCRIPT } from "../model/declaration/broker-files";
 import { BROKER_ADDRESS, BROKER_PORTS, GUEST } from "../model/declaration/broker-settings";
@@ -15,6 +15,7 @@ import { logicalName } from "./internal/logical-names";
 import { isUnderMocks } from "./internal/mocks";
 import { typeToken } from "./internal/prepare";
 import { refusal, reportingProblems } from "./internal/refusal";
+import { brokerScopeOf } from "./internal/scope";
 import { stackState } from "./internal/stack-state";
 
 export interface BrokerArgs extends BrokerDeclaration {
@@ -115,6 +116,7 @@ export class Broker extends pulumi.ComponentResource {
       { endpoint, username, password },
       { parent: this },
     );
+    brokerScopeOf(provider).release = versionOfImage(plan.image);
     resourcesByBroker.set(this, { image, volume, container, provider });
     const record: Record<keyof BrokerRecord, unknown> = {
       image: container.id.apply(() => image.name),

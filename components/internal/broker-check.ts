@@ -8,7 +8,8 @@ import { findingsFor, reviewRun } from "../../model/change/run";
 import { type Finding, formatFinding, isAbsence, reviewSource } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
 import { nameFault } from "../../model/declaration/names";
-import { combinePlans, objectsOf, type VhostPlan } from "../../model/plan/combine";
+import { combinePlans, forRelease, objectsOf, type VhostPlan } from "../../model/plan/combine";
+import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
 import { isUnderMocks } from "./mocks";
@@ -67,7 +68,7 @@ function sharing(
 ): Judgement {
   const latest = judgements.get(scope);
   if (latest !== undefined && scope.plans.indexOf(plan) < latest.plans) return latest;
-  const whole = combinePlans(vhost, scope.plans);
+  const whole = forRelease(combinePlans(vhost, scope.plans), scope.brokerRelease);
   const judgement = { plans: scope.plans.length, ownership: new Ownership(whole), findings: judge(whole) };
   judgements.set(scope, judgement);
   return judgement;
@@ -107,7 +108,11 @@ async function readAndJudge(management: Management, vhost: string, prepared: Pre
   if (fault !== undefined) throw refusal(`vhost: ${fault}`);
 
   async function judge(whole: VhostPlan): Promise<Finding[]> {
-    const wanted = { users: objectsOf(whole, "permissions").length > 0, vhost: whole.createVhost };
+    const wanted = {
+      users: objectsOf(whole, "permissions").length > 0,
+      vhost: whole.createVhost,
+      plugins: pluginKeysOf(whole.definitions).length > 0,
+    };
     try {
       return reviewRun(whole, await readFacts(management, vhost, wanted));
     } catch (error) {

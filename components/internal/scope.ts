@@ -13,6 +13,8 @@ import { quote } from "../../model/util/text";
 type Names = Map<string, pulumi.Output<string>>;
 
 interface BrokerScope {
+  /** The version of its image, if it is a `Broker` of this run. */
+  release?: string;
   claims: Claims;
   users: Names;
   vhosts: Map<pulumi.Input<string>, VhostScope>;
@@ -24,6 +26,10 @@ export class VhostScope {
   private readonly objects: Names = new Map();
 
   constructor(private readonly broker: BrokerScope) {}
+
+  get brokerRelease(): string | undefined {
+    return this.broker.release;
+  }
 
   claim(component: string, plan: Plan): void {
     const owner = `the component ${quote(component)}`;
@@ -66,11 +72,11 @@ export function currentRun(): Run {
   return run;
 }
 
+export function brokerScopeOf(provider: pulumi.ProviderResource | undefined): BrokerScope {
+  return cached(currentRun().brokers, provider, () => ({ claims: new Claims(), users: new Map(), vhosts: new Map() }));
+}
+
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {
-  const broker = cached(currentRun().brokers, provider, (): BrokerScope => ({
-    claims: new Claims(),
-    users: new Map(),
-    vhosts: new Map(),
-  }));
+  const broker = brokerScopeOf(provider);
   return cached(broker.vhosts, vhost, () => new VhostScope(broker));
 }

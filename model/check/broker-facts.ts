@@ -10,6 +10,8 @@ export interface BrokerFacts {
   exchangeTypes: string[];
   /** Undefined where they were not needed, or may not be read. */
   users?: User[];
+  /** The Erlang applications that run, plugins among them. Undefined as for `users`. */
+  applications?: string[];
   /** The user that deploys. */
   deployer: string;
 }

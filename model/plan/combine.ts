@@ -82,3 +82,8 @@ export class Claims {
 export function objectsOf<Kind extends keyof ObjectsByKind>({ objects }: VhostPlan, kind: Kind): ObjectsByKind[Kind][] {
   return objects.filter((planned) => planned.kind === kind).map(({ object }) => object as ObjectsByKind[Kind]);
 }
+
+/** The same objects, to be judged as on a release that is known without asking, such as that of a `Broker`'s image. */
+export function forRelease(plan: VhostPlan, version: string | undefined): VhostPlan {
+  return version === undefined ? plan : { ...plan, definitions: { ...plan.definitions, version } };
+}

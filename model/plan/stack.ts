@@ -1,14 +1,14 @@
 // A stack's config: an optional broker, and topologies by name, which may build on a declaration that stacks share.
 
 import { type Plan, planTopology } from ".";
-import { planBroker } from "../declaration/broker";
+import { planBroker, versionOfImage } from "../declaration/broker";
 import type { BrokerConfig } from "../declaration/broker-schema";
 import type { TopologyOutputs } from "../declaration/outputs";
 import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies } from "../declaration/stack-config";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { nearest, quote } from "../util/text";
-import { Claims, combineByVhost, type VhostPlan } from "./combine";
+import { Claims, combineByVhost, forRelease, type VhostPlan } from "./combine";
 
 export interface StackTopology {
   name: string;
@@ -67,7 +67,9 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
 
   if (topologies.length > 1) problems.push(...duplicatesAcross(topologies));
   if (problems.length > 0) throw new DeclarationError(problems);
-  return { broker, topologies, vhosts: combineByVhost(topologies.map(({ plan }) => plan)) };
+  const release = broker && versionOfImage(broker.image);
+  const vhosts = combineByVhost(topologies.map(({ plan }) => plan)).map((plan) => forRelease(plan, release));
+  return { broker, topologies, vhosts };
 }
 
 function duplicatesAcross(topologies: StackTopology[]): Problem[] {

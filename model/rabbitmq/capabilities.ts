@@ -40,6 +40,8 @@ const CAPABILITIES = {
   longPatterns: { until: ["4.2.8", "4.3.2"] },
   /** More than `MOST_HASH_WILDCARDS` in a topic binding. */
   manyHashWildcards: { until: ["4.3.5"] },
+  /** `[\w-.]` in a pattern. It ends with Erlang 28, on which some builds of 4.3 run. */
+  looseRanges: { until: ["4.3"] },
   delayedMessagePlugin: { until: ["4.3"] },
   classicQueueVersion1: { until: ["4.3"] },
   /** `x-queue-mode` is checked; later any value is stored. */

@@ -1,7 +1,7 @@
 // What each key of a policy does, and where the broker takes it.
 
 import { can, type Capability } from "./capabilities";
-import type { ObjectKind, Policy, QueueTypeName } from "./definitions";
+import type { Definitions, ObjectKind, Policy, QueueTypeName } from "./definitions";
 import {
   AGE,
   ANY_LOCATOR,
@@ -38,6 +38,8 @@ interface KeyTraits extends Valued {
   unsupportedBy?: QueueTypeName[];
   /** A classic queue passes over the policy too, on a release without this. */
   classicNeeds?: Capability;
+  /** The plugin that adds it, less "rabbitmq_". */
+  plugin?: string;
   /** An operator policy may hold it. */
   isForOperators?: boolean;
   /** Only on a release with this. */
@@ -58,7 +60,7 @@ const quorumOnly = { unsupportedBy: ["classic", "stream"] } satisfies Partial<Ke
 const streamOnly = { unsupportedBy: ["classic", "quorum"], needs: "streams" } satisfies Partial<KeyTraits>;
 const notStreams = { unsupportedBy: ["stream"] } satisfies Partial<KeyTraits>;
 const delayedRetry = { effect: "service", needs: "quorumConsumerSettings", isForOperators: true } satisfies KeyTraits;
-const federation = { effect: "service", actsOn: "both", value: TEXT } satisfies KeyTraits;
+const federation = { effect: "service", actsOn: "both", value: TEXT, plugin: "federation" } satisfies KeyTraits;
 
 const POLICY_KEYS = {
   "alternate-exchange": { effect: "route", actsOn: "exchange", value: TEXT },
@@ -124,9 +126,8 @@ const POLICY_KEYS = {
   "initial-cluster-size": { effect: "tuning", value: whole(0), ...streamOnly },
   "stream-max-segment-size-bytes": { effect: "tuning", value: whole(0, 3_000_000_000), ...streamOnly },
   "stream-filter-size-bytes": { effect: "tuning", value: whole(16, 255), needs: "streamFilters" },
-  // The sharding plugin's.
-  "shards-per-node": { effect: "tuning", actsOn: "exchange", value: whole(1) },
-  "routing-key": { effect: "tuning", actsOn: "exchange" },
+  "shards-per-node": { effect: "tuning", actsOn: "exchange", value: whole(1), plugin: "sharding" },
+  "routing-key": { effect: "tuning", actsOn: "exchange", plugin: "sharding" },
 } satisfies Record<string, KeyTraits>;
 
 export type PolicyKey = keyof typeof POLICY_KEYS;
@@ -172,6 +173,16 @@ export function routesOf({ definition }: Pick<Policy, "definition">): string[] {
   return Object.values(ROUTE_KEY)
     .map((key) => definition[key])
     .filter((name) => typeof name === "string");
+}
+
+/** Each use of a key that only a plugin knows. */
+export function pluginKeysOf({ policies }: Definitions): { policy: Policy; key: string; plugin: string }[] {
+  return policies.flatMap((policy) =>
+    Object.keys(policy.definition).flatMap((key) => {
+      const plugin = keyTraits(key)?.plugin;
+      return plugin === undefined ? [] : { policy, key, plugin };
+    }),
+  );
 }
 
 /** The name of the argument that does what a key does. */

@@ -1,6 +1,6 @@
 // Why one release of the broker refuses to create an object. Each function yields nothing for one that it accepts.
 
-import { counted, nearest, quote } from "../util/text";
+import { counted, nearest, printable, quote } from "../util/text";
 import { can, LONGEST_BROKER_PATTERN, MOST_HASH_WILDCARDS, releasesWithout } from "./capabilities";
 import {
   APPLY_TO,
@@ -14,10 +14,10 @@ import {
   type Table,
   type Value,
 } from "./definitions";
+import { patternFault } from "./pattern-faults";
 import { keyTraits, POLICY_KEY_NAMES } from "./policy-keys";
 import { QUEUE_ARGUMENTS } from "./queue-arguments";
 import { MATCHERS, topicWords } from "./routing/matchers";
-import { syntaxFault } from "./routing/pattern";
 import { oneOf, QUEUE_MODE, TEXT, type ValueRule, valueRuleOf, whole } from "./values";
 
 export interface Refusal {
@@ -92,12 +92,22 @@ export function* exchangeRefusals({ type, arguments: table }: Exchange): Iterabl
 /** `routingType` is the source's. Where that is unknown, the binding is judged as the type that it was written for. */
 export function* bindingRefusals(
   binding: Binding,
-  routingType: string | undefined,
+  { routingType, queueType }: { routingType?: string; queueType?: string },
   version: string,
 ): Iterable<Refusal> {
   const { routingKey, arguments: table } = binding;
   if (routingType === undefined || routingType === "headers")
     yield* valueRefusals("x-match", table["x-match"], MATCH_MODES);
+  if (routingType === "x-consistent-hash" && !/^\+?0*[1-9]\d*$/.test(routingKey))
+    yield { reason: `the binding key ${quote(routingKey)} is not a weight`, fix: 'Give a key such as "1".' };
+  if (
+    routingType === "x-local-random" &&
+    (routingKey !== "" || binding.destinationType !== "queue" || (queueType ?? "classic") !== "classic")
+  )
+    yield {
+      reason: "a local random exchange binds only classic queues, with no key",
+      fix: "Bind such a queue, or use another type of exchange.",
+    };
   if ((routingType ?? "topic") !== "topic" || !routingKey.includes("#") || can(version, "manyHashWildcards")) return;
   if (topicWords(routingKey).filter((word) => word === "#").length > MOST_HASH_WILDCARDS) {
     yield {
@@ -125,12 +135,8 @@ export function* permissionRefusals(permissions: Permissions, version: string): 
 export function* policyRefusals(policy: Policy, isOperator: boolean, version: string): Iterable<Refusal> {
   const { pattern, applyTo, definition } = policy;
   yield* lengthRefusals("its pattern", pattern, version, "Write a shorter pattern, or several policies.");
-  const fault = syntaxFault(pattern);
-  if (fault !== undefined) {
-    const fix =
-      'Write a regular expression: "any text" is .* and not *, and a bracket that is part of a name needs a \\.';
-    yield { reason: `its pattern is not valid (${fault})`, fix };
-  }
+  const fault = patternFault(pattern, version);
+  if (fault !== undefined) yield { reason: `its pattern is not valid (${printable(fault.cause)})`, fix: fault.fix };
   yield* valueRefusals("apply-to", applyTo, oneOf(...APPLY_TO));
   if (queueTypeFor(applyTo) !== undefined && !can(version, "policiesByQueueType")) {
     const fix = `Give it apply-to "queues". A queue's own policy gets that from a brokerVersion ${releasesWithout("policiesByQueueType")}.`;

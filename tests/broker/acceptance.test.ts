@@ -10,7 +10,7 @@ import { APPLY_TO, QUEUE_TYPES } from "../../model/rabbitmq/definitions";
 import { keyTraits, POLICY_KEY_NAMES, unsupportedKey } from "../../model/rabbitmq/policy-keys";
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
 import { valueRuleOf } from "../../model/rabbitmq/values";
-import { Vhost } from "../support/broker";
+import { skip, Vhost } from "../support/broker";
 import { declarations } from "../support/random-declaration";
 import { bind, exchange, operatorPolicy, policy, queue, topology } from "../support/topologies";
 
@@ -37,7 +37,7 @@ const VALUES = [
   "reject-publish",
 ];
 /** A plugin that is not enabled decides whether these are known. */
-const isPluginKey = (key) => /^(federation-|shards-per-node|routing-key)/.test(key);
+const isPluginKey = (key) => keyTraits(key).plugin !== undefined;
 
 describe("what the broker accepts", () => {
   let vhost: Vhost, version: string;
@@ -94,6 +94,15 @@ describe("what the broker accepts", () => {
       "[a",
       "a\\",
       "a++",
+      "[\\w-.]",
+      "[\\w.-]",
+      "[a-\\d]",
+      "[z-a]",
+      "[a-c-\\d]",
+      "[]-a]",
+      "\\[z-a]",
+      "(?<=a+)b",
+      "(?<=[a+])b+",
       "(?<!a)b",
       "(a)\\1",
       "(?#(x)a",
@@ -166,6 +175,24 @@ describe("what the broker accepts", () => {
               arguments: link.arguments,
             }),
     ));
+
+  it("is what check passes, for a local random exchange", async function () {
+    const { exchange_types: types } = await vhost.broker.management.get(["overview"]);
+    if (!types.some(({ name }) => name === "x-local-random")) skip(this, "this release has no local random exchange");
+    const ends = topology(
+      exchange("local", "x-local-random"),
+      queue("classic"),
+      queue("quorum", { "x-queue-type": "quorum" }),
+    );
+    await vhost.load(ends);
+    await assertAgrees(
+      [bind("local", "classic"), bind("local", "classic", "key"), bind("local", "quorum")].map((one) =>
+        topology(ends, one),
+      ),
+      ({ bindings: [{ destination, routingKey }] }) =>
+        vhost.api("POST", "bindings", ["e", "local", "q", destination], { routing_key: routingKey }),
+    );
+  });
 
   it("includes every declaration that check passes for its version", async () => {
     const plans = fc

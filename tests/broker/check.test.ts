@@ -90,6 +90,16 @@ describe("check, against the broker", () => {
     assert.deepEqual(check(parseDefinitions(await vhost.api("GET", "definitions"))[0]), []);
   });
 
+  it("says so when the address is the AMQP port, or https on a plain one", async () => {
+    const { endpoint, ports, management } = vhost.broker;
+    for (const wrong of [`http://127.0.0.1:${ports.amqp}`, endpoint.replace("http:", "https:")]) {
+      await assert.rejects(
+        new Management({ ...management.access, endpoint: wrong }).get(["overview"]),
+        /answers in another protocol/,
+      );
+    }
+  });
+
   it("reads a vhost in six requests, for a user with only the management tag", async () => {
     const { management, endpoint } = vhost.broker;
     const [username, password] = [`reader-${vhost.name}`, "s3cret/@word"];

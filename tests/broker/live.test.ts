@@ -6,8 +6,8 @@ import { reviewRun } from "../../model/change/run";
 import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { userTag } from "../../model/rabbitmq/roles";
-import { PREVIEW_CASES, SHOP } from "../fixtures/plan-cases";
-import { Vhost } from "../support/broker";
+import { FEDERATED, PREVIEW_CASES, SHOP } from "../fixtures/plan-cases";
+import { Vhost, waitFor } from "../support/broker";
 import { declarations } from "../support/random-declaration";
 
 describe("a declaration laid over a live broker", () => {
@@ -17,7 +17,7 @@ describe("a declaration laid over a live broker", () => {
 
   async function findings(args, { name = vhost.name } = {}) {
     const plan = planTopology("shop", { vhost: name, ...args });
-    const facts = await readFacts(vhost.broker.management, name, { users: true, vhost: true });
+    const facts = await readFacts(vhost.broker.management, name, { users: true, vhost: true, plugins: true });
     return reviewRun(plan, facts);
   }
   const errors = async (...terms) =>
@@ -39,6 +39,11 @@ describe("a declaration laid over a live broker", () => {
       }),
       { seed: 13, numRuns: 150 },
     );
+  });
+
+  it("stops on a federation key where the plugin is not enabled", async () => {
+    const found = await waitFor("the node's statistics", async () => (await errors(FEDERATED))[0]);
+    assert.equal(found, "plugin-missing fed");
   });
 
   it("waits for a broker whose boot has not ended", async () => {

@@ -20,9 +20,9 @@ import { depths, useTopologies } from "../support/consumer";
 import {
   command,
   completed,
-  numbers,
   drain,
   fill,
+  numbers,
   onTerminal,
   rejectNext,
   replayRest,
@@ -190,20 +190,12 @@ describe("operations", () => {
         '"billing" cannot pass on 1 dead letter: the next queue is full, missing or unbound. The broker tries again every 3 minutes.',
       );
       const restore = "is missing. Restore it with pulumi up --refresh.";
-      assert.deepEqual(drift.filter(({ rule }) => rule === "object-missing").map(describeProblem), [
+      assert.deepEqual(drift.map(describeProblem), [
         `object-missing on exchange "billing.park". The exchange "billing.park" ${restore}`,
         `object-missing on queue "audit". The binding from "orders" to "audit" with key "order.paid" ${restore}`,
         `object-missing on queue "billing.parked". The binding from "billing.park" to "billing.parked" with key "" ${restore}`,
         `object-missing on queue "billing". The binding from "orders" to "billing" with key "order.paid" ${restore}`,
       ]);
-      // The rest are what the missing exchange does to the objects that lead to it.
-      assert.deepEqual(
-        drift.filter(({ rule }) => rule !== "object-missing").map(({ kind, name }) => [kind, name]),
-        [
-          ["drift", "billing.first"],
-          ["drift", "billing"],
-        ],
-      );
     });
 
     it("exits with 1 for a finding, and with 0 once the stack accepts the rule and name that it gave", async () => {

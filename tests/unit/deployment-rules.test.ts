@@ -6,6 +6,7 @@ import { check, formatFinding, reviewSource } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
 import { planTopology } from "../../model/plan";
 import { combinePlans } from "../../model/plan/combine";
+import { planStack } from "../../model/plan/stack";
 import { deployed, DRIFT_CASES, PREVIEW_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
 import { declarations } from "../support/random-declaration";
 import { bind, exchange, policy, queue, topology } from "../support/topologies";
@@ -128,6 +129,14 @@ describe("brokerVersion", () => {
   It is refused by RabbitMQ 4.3: x-queue-version is 1.
   Remove the argument. If your broker is another release, say which with brokerVersion.`,
     );
+  });
+
+  it("is not needed where the stack's Broker has an image that states one", () => {
+    const onImage = (image, args) =>
+      errors(check(planStack({ broker: { image }, topologies: { shop: args } }).vhosts[0]));
+    assert.deepEqual(onImage("rabbitmq:4.2.8-management", old), []);
+    assert.deepEqual(onImage(undefined, old), ["error broker-refuses q"]);
+    assert.deepEqual(onImage("rabbitmq:4.2.8-management", { brokerVersion: "4.3" }), ["error broker-too-old /"]);
   });
 
   it("knows patch releases", () => {

@@ -78,6 +78,14 @@ describe("what is stored", () => {
     assert.deepEqual(inputsByName.get("broker"), {});
   });
 
+  it("is judged by the image of the Broker that it goes on", async () => {
+    const { inputsByName } = await stored(() => {
+      const { provider } = new ours.Broker("broker", { image: "rabbitmq:4.2.8-management" });
+      new ours.WorkQueue("old", { type: "classic", arguments: { "x-queue-version": 1 } }, { provider });
+    });
+    assert.ok(inputsByName.has("old:queue:old"));
+  });
+
   it("leaves a vhost's own settings to whoever set them", async () => {
     const { seen } = await stored(() => new ours.Topology("shop", { vhost: "shop", createVhost: true }));
     assert.deepEqual(seen.find(({ name }) => name === "shop:vhost").opts.ignoreChanges, [

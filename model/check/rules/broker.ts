@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { objectsOf } from "../../plan/combine";
 import { can, compareVersions, LATEST_SERIES, seriesOf, TESTED_SERIES } from "../../rabbitmq/capabilities";
 import { bindingIdentity } from "../../rabbitmq/definitions";
+import { pluginKeysOf } from "../../rabbitmq/policy-keys";
 import {
   bindingRefusals,
   exchangeRefusals,
@@ -47,7 +48,15 @@ function* creations({ definitions, plan, index }: CheckContext): Iterable<Creati
   for (const binding of bindings) {
     yield {
       object: { kind: binding.destinationType, name: binding.destination },
-      refusals: (version) => bindingRefusals(binding, index.exchanges.get(binding.source)?.routingType, version),
+      refusals: (version) =>
+        bindingRefusals(
+          binding,
+          {
+            routingType: index.exchanges.get(binding.source)?.routingType,
+            queueType: index.destinationOf(binding)?.type,
+          },
+          version,
+        ),
       isHeld: (before) =>
         before.destinationOf(binding)?.incoming.some((held) => bindingIdentity(held) === bindingIdentity(binding)) ??
         false,
@@ -157,7 +166,7 @@ const brokerTooOld = defineRule({
 const pluginMissing = defineRule({
   id: "plugin-missing",
   levels: ["error"],
-  summary: "An exchange of a type that no enabled plugin provides.",
+  summary: "An exchange type or a policy key that no enabled plugin provides.",
   onlyIn: ["preview"],
   isAbsence: true,
   *find({ plan, broker }) {
@@ -169,6 +178,16 @@ const pluginMissing = defineRule({
         cause: type,
         message: `The broker has no exchange type ${quote(type)}.`,
         fix: "Enable the plugin that provides it. A redelivery chain needs none without plugin: true.",
+      };
+    }
+    for (const { policy, key, plugin } of plan ? pluginKeysOf(plan.definitions) : []) {
+      if (broker?.applications?.some((application) => application.includes(plugin)) ?? true) continue;
+      yield {
+        level: "error",
+        object: { kind: "policy", name: policy.name },
+        cause: plugin,
+        message: `The broker does not know the key ${key}, since its ${plugin} plugin is not enabled.`,
+        fix: `Enable rabbitmq_${plugin}, or remove the key.`,
       };
     }
   },

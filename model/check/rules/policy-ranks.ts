@@ -1,7 +1,7 @@
 // Only one policy applies to an object, so one can be outranked, tied, pushed aside or passed over.
 
 import type { Policy } from "../../rabbitmq/definitions";
-import { FATE_KEYS, keysSetBy, LIFETIME_KEYS, type PolicyKey, ROUTE_KEY } from "../../rabbitmq/policy-keys";
+import { FATE_KEYS, keysSetBy, LIFETIME_KEYS, LIMIT_KEYS, type PolicyKey, ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { MATCHERS } from "../../rabbitmq/routing/matchers";
 import { exactName } from "../../rabbitmq/routing/pattern";
 import { contenders, nameTied, ranked, tied } from "../../rabbitmq/routing/policies";
@@ -161,9 +161,9 @@ const policyDisplaced = defineRule({
 
 const policyPassedOver = defineRule({
   id: "policy-passed-over",
-  levels: ["warning"],
+  levels: ["error", "warning"],
   summary:
-    "A dead-letter policy, or a queue's own, that the broker ignores because the queue's type does not support one of its keys.",
+    "A dead-letter policy, or a queue's own, that the broker ignores because the queue's type does not support one of its keys. An error if our own policy loses a limit by it.",
   *find(context) {
     const { regular } = context.index.policies;
     for (const queue of context.queues) {
@@ -171,13 +171,20 @@ const policyPassedOver = defineRule({
       const key = policy && regular.unsupportedKey(policy, queue);
       if (!policy || !certain || key === undefined) continue;
       const drops = setsFallback(policy, queue) && lacksFallback(queue) && !needsNoFallback(context, queue);
-      if (!drops && !(context.isOurs(policy, queue) && exactName(policy.pattern) === queue.name)) continue;
+      const isOwn = context.isOurs(policy, queue) && exactName(policy.pattern) === queue.name;
+      if (!drops && !isOwn) continue;
+      const limits = isOwn ? keysSetBy(policy, LIMIT_KEYS).filter((limit) => limit !== key) : [];
+      const effect = drops
+        ? `, and ${failuresOf(queue)} are dropped`
+        : limits.length > 0
+          ? `, and its ${limits.join(", ")} is not in force`
+          : "";
       yield {
-        level: "warning",
+        level: limits.length > 0 ? "error" : "warning",
         object: queue,
         cause: policy.name,
         policies: [policy],
-        message: `A ${queue.type} queue does not support ${key}, so the broker passes over the whole of policy ${quote(policy.name)}${drops ? `, and ${failuresOf(queue)} are dropped` : ""}.`,
+        message: `A ${queue.type} queue does not support ${key}, so the broker passes over the whole of policy ${quote(policy.name)}${effect}.`,
         fix: `Remove ${key} from the policy, or write one policy for each type of queue.`,
         example: drops ? failureExample(context, queue) : undefined,
       };

@@ -1,6 +1,6 @@
 // A policy's pattern as the broker reads it: PCRE, unanchored, on bytes. RE2 does the work, in linear time.
 
-import { RE2JS, RE2JSException, RE2JSSyntaxException } from "re2js";
+import { RE2JS, RE2JSException } from "re2js";
 
 export const LONGEST_PATTERN = 2000;
 /** Bounds the work for each byte of a name, which counted repeats would multiply. */
@@ -76,20 +76,4 @@ export function compilePattern(pattern: string): NameTest {
     // PCRE's `$` also matches before a final line break.
     return byLocale || name.includes("\n") ? undefined : test?.(asBytes(name));
   };
-}
-
-/** What PCRE refuses too. RE2's other complaints may be about what only PCRE can do. */
-const SURE_FAULTS = /^(missing closing|unexpected \)|missing argument to repetition|trailing backslash)/;
-/** Verbs, comments and free spacing, inside which PCRE reads brackets in another way. */
-const PCRE_ONLY = /\(\*|\(\?#|\(\?[a-zA-Z-]*x/;
-
-/** Why the broker certainly cannot compile a pattern. */
-export function syntaxFault(pattern: string): string | undefined {
-  if (pattern.length > LONGEST_PATTERN || exactName(pattern) !== undefined || PCRE_ONLY.test(pattern)) return undefined;
-  try {
-    RE2JS.compile(pattern);
-    return undefined;
-  } catch (error) {
-    return error instanceof RE2JSSyntaxException && SURE_FAULTS.test(error.error) ? error.error : undefined;
-  }
 }
