@@ -36,6 +36,8 @@ const VALUES = [
   "at-least-once",
   "reject-publish",
 ];
+/** 3.13 never answers a policy whose locator is a float. */
+const valuesFor = (key) => VALUES.filter((value) => key !== "queue-master-locator" || value !== 1.5);
 /** A plugin that is not enabled decides whether these are known. */
 const isPluginKey = (key) => keyTraits(key).plugin !== undefined;
 
@@ -51,7 +53,7 @@ describe("what the broker accepts", () => {
     call.then(
       () => true,
       // Some values crash the request on 3.13.
-      (error) => (/with (400|500)|other side closed/.test(error.message) ? false : Promise.reject(error)),
+      (error) => (/with (400|500)/.test(error.message) ? false : Promise.reject(error)),
     );
   /** Judged as a declaration is, with no allowance for what a plugin or a setting could permit. */
   function passes(definitions) {
@@ -79,7 +81,7 @@ describe("what the broker accepts", () => {
   it("is what check passes, for every key of a policy", () => {
     const keys = [...POLICY_KEY_NAMES.filter((key) => !isPluginKey(key)), "x-message-ttl"];
     const definitions = [
-      ...keys.flatMap((key) => VALUES.map((value) => ({ [key]: value }))),
+      ...keys.flatMap((key) => valuesFor(key).map((value) => ({ [key]: value }))),
       ...keys
         .filter((key) => key.startsWith("ha-"))
         .flatMap((key) => VALUES.map((value) => ({ "ha-mode": "all", [key]: value }))),

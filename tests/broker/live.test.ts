@@ -41,9 +41,20 @@ describe("a declaration laid over a live broker", () => {
     );
   });
 
-  it("stops on a federation key where the plugin is not enabled", async () => {
-    const found = await waitFor("the node's statistics", async () => (await errors(FEDERATED))[0]);
-    assert.equal(found, "plugin-missing fed");
+  // On 3.13 the Prometheus plugin starts federation.
+  it("stops on a federation key if the broker refuses it for want of the plugin", async () => {
+    const facts = () => readFacts(vhost.broker.management, vhost.name, { plugins: true });
+    await waitFor("the node's statistics", async () => (await facts()).applications);
+    const found = await errors(FEDERATED);
+    const policy = { pattern: "^$", definition: { "federation-upstream-set": "all" } };
+    const put = vhost.api("PUT", "policies", ["fed"], policy);
+    assert.deepEqual(
+      found,
+      await put.then(
+        () => [],
+        () => ["plugin-missing fed"],
+      ),
+    );
   });
 
   it("waits for a broker whose boot has not ended", async () => {
