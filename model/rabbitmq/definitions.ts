@@ -1,5 +1,7 @@
 // Plain data for one vhost, close to RabbitMQ's own export.
 
+import type { StackRecord } from "./records";
+
 export type Value = string | number | boolean | null | Value[] | Table;
 export interface Table {
   [key: string]: Value;
@@ -80,6 +82,8 @@ export interface Definitions {
   policies: Policy[];
   operatorPolicies: Policy[];
   references: Reference[];
+  /** What stacks have recorded on a broker. Their exchanges and bindings route nothing, and are in no list above. */
+  records?: StackRecord[];
 }
 
 export const DEFAULT_VHOST = "/";

@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { DEFAULT_VHOST, type Definitions, emptyDefinitions, type Policy, type Table } from "./definitions";
+import { recordOf, stackOfExchange } from "./records";
 import { formatPath, type Path } from "../util/problems";
 import { counted } from "../util/text";
 import { isPlainObject } from "../util/collections";
@@ -113,6 +114,7 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
     defaultTypes.set(inVhost(name).vhost, defaultQueueType(section("vhosts")[index]));
   }
   for (const { vhost, name, type, ...rest } of entries("exchanges", exchangeSchema)) {
+    if (stackOfExchange(name) !== undefined) continue;
     inVhost(vhost).exchanges.push({
       name,
       type,
@@ -141,13 +143,16 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
   for (const { vhost, source, destination, ...rest } of entries("bindings", bindingSchema)) {
     // Every queue is bound to the default exchange, and the router knows it.
     if (source === "") continue;
-    inVhost(vhost).bindings.push({
+    const binding = {
       source,
       destination,
       destinationType: rest.destination_type,
       routingKey: rest.routing_key ?? "",
       arguments: rest.arguments,
-    });
+    };
+    const record = recordOf(binding);
+    if (record !== undefined) (inVhost(vhost).records ??= []).push(record);
+    else if (stackOfExchange(source) === undefined) inVhost(vhost).bindings.push(binding);
   }
   for (const policy of entries("policies", policySchema)) {
     inVhost(policy.vhost).policies.push(toPolicy(policy.name, policy));

@@ -1,0 +1,58 @@
+// What a stack writes on the broker, since no stack can read another's state: what it owns, and what it has retired.
+// Each stack has an exchange that is bound only to itself, and each of those bindings is one record. The format is permanent.
+
+import { z } from "zod";
+import type { Binding, Exchange, Table } from "./definitions";
+
+const PREFIX = "rabbitmq-topology:";
+const LONGEST_NAME = 255;
+
+const recordSchema = z.object({
+  /** `awaits` stands in for a binding whose source exchange, its one object, does not exist yet. */
+  says: z.enum(["owns", "retired", "awaits"]),
+  /** Identities, such as "queue billing" or "permissions oncall". Retired ones are deleted together. */
+  objects: z.array(z.string()),
+  /** Taking over raises it, and the highest owns. */
+  generation: z.number().default(1),
+  /** With "permissions <user>", the part of that user's rights which this stack gives. */
+  rights: z.object({ configure: z.string(), write: z.string(), read: z.string() }).optional(),
+});
+
+export type RecordContent = z.infer<typeof recordSchema>;
+
+export interface StackRecord extends RecordContent {
+  /** As `organization/project/stack`. */
+  stack: string;
+}
+
+export function recordsExchange(stack: string): Exchange {
+  const name = (PREFIX + stack.replaceAll("/", ":")).slice(0, LONGEST_NAME);
+  return { name, type: "direct", durable: true, autoDelete: false, internal: false, arguments: {} };
+}
+
+/** The stack whose records an exchange of this name holds. */
+export function stackOfExchange(name: string): string | undefined {
+  return name.startsWith(PREFIX) ? name.slice(PREFIX.length).replaceAll(":", "/") : undefined;
+}
+
+export function recordBinding({ stack, says, ...content }: StackRecord): Binding {
+  const { name } = recordsExchange(stack);
+  const table = JSON.parse(JSON.stringify(content)) as Table;
+  return { source: name, destination: name, destinationType: "exchange", routingKey: says, arguments: table };
+}
+
+export function recordOf({ source, routingKey, arguments: table }: Binding): StackRecord | undefined {
+  const stack = stackOfExchange(source);
+  const content = stack === undefined ? undefined : recordSchema.safeParse({ ...table, says: routingKey }).data;
+  return stack === undefined || content === undefined ? undefined : { stack, ...content };
+}
+
+/** The record that owns each object, by its identity. Of equal claims, that of `preferred` counts. */
+export function ownersIn(records: StackRecord[] = [], preferred?: string): Map<string, StackRecord> {
+  const owners = new Map<string, StackRecord>();
+  const rank = ({ generation, stack }: StackRecord) => generation + (stack === preferred ? 0.5 : 0);
+  for (const record of records.filter(({ says }) => says === "owns").sort((a, b) => rank(a) - rank(b))) {
+    for (const identity of record.objects) owners.set(identity, record);
+  }
+  return owners;
+}
