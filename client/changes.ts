@@ -1,0 +1,40 @@
+// The few changes that are made to a broker without Pulumi. Each can be repeated.
+
+import { type Binding, bindingIdentity, type Table } from "../model/rabbitmq/definitions";
+import { isPlainObject } from "../model/util/collections";
+import { BrokerError, type Management } from "./management";
+
+interface ListedBinding {
+  routing_key: string;
+  arguments: Table | [];
+  properties_key: string;
+}
+
+export function ignoreNotFound(error: unknown): undefined {
+  if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
+}
+
+function pathBetween(vhost: string, { source, destinationType, destination }: Binding): string[] {
+  return ["bindings", vhost, "e", source, destinationType === "queue" ? "q" : "e", destination];
+}
+
+export async function createBinding(management: Management, vhost: string, binding: Binding): Promise<void> {
+  const body = { routing_key: binding.routingKey, arguments: binding.arguments };
+  await management.send("POST", pathBetween(vhost, binding), {}, body);
+}
+
+export async function deleteBinding(management: Management, vhost: string, binding: Binding): Promise<void> {
+  const path = pathBetween(vhost, binding);
+  const identity = bindingIdentity(binding);
+  for (const listed of (await management.get<ListedBinding[]>(path).catch(ignoreNotFound)) ?? []) {
+    const table = isPlainObject(listed.arguments) ? listed.arguments : {};
+    if (bindingIdentity({ ...binding, routingKey: listed.routing_key, arguments: table }) !== identity) continue;
+    // A URL would take the key ".." for a step up. The broker decodes this segment twice.
+    const key = listed.properties_key.replaceAll(".", "%2E");
+    await management.send("DELETE", [...path, key]).catch(ignoreNotFound);
+  }
+}
+
+export async function deletePolicy(management: Management, vhost: string, name: string): Promise<void> {
+  await management.send("DELETE", ["policies", vhost, name]).catch(ignoreNotFound);
+}
