@@ -1,8 +1,10 @@
 // The broker that a command works on, and what a stack declares there.
 
 import { CONFIG_NAMESPACE, keysIn } from "../model/declaration/stack-config";
+import { Scope, type StackName } from "../model/monitoring/scope";
 import type { VhostPlan } from "../model/plan/combine";
-import { DEFAULT_VHOST } from "../model/rabbitmq/definitions";
+import { DEFAULT_VHOST, type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
+import { VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";
 import type { AmqpTarget } from "./amqp/connection";
@@ -23,6 +25,8 @@ export interface BrokerTarget {
   vhosts: string[];
   /** What the stack declares, by vhost. */
   declared: ReadonlyMap<string, VhostPlan>;
+  /** Which stack it is, to find among a vhost's records. */
+  stack?: StackName;
 }
 
 export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): BrokerTarget {
@@ -32,7 +36,23 @@ export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): Brok
   const declared = new Map((declares ? planConfig(stack).vhosts : []).map((plan) => [plan.definitions.vhost, plan]));
   const management = new Management(accessForCommand(endpoint, stack ? accessInStack(stack) : {}));
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
-  return { management, vhosts, declared };
+  const [first, ...rest] = name?.split("/") ?? [];
+  return {
+    management,
+    vhosts,
+    declared,
+    stack: stack && {
+      organization: rest.length > 0 && rest.at(-1) === stack.name ? first : undefined,
+      project: stack.project,
+      name: stack.name,
+    },
+  };
+}
+
+/** The part of a vhost that a command is to report on and change. */
+export function scopeOf({ declared, stack }: BrokerTarget, live: Definitions): Scope {
+  const nothing = declared.size > 0 ? emptyDefinitions(live.vhost) : undefined;
+  return new Scope(new VhostIndex(live), declared.get(live.vhost)?.definitions ?? nothing, stack);
 }
 
 export async function findAmqp(management: Management, vhost: string, override?: string): Promise<AmqpTarget> {

@@ -29,8 +29,8 @@ export async function deleteBinding(management: Management, vhost: string, bindi
   for (const listed of (await management.get<ListedBinding[]>(path).catch(ignoreNotFound)) ?? []) {
     const table = isPlainObject(listed.arguments) ? listed.arguments : {};
     if (bindingIdentity({ ...binding, routingKey: listed.routing_key, arguments: table }) !== identity) continue;
-    // A URL would take the key ".." for a step up. The broker decodes this segment twice.
-    const key = listed.properties_key.replaceAll(".", "%2E");
+    // A URL takes the key ".." for a step up, and the broker takes "null" for no key. It decodes this segment twice.
+    const key = listed.properties_key.replace(/^[.nu]/, (first) => `%${first.charCodeAt(0).toString(16)}`);
     await management.send("DELETE", [...path, key]).catch(ignoreNotFound);
   }
 }

@@ -1,7 +1,7 @@
 // A stack's config as the program would see it, read without Pulumi.
 
 import { statSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { planBroker } from "../model/declaration/broker";
 import { BROKER_ADDRESS, GUEST } from "../model/declaration/broker-settings";
 import { CONFIG_NAMESPACE, keysIn, PROVIDER_NAMESPACE } from "../model/declaration/stack-config";
@@ -17,6 +17,9 @@ export interface StackConfig {
   /** Every key has its namespace. A secret appears as `{ secure: ciphertext }`. */
   config: Record<string, unknown>;
   folders: ProjectFolders;
+  /** Unknown for a file outside a project, or one that is not called `Pulumi.<stack>.yaml`. */
+  project?: string;
+  name?: string;
 }
 
 /** Plans our keys of a stack's config, for the program and the command line alike. */
@@ -44,6 +47,8 @@ function stackConfigOf(file: string, content: unknown, project = findProject(dir
   return {
     config: Object.fromEntries(entries.map(([key, value]) => [fullKey(key, project), value])),
     folders: project ?? { program: folder, root: folder },
+    project: project?.name,
+    name: /^Pulumi\.(.+)\.(?:ya?ml|json)$/.exec(basename(file))?.[1],
   };
 }
 

@@ -1,27 +1,37 @@
 // Queue statistics. They lag by seconds and are absent at first, so "absent" and "old" are kept apart from zero.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Sample } from "../model/monitoring/keep";
+import { identityOf } from "../model/monitoring/scope";
 import type { QueueCounts } from "../model/monitoring/status";
-import { BrokerError, type Management } from "./management";
+import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
+import { ignoreNotFound } from "./changes";
+import type { Management, Query } from "./management";
 
 const POLL_INTERVAL = 250;
 const PARALLEL_READS = 8;
 
-interface QueueStatistics {
+interface Statistics {
   name: string;
   type?: string;
   state?: string;
+  messages?: unknown;
   messages_ready?: unknown;
+  /** Of a quorum queue from 4.3, and of the plugin's exchange. */
+  messages_delayed?: unknown;
   messages_unacknowledged?: unknown;
   messages_dlx?: unknown;
   consumers?: unknown;
   /** The queue process's work so far, which grows with every sample of a quorum queue. */
   reductions?: number;
+  message_stats?: Record<string, unknown>;
 }
 
 const COLUMNS = "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,consumers,reductions";
+const SAMPLE_COLUMNS = `${COLUMNS},messages,messages_delayed,message_stats`;
+const TRAFFIC_COUNTERS = ["publish", "publish_in", "deliver_get", "get_empty"];
 
-function countsOf(queue: QueueStatistics): QueueCounts {
+function countsOf(queue: Statistics): QueueCounts {
   // A queue that has lost its majority goes on showing its last figures.
   const running = queue.state === undefined || ["running", "idle", "flow"].includes(queue.state);
   const known = (value: unknown) => (running && typeof value === "number" ? value : null);
@@ -34,40 +44,71 @@ function countsOf(queue: QueueStatistics): QueueCounts {
 }
 
 export async function readCounts(management: Management, vhost: string): Promise<Map<string, QueueCounts>> {
-  const queues = await management.list<QueueStatistics>(["queues", vhost], { columns: COLUMNS });
+  const queues = await management.list<Statistics>(["queues", vhost], { columns: COLUMNS });
   return new Map(queues.map((queue) => [queue.name, countsOf(queue)]));
 }
 
+type Sampled = Pick<RoutingNode, "kind" | "name" | "type" | "isDelayed">;
+
+const asCount = (value: unknown) => (typeof value === "number" ? value : null);
+
+function sampleOf(node: Sampled, figures: Statistics): Sample {
+  const traffic = TRAFFIC_COUNTERS.reduce((total, key) => total + (asCount(figures.message_stats?.[key]) ?? 0), 0);
+  if (node.kind === "exchange") {
+    const ready = node.isDelayed ? asCount(figures.messages_delayed) : 0;
+    return { ready, unacknowledged: 0, deadLetters: 0, consumers: 0, traffic };
+  }
+  const counts = countsOf(figures);
+  if (counts.ready === null) return { ...counts, traffic };
+  // Only the total has the messages that the queue delays, and one that became a dead letter between two reports.
+  const rest = (asCount(figures.messages) ?? 0) - (counts.unacknowledged ?? 0) - (counts.deadLetters ?? 0);
+  return { ...counts, ready: Math.max(counts.ready, rest), traffic };
+}
+
+function readFigures(management: Management, vhost: string, { kind, name }: Sampled, query: Query) {
+  return management.get<Statistics>([`${kind}s`, vhost, name], query).catch(ignoreNotFound);
+}
+
+/** The broker's latest figures. It counts a delayed exchange's messages when it is asked. */
+export async function readSample(management: Management, vhost: string, node: Sampled): Promise<Sample | undefined> {
+  const figures = await readFigures(management, vhost, node, { columns: SAMPLE_COLUMNS });
+  return figures && sampleOf(node, figures);
+}
+
 /**
- * Counts of quorum queues that were taken after this call began. A queue that gives none in time is left out.
- * The first new sample may have been on its way already, so this waits for a second.
+ * Figures that were taken after this call began, by identity. An object that gives none in time is left out.
+ * A quorum queue's first new sample may have been on its way already, so this waits for a second.
  */
-export async function freshCounts(
+export async function freshSamples(
   management: Management,
   vhost: string,
-  names: string[],
+  nodes: Sampled[],
   timeout: number,
   signal?: AbortSignal,
-): Promise<Map<string, QueueCounts>> {
-  const fresh = new Map<string, QueueCounts>();
-  const samples = new Map(names.map((name) => [name, new Set<number>()]));
+): Promise<Map<string, Sample>> {
+  const fresh = new Map<string, Sample>();
+  const awaited = new Map(nodes.map((node) => [node, new Set<number>()]));
 
-  // One queue at a time, because the broker caches its answer for a list.
-  async function sample([name, seen]: [string, Set<number>]): Promise<void> {
-    const queue = await management
-      .get<QueueStatistics>(["queues", vhost, name], { columns: COLUMNS })
-      .catch((error) => {
-        if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
-      });
-    if (queue?.reductions !== undefined && seen.add(queue.reductions).size > 2) fresh.set(name, countsOf(queue));
-    if (queue === undefined || fresh.has(name)) samples.delete(name);
+  // One object at a time, because the broker caches its answer for a list.
+  async function sample([node, seen]: [Sampled, Set<number>]): Promise<void> {
+    const read = (query: Query) => readFigures(management, vhost, node, query);
+    let figures = await read({ columns: SAMPLE_COLUMNS });
+    let isFresh =
+      node.kind === "exchange" || (figures?.reductions !== undefined && seen.add(figures.reductions).size > 2);
+    // An idle classic queue reports nothing new, but can be asked.
+    if (node.type === "classic" && figures?.consumers !== undefined) {
+      const totals = await read({ disable_stats: true, enable_queue_totals: true });
+      [figures, isFresh] = [totals && { ...figures, ...totals }, true];
+    }
+    if (figures !== undefined && isFresh) fresh.set(identityOf(node), sampleOf(node, figures));
+    if (figures === undefined || isFresh) awaited.delete(node);
   }
 
   const deadline = Date.now() + timeout;
-  while (samples.size > 0 && Date.now() < deadline) {
-    const due = [...samples];
+  while (awaited.size > 0 && Date.now() < deadline) {
+    const due = [...awaited];
     while (due.length > 0) await Promise.all(due.splice(0, PARALLEL_READS).map(sample));
-    if (samples.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
+    if (awaited.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
   }
   return fresh;
 }

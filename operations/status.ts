@@ -1,23 +1,24 @@
 // What the queues hold, and what needs a person.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import type { BrokerTarget } from "../client/broker-target";
+import { type BrokerTarget, scopeOf } from "../client/broker-target";
 import { BrokerError, type Management } from "../client/management";
 import { readDefinitions } from "../client/read";
-import { freshCounts, readCounts } from "../client/statistics";
+import { freshSamples, readCounts } from "../client/statistics";
 import { drift } from "../model/change/drift";
+import { identityOf, type Scope } from "../model/monitoring/scope";
 import {
   driftProblem,
   nodeProblems,
   type NodeStatus,
   type QueueCounts,
   queueProblems,
+  queuesIn,
   type StatusProblem,
   type VhostStatus,
   vhostStatus,
 } from "../model/monitoring/status";
-import type { Definitions } from "../model/rabbitmq/definitions";
-import { VhostIndex } from "../model/rabbitmq/routing/vhost";
+import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 
 const DEFAULT_WAIT = 20_000;
@@ -55,14 +56,14 @@ async function readNodes(management: Management): Promise<NodeStatus[] | null> {
 
 async function settledCounts(
   management: Management,
-  definitions: Definitions,
+  scope: Scope,
   { wait = DEFAULT_WAIT, signal, onProgress }: StatusOptions,
 ): Promise<Map<string, QueueCounts>> {
-  const { vhost } = definitions;
-  const ours = new VhostIndex(definitions).topologyQueues.map(([name]) => name);
+  const { vhost } = scope.live.definitions;
+  const ours = queuesIn(scope).map(([queue]) => queue);
   const deadline = Date.now() + wait;
   let counts = await readCounts(management, vhost);
-  const isMissing = (name: string) => Object.values(counts.get(name) ?? [null]).includes(null);
+  const isMissing = ({ name }: RoutingNode) => Object.values(counts.get(name) ?? [null]).includes(null);
   while (ours.some(isMissing) && Date.now() < deadline) {
     onProgress?.({ step: "awaiting-statistics", queues: ours.filter(isMissing).length });
     await sleep(POLL_INTERVAL, undefined, { signal });
@@ -70,10 +71,14 @@ async function settledCounts(
   }
 
   // Every retry is a dead letter for a moment, so one sample does not make it stuck.
-  const suspects = ours.filter((name) => counts.get(name)?.deadLetters);
+  const suspects = ours.filter(({ name }) => counts.get(name)?.deadLetters);
   if (suspects.length > 0) onProgress?.({ step: "awaiting-statistics", queues: suspects.length });
-  const later = await freshCounts(management, vhost, suspects, deadline - Date.now(), signal);
-  return new Map([...counts, ...later]);
+  const later = await freshSamples(management, vhost, suspects, deadline - Date.now(), signal);
+  for (const queue of suspects) {
+    const sample = later.get(identityOf(queue));
+    if (sample !== undefined) counts.set(queue.name, sample);
+  }
+  return counts;
 }
 
 export async function status(target: BrokerTarget, options: StatusOptions = {}): Promise<StatusResult> {
@@ -84,9 +89,13 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
     options.signal?.throwIfAborted();
     const stack = declared.get(vhost);
     const live = await readDefinitions(management, vhost);
-    const definitions = { ...live, references: stack?.definitions.references ?? [] };
-    const found = vhostStatus(definitions, await settledCounts(management, definitions, options));
-    const streams = new Set(definitions.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
+    const scope = scopeOf(target, { ...live, references: stack?.definitions.references ?? [] });
+    if (stack === undefined && declared.size > 0 && scope.stack === undefined) {
+      problems.push({ kind: "undeclared", vhost, name: vhost, declared: [...declared.keys()] });
+      continue;
+    }
+    const found = vhostStatus(scope, await settledCounts(management, scope, options));
+    const streams = new Set(live.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
     vhosts.push(found);
     problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []).map(driftProblem));
   }

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { findBroker } from "../../client/broker-target";
-import type { StatusProblem, VhostStatus } from "../../model/monitoring/status";
+import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
 import { status } from "../../operations/status";
 import { type ConnectOptions, withBrokerOptions } from "../connect";
@@ -8,6 +8,8 @@ import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable } from "../report";
 import { describeProblem } from "../wording/monitoring";
+
+type Cell = string | ReportedCount;
 
 interface StatusFlags extends ConnectOptions {
   wait?: number;
@@ -23,21 +25,33 @@ export function define(command: Command): void {
     .action(run);
 }
 
-function sayVhost({ vhost, holding, work, delays }: VhostStatus, address: string): void {
+function sayVhost({ vhost, holding, work, delays, retired }: VhostStatus, address: string): void {
+  const stacks = new Set([...holding, ...work, ...delays, ...retired].flatMap(({ stack }) => stack ?? []));
+  function table<Row extends { stack?: string }>(heading: string[], rows: Row[], cells: (row: Row) => Cell[]): void {
+    if (stacks.size < 2) return sayTable(heading, rows.map(cells));
+    sayTable(
+      [...heading, "STACK"],
+      rows.map((row) => [...cells(row), row.stack ?? "-"]),
+    );
+  }
   say(`Vhost ${quote(vhost)} at ${address}`);
   say();
-  sayTable(
-    ["HOLDING QUEUE", "KIND", "MESSAGES"],
-    holding.map(({ name, role, messages }) => [name, role, messages]),
-  );
-  sayTable(
-    ["WORK QUEUE", "READY", "UNACKED", "WAITING", "STUCK", "CONSUMERS"],
-    work.map((row) => [row.name, row.ready, row.unacknowledged, row.waiting, row.stuck, row.consumers]),
-  );
-  sayTable(
-    ["DELAYS FOR", "WAITING", "STUCK"],
-    delays.map(({ name, waiting, stuck }) => [name, waiting, stuck]),
-  );
+  table(["HOLDING QUEUE", "KIND", "MESSAGES"], holding, ({ name, role, messages }) => [name, role, messages]);
+  table(["WORK QUEUE", "READY", "UNACKED", "WAITING", "STUCK", "CONSUMERS"], work, (row) => [
+    row.name,
+    row.ready,
+    row.unacknowledged,
+    row.waiting,
+    row.stuck,
+    row.consumers,
+  ]);
+  table(["DELAYS FOR", "WAITING", "STUCK"], delays, ({ name, waiting, stuck }) => [name, waiting, stuck]);
+  table(["RETIRED", "KIND", "MESSAGES", "CONSUMERS"], retired, (row) => [
+    row.name,
+    row.kind,
+    row.messages,
+    row.consumers,
+  ]);
 }
 
 const problemAsJson = (problem: StatusProblem) => ({ ...problem, message: describeProblem(problem) });

@@ -1,8 +1,7 @@
-// The words for what needs a person, and for why a retired object is kept.
+// The words for what needs a person.
 
 import type { Finding } from "../../model/check";
-import { commandLine } from "../../model/monitoring/command-line";
-import type { KeepReason } from "../../model/monitoring/retired";
+import { commandLine, streamDeletion } from "../../model/monitoring/command-line";
 import type { StatusProblem } from "../../model/monitoring/status";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
@@ -24,6 +23,16 @@ export function describeProblem(problem: StatusProblem): string {
     }
     case "no-consumer":
       return `${name} has ${counted(problem.count, "message")} and no consumer. Start one.`;
+    case "retired": {
+      const { code, vhost, count } = problem;
+      const advice =
+        code === "stream"
+          ? `Once nobody needs them, run: ${streamDeletion(vhost, problem.name)}`
+          : `${code === "draining" ? "Let its consumers finish" : "Consume them, or move them with replay --force --to-queue"}, then run: ${commandLine("prune", vhost)}`;
+      return `${name} is retired, and still has ${counted(count, "message")}. ${advice}`;
+    }
+    case "undeclared":
+      return `The stack declares nothing in vhost ${name}, only in ${problem.declared.map(quote).join(", ")}. Check --vhost, or leave out --stack.`;
     case "empty":
       return `Vhost ${name} has no queue of a topology. Check --vhost, or deploy one.`;
     case "unknown":
@@ -37,20 +46,5 @@ export function describeProblem(problem: StatusProblem): string {
       return `Node ${name} has a ${problem.code} alarm, so publishers are blocked.`;
     case "drift":
       return describeDrift(problem.finding);
-  }
-}
-
-export function describeKeep(reason: KeepReason): string {
-  switch (reason.code) {
-    case "has-messages":
-      return `${counted(reason.count, "message")} still waiting`;
-    case "has-dead-letters":
-      return `${counted(reason.count, "dead letter")} not yet passed on`;
-    case "has-consumers":
-      return `it has ${counted(reason.count, "consumer")}`;
-    case "no-figures":
-      return "the broker gave no fresh figures for it";
-    case "still-draining":
-      return "a wait queue still drains through it";
   }
 }

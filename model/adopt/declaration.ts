@@ -11,6 +11,7 @@ import { limitsPolicyName } from "../plan/patterns/queue";
 import { can, seriesOf } from "../rabbitmq/capabilities";
 import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
 import { KEYS_THAT_MATTER, keysSetBy, LIMIT_KEYS, ROUTE_KEY } from "../rabbitmq/policy-keys";
+import { retiredIn } from "../rabbitmq/retired";
 import type { Settings } from "../rabbitmq/routing/policies";
 import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { printable, quote } from "../util/text";
@@ -43,6 +44,7 @@ export function topologyNameFor(vhost: string): string {
 export function adopt(name: string, live: Definitions): Adoption {
   const index = new VhostIndex(live);
   const policyNames = new Set(live.policies.map((policy) => policy.name));
+  const retired = retiredIn(live);
   const exchanges: Record<string, ExchangeArgs> = {};
   const uncovered: Adoption["uncovered"] = [];
 
@@ -50,7 +52,9 @@ export function adopt(name: string, live: Definitions): Adoption {
     const isIdleBuiltIn =
       BUILT_IN_EXCHANGES.has(exchange.name) && exchange.outgoing.length + exchange.incoming.length === 0;
     if (exchange.marker !== undefined || (isIdleBuiltIn && exchange.name !== "")) continue;
-    const reason = whyUncovered(index, exchange);
+    const reason = retired.has(`exchange ${exchange.name}`)
+      ? "it is retired, and prune will delete it"
+      : whyUncovered(index, exchange);
     if (reason === undefined) exchanges[exchange.name] = coveringArgs(exchange, policyNames);
     else uncovered.push({ name: exchange.name, reason });
   }

@@ -1,6 +1,7 @@
 // Prometheus rules for the queues of a topology.
 
 import type { Definitions } from "../rabbitmq/definitions";
+import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { formatDuration } from "../util/duration";
@@ -82,6 +83,7 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
       const roles = new VhostIndex(definitions).topologyQueues;
       return {
         vhost: definitions.vhost,
+        retired: retiredIn(definitions),
         holding: roles.filter(([, { role }]) => traitsOf(role).isHolding).map(([name]) => name),
         work: roles.filter(([, { role }]) => role === "work").map(([name]) => name),
       };
@@ -106,7 +108,7 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
     return { alert: `RabbitMQ${alert}`, expr, for: formatDuration(settings.pending), labels };
   }
 
-  function* rulesFor({ vhost, holding, work }: (typeof ours)[number]): Generator<AlertRule> {
+  function* rulesFor({ vhost, retired, holding, work }: (typeof ours)[number]): Generator<AlertRule> {
     const series = (metric: string, queue?: string) =>
       `rabbitmq_detailed_queue_${metric}{vhost=${quote(vhost)}${queue === undefined ? "" : `,queue=${quote(queue)}`}}`;
     const says = (summary: string, queue?: string) => ({
@@ -129,8 +131,10 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
     }
     for (const queue of work.filter((name) => consumers(name) > 0)) {
       const fewest = consumers(queue);
+      // A retired queue needs a consumer only while it has messages.
+      const whileNeeded = retired.has(`queue ${queue}`) ? ` and max(${series("messages", queue)}) > 0` : "";
       yield {
-        ...rule("NoConsumer", "warning", vhost, queue, `max(${series("consumers", queue)}) < ${fewest}`),
+        ...rule("NoConsumer", "warning", vhost, queue, `max(${series("consumers", queue)}) < ${fewest}${whileNeeded}`),
         annotations: says(`${quote(queue)} has ${fewest === 1 ? "no consumer" : `fewer than ${fewest} consumers`}.`),
       };
     }

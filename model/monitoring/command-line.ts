@@ -13,3 +13,9 @@ export function commandLine(command: string, vhost: string, queue?: string): str
   if (queue !== undefined) words.push(queue);
   return words.map(shellWord).join(" ");
 }
+
+export function streamDeletion(vhost: string, stream: string): string {
+  return ["rabbitmqctl", "delete_queue", "--vhost", vhost, ...(stream.startsWith("-") ? ["--"] : []), stream]
+    .map(shellWord)
+    .join(" ");
+}

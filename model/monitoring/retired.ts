@@ -1,79 +1,118 @@
-// The wait queues and return exchanges that nothing leads to any more.
+// What is retired: the units that a record lists, and the wait queues and return exchanges that nothing leads to any more.
 
+import type { Policy } from "../rabbitmq/definitions";
+import { plumbingOf, isRerouted } from "../rabbitmq/plumbing";
 import { routesOf } from "../rabbitmq/policy-keys";
+import type { StackRecord } from "../rabbitmq/records";
+import { claimedIn } from "../rabbitmq/retired";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { type QueueCounts, sum } from "./status";
+import { groupBy } from "../util/collections";
+import { identityOf, type Scope } from "./scope";
 
-export type KeepReason =
-  | { code: "has-messages" | "has-dead-letters" | "has-consumers"; count: number }
-  | { code: "no-figures" }
-  /** A return exchange, which a wait queue that is kept still needs. */
-  | { code: "still-draining" };
-
-export interface RetiredObject {
-  kind: RoutingNode["kind"];
+export interface Named {
+  kind: RoutingNode["kind"] | "policy";
   name: string;
-  /** Why it must stay for now. */
-  keep?: KeepReason;
 }
 
-/** `declared` is a stack's own index: what a stack declares is not retired, even while its binding is missing. */
-export function retiredQueues(live: VhostIndex, declared?: VhostIndex): RoutingNode[] {
-  const queues = [...live.queues.values()];
-  // The default exchange reaches a queue with no binding.
-  const namedAsKey = new Set(
-    queues
-      .filter((queue) => queue.fallbackName === "")
-      .map(({ settings }) => settings.get("dead-letter-routing-key").value),
-  );
-  return queues.filter(
-    (queue) => queue.isWait && queue.incoming.length === 0 && !namedAsKey.has(queue.name) && !declared?.find(queue),
-  );
+/** Objects that are deleted together. */
+export interface RetiredUnit extends Named {
+  /** The same at every reading, however much of the unit is left. */
+  key: string;
+  /** Those that are still on the broker. */
+  nodes: RoutingNode[];
+  policies: Policy[];
+  /** A wait queue or return exchange on its own has none. */
+  record?: StackRecord;
+  /** The record also lists something that is in use again, so it is left for the stack to rewrite. */
+  keepsRecord?: boolean;
 }
 
-function whyKeep(counts: QueueCounts | undefined): KeepReason | undefined {
-  const messages = counts ? sum([counts.ready, counts.unacknowledged]) : null;
-  if (messages) return { code: "has-messages", count: messages };
-  if (counts?.deadLetters) return { code: "has-dead-letters", count: counts.deadLetters };
-  if (counts?.consumers) return { code: "has-consumers", count: counts.consumers };
-  return counts && !Object.values(counts).includes(null) ? undefined : { code: "no-figures" };
+/** Where a queue's dead letters or an exchange's unroutable messages go. The default exchange needs no binding. */
+export function fallsInto(live: VhostIndex, node: RoutingNode): RoutingNode | undefined {
+  if (node.kind === "exchange" || node.fallbackName !== "") return live.fallbackOf(node);
+  const { value } = node.settings.get("dead-letter-routing-key");
+  return typeof value === "string" ? live.queues.get(value) : undefined;
 }
 
-/** Queues come first, since a queue needs its return exchange to the end. `counts` must postdate the unbinding. */
-export function retiredObjects(
-  live: VhostIndex,
-  counts: ReadonlyMap<string, QueueCounts>,
-  declared?: VhostIndex,
-): RetiredObject[] {
-  const queues = retiredQueues(live, declared).map(({ kind, name }) => ({
-    kind,
-    name,
-    keep: whyKeep(counts.get(name)),
-  }));
-  const retired = new Map(queues.map((queue) => [queue.name, queue]));
+/** The object that people know a unit by. */
+function titleOf({ objects }: StackRecord, nodes: RoutingNode[]): Named {
+  const main = nodes.find(({ marker }) => marker === undefined || ["work", "delayed"].includes(marker.role));
+  if (main !== undefined) return { kind: main.kind, name: main.name };
+  const [kind, ...words] = (objects[0] ?? "").split(" ");
+  return { kind: kind === "exchange" || kind === "policy" ? kind : "queue", name: words.join(" ") };
+}
 
-  const inUse = new Set<unknown>(
-    live.definitions.bindings.map((binding) => binding.arguments["x-last-death-exchange"]),
-  );
-  const draining = new Set<unknown>();
-  for (const node of [...live.queues.values(), ...live.exchanges.values()]) {
-    const queue = node.kind === "queue" ? retired.get(node.name) : undefined;
-    if (queue === undefined) inUse.add(node.fallbackName);
-    else if (queue.keep !== undefined) draining.add(node.fallbackName);
-  }
-  // Whichever policy wins now, one that names an exchange may win later.
-  for (const policy of [...live.definitions.policies, ...live.definitions.operatorPolicies]) {
-    for (const exchange of routesOf(policy)) inUse.add(exchange);
-  }
+/** Every stack's, since one's may lead into another's. */
+export function recordedUnits({ live, declared, retired }: Scope): RetiredUnit[] {
+  const { definitions } = live;
+  const records = (definitions.records ?? []).filter(({ says }) => says === "retired");
+  if (records.length === 0) return [];
+  const claimed = claimedIn(definitions, declared);
+  const nodes = groupBy([...live.queues.values(), ...live.exchanges.values()], (node) => retired.get(identityOf(node)));
+  const policies = groupBy(definitions.policies, ({ name }) => retired.get(`policy ${name}`));
+  return records
+    .map((record) => ({
+      ...titleOf(record, nodes.get(record) ?? []),
+      key: JSON.stringify(record),
+      nodes: nodes.get(record) ?? [],
+      policies: policies.get(record) ?? [],
+      record,
+      keepsRecord: record.objects.some((identity) => claimed.has(identity)),
+    }))
+    .filter(({ nodes, policies, keepsRecord }) => !keepsRecord || nodes.length + policies.length > 0)
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+}
 
-  const exchanges = [...live.exchanges.values()]
+/** Of `spare`, the wait queues and then the return exchanges that nothing leads to, but for one another. */
+function unreached(live: VhostIndex, spare: RoutingNode[]): RoutingNode[] {
+  const { bindings, policies, operatorPolicies } = live.definitions;
+  const everything = [...live.queues.values(), ...live.exchanges.values()];
+  const fallenInto = new Set(everything.map((node) => fallsInto(live, node)));
+  const queues = new Set(spare.filter((node) => node.isWait && node.incoming.length === 0 && !fallenInto.has(node)));
+
+  const inUse = new Set<unknown>([
+    ...bindings.map((binding) => binding.arguments["x-last-death-exchange"]),
+    ...everything.filter((node) => !queues.has(node)).map(({ fallbackName }) => fallbackName),
+    // Whichever policy wins now, one that names an exchange may win later.
+    ...[...policies, ...operatorPolicies].flatMap(routesOf),
+  ]);
+  const exchanges = spare
     .filter(({ marker, incoming, name }) => marker?.role === "return" && incoming.length === 0 && !inUse.has(name))
-    .filter(({ marker, outgoing }) => outgoing.every(({ destination }) => destination === marker?.serves))
-    .filter((exchange) => !declared?.find(exchange))
-    .map(({ kind, name }): RetiredObject => ({
-      kind,
-      name,
-      keep: draining.has(name) ? { code: "still-draining" } : undefined,
-    }));
+    .filter(({ marker, outgoing }) => outgoing.every(({ destination }) => destination === marker?.serves));
   return [...queues, ...exchanges];
+}
+
+export function retiredUnits(scope: Scope): RetiredUnit[] {
+  const { live, declared, retired } = scope;
+  const claimed = claimedIn(live.definitions, declared);
+  // What a stack declares is not retired, even while its binding is missing.
+  const spare = [...live.queues.values(), ...live.exchanges.values()]
+    .filter(({ isWait, marker }) => isWait || marker?.role === "return")
+    .filter((node) => !claimed.has(identityOf(node)) && !retired.has(identityOf(node)));
+  const loose = new Set(unreached(live, spare));
+
+  // A stale route ties these to a unit whose record does not list them, so neither could go without the other.
+  const tied = groupBy(
+    spare.filter((node) => !loose.has(node)),
+    plumbingOf,
+  );
+  const recorded = recordedUnits(scope).map((unit) => {
+    const served = new Set(unit.nodes.filter(isRerouted).map(plumbingOf));
+    const extra = unit.keepsRecord ? [] : [...served].flatMap((object) => tied.get(object) ?? []);
+    return { ...unit, nodes: [...unit.nodes, ...extra] };
+  });
+  return [
+    ...recorded,
+    ...[...loose].map((node) => ({
+      kind: node.kind,
+      name: node.name,
+      key: identityOf(node),
+      nodes: [node],
+      policies: [],
+    })),
+  ];
+}
+
+export function isInScope(scope: Scope, { record, nodes }: RetiredUnit): boolean {
+  return record ? scope.includesRecord(record) : nodes.every((node) => scope.includes(node));
 }

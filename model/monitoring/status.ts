@@ -1,10 +1,12 @@
 // What a vhost's queues hold, and which of that needs a person.
 
 import type { Finding, RuleId } from "../check";
-import type { Definitions } from "../rabbitmq/definitions";
 import { type Role, traitsOf } from "../rabbitmq/roles";
-import { VhostIndex } from "../rabbitmq/routing/vhost";
-import { append } from "../util/collections";
+import type { QueueRole } from "../rabbitmq/routing/queue-roles";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
+import { append, groupBy } from "../util/collections";
+import { type Named, recordedUnits, type RetiredUnit } from "./retired";
+import { identityOf, type Scope } from "./scope";
 
 /** Null where the broker gave no figure. */
 export type ReportedCount = number | null;
@@ -20,26 +22,38 @@ export interface QueueCounts {
 /** `name` is a queue, a node, or whatever else the problem is about. */
 export type StatusProblem = { name: string } & (
   | { kind: "held" | "stuck" | "no-consumer"; vhost: string; count: number }
+  | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
   | { kind: "empty"; vhost: string }
+  | { kind: "undeclared"; vhost: string; declared: string[] }
   | { kind: "unknown"; code: "no-figures"; vhost: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
   | { kind: "alarm"; code: "node-down" | "memory" | "disk" }
   | { kind: "drift"; vhost: string; rule: RuleId; finding: Finding }
 );
 
-export interface VhostStatus {
-  vhost: string;
-  holding: { name: string; role: Role; messages: ReportedCount }[];
-  work: {
-    name: string;
+interface Row {
+  name: string;
+  /** The stack that owns it, where the vhost's records say. */
+  stack?: string;
+}
+
+interface Queues {
+  holding: (Row & { role: Role; messages: ReportedCount })[];
+  work: (Row & {
     ready: ReportedCount;
     unacknowledged: ReportedCount;
     waiting: ReportedCount;
     stuck: ReportedCount;
     consumers: ReportedCount;
-  }[];
+  })[];
   /** Redelivery chains, and the wait queues that a deleted work queue left behind. */
-  delays: { name: string; waiting: ReportedCount; stuck: ReportedCount }[];
+  delays: (Row & { waiting: ReportedCount; stuck: ReportedCount })[];
+}
+
+export interface VhostStatus extends Queues {
+  vhost: string;
+  /** Each unit with its own queues, and the totals of those. */
+  retired: (Named & Row & Queues & { messages: ReportedCount; consumers: ReportedCount })[];
 }
 
 export interface NodeStatus {
@@ -55,44 +69,96 @@ export function sum(counts: ReportedCount[]): ReportedCount {
   return counts.reduce((total, count) => (total === null || count === null ? null : total + count), 0);
 }
 
-export function vhostStatus(definitions: Definitions, counts: ReadonlyMap<string, QueueCounts>): VhostStatus {
-  const of = (name: string) => counts.get(name) ?? UNKNOWN;
-  const roles = new VhostIndex(definitions).topologyQueues;
-  const waits = { wait: new Map<string, QueueCounts[]>(), delay: new Map<string, QueueCounts[]>() };
-  for (const [name, { role, serves }] of roles) {
-    if (role === "wait" || role === "delay") append(waits[role], serves, of(name));
-  }
-  const totals = (queues: QueueCounts[]) => ({
-    waiting: sum(queues.flatMap(({ ready, unacknowledged }) => [ready, unacknowledged])),
-    stuck: sum(queues.map(({ deadLetters }) => deadLetters)),
+/** The queues whose figures `vhostStatus` needs, in order of name. */
+export function queuesIn(scope: Scope): [RoutingNode, QueueRole][] {
+  return scope.live.topologyQueues.flatMap(([name, role]) => {
+    const queue = scope.live.queues.get(name);
+    return queue && scope.includes(queue) ? [[queue, role]] : [];
   });
+}
 
-  const status: VhostStatus = { vhost: definitions.vhost, holding: [], work: [], delays: [] };
-  for (const [name, { role }] of roles) {
-    const { ready, unacknowledged, deadLetters, consumers } = of(name);
-    if (traitsOf(role).isHolding) status.holding.push({ name, role, messages: sum([ready, unacknowledged]) });
+function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: RoutingNode) => QueueCounts): Queues {
+  const waits = { wait: new Map<string, RoutingNode[]>(), delay: new Map<string, RoutingNode[]>() };
+  for (const [queue, { role, serves }] of queues) {
+    if (role === "wait" || role === "delay") append(waits[role], serves, queue);
+  }
+  const totals = (group: RoutingNode[]) => ({
+    waiting: sum(group.map(of).flatMap(({ ready, unacknowledged }) => [ready, unacknowledged])),
+    stuck: sum(group.map((queue) => of(queue).deadLetters)),
+  });
+  function owner(queue?: RoutingNode) {
+    const stack = queue && scope.ownerOf(queue);
+    return stack === undefined ? {} : { stack };
+  }
+
+  const rows: Queues = { holding: [], work: [], delays: [] };
+  for (const [queue, { role }] of queues) {
+    const { name } = queue;
+    const { ready, unacknowledged, deadLetters, consumers } = of(queue);
+    if (traitsOf(role).isHolding)
+      rows.holding.push({ name, role, messages: sum([ready, unacknowledged]), ...owner(queue) });
     if (role !== "work") continue;
     const { waiting, stuck } = totals(waits.wait.get(name) ?? []);
-    status.work.push({ name, ready, unacknowledged, waiting, stuck: sum([stuck, deadLetters]), consumers });
+    rows.work.push({
+      name,
+      ready,
+      unacknowledged,
+      waiting,
+      stuck: sum([stuck, deadLetters]),
+      consumers,
+      ...owner(queue),
+    });
     waits.wait.delete(name);
   }
-  status.delays = [...waits.delay, ...waits.wait].map(([name, queues]) => ({ name, ...totals(queues) }));
-  return status;
+  rows.delays = [...waits.delay, ...waits.wait].map(([name, group]) => ({
+    name,
+    ...totals(group),
+    ...owner(group[0]),
+  }));
+  return rows;
+}
+
+export function vhostStatus(scope: Scope, counts: ReadonlyMap<string, QueueCounts>): VhostStatus {
+  const of = ({ name }: RoutingNode) => counts.get(name) ?? UNKNOWN;
+  const byRecord = groupBy(queuesIn(scope), ([queue]) => scope.retired.get(identityOf(queue)));
+  function retired({ kind, name, record }: RetiredUnit): VhostStatus["retired"] {
+    if (record === undefined || !scope.includesRecord(record)) return [];
+    const queues = byRecord.get(record) ?? [];
+    const figures = queues.map(([queue]) => of(queue));
+    const messages = sum(
+      figures.flatMap(({ ready, unacknowledged, deadLetters }) => [ready, unacknowledged, deadLetters]),
+    );
+    const consumers = sum(figures.map(({ consumers }) => consumers));
+    return [{ kind, name, stack: record.stack, messages, consumers, ...rowsFor(scope, queues, of) }];
+  }
+  return {
+    vhost: scope.live.definitions.vhost,
+    ...rowsFor(scope, byRecord.get(undefined) ?? [], of),
+    retired: recordedUnits(scope).flatMap(retired),
+  };
 }
 
 /** `streams` keep their messages after they are read, so one with no consumer is no concern. */
 export function* queueProblems(status: VhostStatus, streams: ReadonlySet<string>): Generator<StatusProblem> {
-  const { vhost, holding, work, delays } = status;
-  const rows = [...holding, ...work, ...delays];
-  if (rows.length === 0) yield { kind: "empty", vhost, name: vhost };
+  const { vhost, retired } = status;
+  const parts: Queues[] = [status, ...retired];
+  const holding = parts.flatMap((part) => part.holding);
+  const passing = parts.flatMap(({ work, delays }) => [...work, ...delays]);
+  const rows = [...holding, ...passing];
+  if (rows.length + retired.length === 0) yield { kind: "empty", vhost, name: vhost };
   for (const { name, messages } of holding) {
     if (messages) yield { kind: "held", vhost, name, count: messages };
   }
-  for (const { name, stuck } of [...work, ...delays]) {
+  for (const { name, stuck } of passing) {
     if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
   }
-  for (const { name, ready, consumers } of work) {
+  for (const { name, ready, consumers } of status.work) {
     if (ready && consumers === 0 && !streams.has(name)) yield { kind: "no-consumer", vhost, name, count: ready };
+  }
+  for (const { name, ready, unacknowledged, waiting, consumers } of retired.flatMap(({ work }) => work)) {
+    const count = sum([ready, unacknowledged, waiting]);
+    const code = streams.has(name) ? "stream" : consumers ? "draining" : "unconsumed";
+    if (count) yield { kind: "retired", code, vhost, name, count };
   }
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
     yield { kind: "unknown", code: "no-figures", vhost, name };

@@ -15,7 +15,7 @@ import { discard } from "../../operations/discard";
 import { prune } from "../../operations/prune";
 import { replay } from "../../operations/replay";
 import { status } from "../../operations/status";
-import { privateBroker, scratchFolder, waitFor } from "../support/broker";
+import { scratchFolder, waitFor } from "../support/broker";
 import { depths, useTopologies } from "../support/consumer";
 import {
   command,
@@ -27,6 +27,8 @@ import {
   rejectNext,
   replayRest,
   report,
+  sampleOften,
+  samplingBroker,
   SHOP,
   stackFile,
   targetOf,
@@ -75,9 +77,6 @@ async function change(vhost, before, after) {
   await vhost.load(planTopology("shop", after).definitions);
 }
 
-/** For quorum queues that start from now on. */
-const sampleOften = (broker) => broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
-
 describe("operations", () => {
   let broker, files, https: number, amqps: number;
 
@@ -85,24 +84,14 @@ describe("operations", () => {
     [files, https, amqps] = [certificates(), await freePort(), await freePort()];
     const under = (prefix: string) =>
       Object.fromEntries(Object.entries(files).map(([key, file]) => [prefix + key, file]));
-    broker = await privateBroker({
-      settings: {
-        "listeners.ssl.1": `127.0.0.1:${amqps}`,
-        // `prune` waits for new samples, which by default come every 5 s.
-        ...Object.fromEntries(
-          ["global.minute", "basic.minute", "detailed.10"].map((kind) => [
-            `management.sample_retention_policies.${kind}`,
-            1,
-          ]),
-        ),
-        channel_max: 4,
-        "management.ssl.ip": "127.0.0.1",
-        "management.ssl.port": https,
-        ...under("ssl_options."),
-        ...under("management.ssl."),
-      },
+    broker = await samplingBroker({
+      "listeners.ssl.1": `127.0.0.1:${amqps}`,
+      channel_max: 4,
+      "management.ssl.ip": "127.0.0.1",
+      "management.ssl.port": https,
+      ...under("ssl_options."),
+      ...under("management.ssl."),
     });
-    await sampleOften(broker);
   });
 
   after(() => broker?.remove());

@@ -13,7 +13,7 @@ import type { BrokerTarget } from "../../client/broker-target";
 import { Management } from "../../client/management";
 import { CHECKOUT } from "../../dev/system";
 import { replay } from "../../operations/replay";
-import { scratchFolder, Vhost, waitFor } from "./broker";
+import { privateBroker, scratchFolder, Vhost, waitFor } from "./broker";
 import { start, startScript } from "./process";
 
 export const SHOP = {
@@ -23,6 +23,21 @@ export const SHOP = {
     audit: { bindings: [{ exchange: "orders", key: "order.paid" }] },
   },
 };
+
+/** For quorum queues that start from now on. */
+export const sampleOften = (broker) =>
+  broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
+
+/** A private broker for `prune`, which waits for new samples. By default they come every 5 s. */
+export async function samplingBroker(settings = {}) {
+  const retention = ["global.minute", "basic.minute", "detailed.10"].map((kind) => [
+    `management.sample_retention_policies.${kind}`,
+    1,
+  ]);
+  const broker = await privateBroker({ settings: { ...Object.fromEntries(retention), ...settings } });
+  await sampleOften(broker);
+  return broker;
+}
 
 export function stackFile(config, folder = scratchFolder()) {
   const file = join(folder, "Pulumi.dev.yaml");

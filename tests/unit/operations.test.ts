@@ -3,7 +3,6 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { describeCause, describeStay } from "../../cli/wording/held";
-import { describeKeep } from "../../cli/wording/monitoring";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
 import { findBroker } from "../../client/broker-target";
 import { Management } from "../../client/management";
@@ -13,7 +12,7 @@ import { Destinations } from "../../model/held/destinations";
 import { Origins } from "../../model/held/origins";
 import { alertRules } from "../../model/monitoring/alert-rules";
 import { shellWord } from "../../model/monitoring/command-line";
-import { retiredObjects } from "../../model/monitoring/retired";
+import { Scope } from "../../model/monitoring/scope";
 import { queueProblems, vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";
 import { Router } from "../../model/rabbitmq/routing/router";
@@ -28,7 +27,6 @@ const held = (exchange: string, key: string, headers = {}) => ({
   headers,
   header: (name) => headers[name],
 });
-const EMPTY = { ready: 0, unacknowledged: 0, deadLetters: 0, consumers: 0 };
 
 function within(declaration, queue: string) {
   const router = new Router(plan(declaration));
@@ -155,58 +153,10 @@ describe("status", () => {
     });
     const counts = await readCounts(management, "/").finally(() => server.close());
 
-    const concerns = [...queueProblems(vhostStatus(plan(), counts), new Set())];
+    const concerns = [...queueProblems(vhostStatus(new Scope(new VhostIndex(plan())), counts), new Set())];
     assert.deepEqual(
       concerns.map(({ kind, name }) => `${kind} ${name}`),
       ["held shop.unroutable", "unknown billing.parked", "unknown billing"],
-    );
-  });
-});
-
-describe("retired objects", () => {
-  const declaration = { queues: { q: { retry: { delays: ["1s"] } } } };
-  const counts = new Map([["q.wait.1.1s", EMPTY]]);
-  const deletable = (live, known = counts, declared = undefined) =>
-    retiredObjects(new VhostIndex(live), known, declared).flatMap(({ name, keep }) => (keep ? [] : name));
-
-  function retired() {
-    const live = plan(declaration);
-    return { ...live, bindings: live.bindings.filter(({ source }) => source !== "q.first" && source !== "q.retry") };
-  }
-
-  it("are those that nothing leads to", () => {
-    assert.deepEqual(deletable(plan(declaration)), []);
-    assert.deepEqual(deletable(retired()), ["q.wait.1.1s", "q.return.1"]);
-  });
-
-  it("stay while the stack declares them, or their figures are unknown", () => {
-    assert.deepEqual(deletable(retired(), counts, new VhostIndex(plan(declaration))), []);
-    assert.deepEqual(deletable(retired(), new Map()), []);
-    assert.deepEqual(deletable(retired(), new Map([["q.wait.1.1s", { ...EMPTY, deadLetters: null }]])), []);
-  });
-
-  it("say why they stay", () => {
-    const reasons = (known) =>
-      retiredObjects(new VhostIndex(retired()), new Map(known && [["q.wait.1.1s", { ...EMPTY, ...known }]])).map(
-        ({ keep }) => describeKeep(keep),
-      );
-    assert.deepEqual(reasons({ ready: 1, unacknowledged: 1 }), [
-      "2 messages still waiting",
-      "a wait queue still drains through it",
-    ]);
-    assert.equal(reasons({ consumers: 1 })[0], "it has 1 consumer");
-    assert.equal(reasons(undefined)[0], "the broker gave no fresh figures for it");
-  });
-
-  it("stay while someone else's queue dead-letters to them", () => {
-    const using = (table) => ({
-      ...retired(),
-      queues: [...retired().queues, { name: "theirs", type: "classic", arguments: table }],
-    });
-    assert.deepEqual(deletable(using({ "x-dead-letter-exchange": "q.return.1" })), ["q.wait.1.1s"]);
-    assert.deepEqual(
-      deletable(using({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q.wait.1.1s" })),
-      [],
     );
   });
 });

@@ -8,6 +8,7 @@ import { NAME_RULES } from "./names";
 import { POLICY_RULES } from "./policies";
 import { POLICY_RANK_RULES } from "./policy-ranks";
 import { QUEUE_RULES } from "./queues";
+import { STALE_ROUTE_RULES } from "./stale-routes";
 
 /** By their headings in the docs. Findings of one level come in this order, so causes stand before their effects. */
 export const RULES_BY_TOPIC = {
@@ -15,7 +16,7 @@ export const RULES_BY_TOPIC = {
   Names: NAME_RULES,
   Drift: DRIFT_RULES,
   "Which policy applies": POLICY_RANK_RULES,
-  Bindings: BINDING_RULES,
+  Bindings: [...BINDING_RULES, ...STALE_ROUTE_RULES],
   Exchanges: EXCHANGE_RULES,
   "Dead letters": DEAD_LETTER_RULES,
   Queues: QUEUE_RULES,

@@ -1,0 +1,123 @@
+// Why something retired must stay for now.
+
+import { routesOf } from "../rabbitmq/policy-keys";
+import { contenders } from "../rabbitmq/routing/policies";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { append } from "../util/collections";
+import { fallsInto, type Named, type RetiredUnit } from "./retired";
+import { identityOf } from "./scope";
+import { type QueueCounts, sum } from "./status";
+
+/** `object` is the one of the unit that the reason is about. */
+export type KeepReason =
+  | { code: "has-messages" | "has-dead-letters" | "has-consumers"; object: Named; count: number }
+  | { code: "no-figures" | "stream" | "in-use" | "no-rights"; object: Named }
+  /** A return exchange, which a wait queue that is kept still needs. */
+  | { code: "still-draining" }
+  /** `other` leads into it, is bound to it, or comes under it. */
+  | { code: "still-reached" | "still-bound" | "still-applies"; object: Named; other: Named }
+  | { code: "no-record-rights"; exchange: string }
+  /** For a stale route. */
+  | { code: "needs-stack" | "not-deployed" | "no-route-rights" };
+
+/** The figures of a queue, or of an exchange, which holds messages only if it delays them. */
+export interface Sample extends QueueCounts {
+  /** Grows with every publish, delivery and poll. */
+  traffic: number;
+}
+
+/** By identity. */
+export type Samples = ReadonlyMap<string, Sample>;
+
+const named = ({ kind, name }: Named): Named => ({ kind, name });
+
+/** Something outside a unit that needs it. */
+interface Tie {
+  reason: Extract<KeepReason, { other: Named }>;
+  /** The unit that the other object is in, if it is retired too. */
+  unit?: RetiredUnit;
+}
+
+function tiesOf(live: VhostIndex, units: RetiredUnit[]): Map<RetiredUnit, Tie[]> {
+  const unitOf = new Map<string, RetiredUnit>();
+  for (const unit of units) {
+    for (const node of unit.nodes) unitOf.set(identityOf(node), unit);
+    for (const { name } of unit.policies) unitOf.set(`policy ${name}`, unit);
+  }
+  const ties = new Map<RetiredUnit, Tie[]>();
+  function tie(code: Tie["reason"]["code"], object: Named | undefined, other: Named) {
+    const [own, unit] = [object && unitOf.get(identityOf(object)), unitOf.get(identityOf(other))];
+    if (object && own && own !== unit)
+      append(ties, own, { reason: { code, object: named(object), other: named(other) }, unit });
+  }
+
+  for (const node of [...live.queues.values(), ...live.exchanges.values()]) {
+    tie("still-reached", fallsInto(live, node), node);
+    for (const binding of node.outgoing) {
+      const destination = live.destinationOf(binding);
+      tie("still-reached", destination, node);
+      // Applications publish to an exchange with no marker, so whoever is bound to it counts on it.
+      if (destination && node.marker === undefined) tie("still-bound", node, destination);
+    }
+    for (const policy of contenders(node.settings.matches))
+      tie("still-applies", policy && { kind: "policy", name: policy.name }, node);
+  }
+  // Whichever policy wins now, one that names an object may win later.
+  const { policies, operatorPolicies } = live.definitions;
+  for (const policy of [...policies, ...operatorPolicies]) {
+    const key = policy.definition["dead-letter-routing-key"];
+    for (const name of routesOf(policy)) {
+      const object = name === "" && typeof key === "string" ? live.queues.get(key) : live.exchanges.get(name);
+      tie("still-reached", object, { kind: "policy", name: policy.name });
+    }
+  }
+  return ties;
+}
+
+/** An exchange on its own has no figures to wait for. */
+export function sampledNodes({ nodes, record }: RetiredUnit): RoutingNode[] {
+  return nodes.filter(({ kind }) => kind === "queue" || record !== undefined);
+}
+
+/** `earlier` is the first of several samples. Traffic since then is traffic that deleting would cut off. */
+export function whyNotDrained(unit: RetiredUnit, samples: Samples, earlier = samples): KeepReason | undefined {
+  const reasons = sampledNodes(unit).flatMap((node): KeepReason | [] => {
+    const [object, sample, first] = [named(node), samples.get(identityOf(node)), earlier.get(identityOf(node))];
+    const messages = sample ? sum([sample.ready, sample.unacknowledged]) : null;
+    if (messages) return { code: "has-messages", object, count: messages };
+    if (sample?.deadLetters) return { code: "has-dead-letters", object, count: sample.deadLetters };
+    if (sample?.consumers) return { code: "has-consumers", object, count: sample.consumers };
+    if (!sample || !first || Object.values(sample).includes(null)) return { code: "no-figures", object };
+    return unit.record && sample.traffic !== first.traffic ? { code: "in-use", object } : [];
+  });
+  return reasons.find(({ code }) => code !== "no-figures") ?? reasons[0];
+}
+
+/**
+ * The reason for each unit that must stay. Units that only need each other can all go.
+ * `whyKeep` gives what the definitions do not show.
+ */
+export function keepReasons(
+  live: VhostIndex,
+  units: RetiredUnit[],
+  whyKeep: (unit: RetiredUnit) => KeepReason | undefined,
+): Map<RetiredUnit, KeepReason> {
+  const kept = new Map<RetiredUnit, KeepReason>();
+  if (units.length === 0) return kept;
+  const ties = tiesOf(live, units);
+  for (const unit of units) {
+    const stream = unit.nodes.find(({ type }) => type === "stream");
+    const fixed = ties.get(unit)?.find((tie) => tie.unit === undefined)?.reason;
+    const reason = fixed ?? (stream ? { code: "stream", object: named(stream) } : whyKeep(unit));
+    if (reason !== undefined) kept.set(unit, reason);
+  }
+  for (let size = -1; size !== kept.size;) {
+    size = kept.size;
+    for (const unit of units.filter((unit) => !kept.has(unit))) {
+      const tie = ties.get(unit)?.find((tie) => tie.unit && kept.has(tie.unit));
+      if (tie === undefined) continue;
+      kept.set(unit, unit.record || tie.unit?.record ? tie.reason : { code: "still-draining" });
+    }
+  }
+  return kept;
+}

@@ -1,0 +1,94 @@
+// Which of a vhost's objects are one stack's concern.
+
+import type { Definitions } from "../rabbitmq/definitions";
+import { servedObject } from "../rabbitmq/plumbing";
+import { ownersIn, type StackRecord } from "../rabbitmq/records";
+import { identitiesIn, retiredIn } from "../rabbitmq/retired";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+
+/** As much of a stack's full name as a command was told, or could read from its files. */
+export interface StackName {
+  organization?: string;
+  project?: string;
+  name?: string;
+}
+
+export function identityOf({ kind, name }: { kind: string; name: string }): string {
+  return `${kind} ${name}`;
+}
+
+/** A name in part may fit several teams' stacks. The one that owns most of what is declared is then meant. */
+function recordedAs({ organization, project, name }: StackName, live: Definitions, declared?: Definitions) {
+  const fitting = [...new Set(live.records?.map(({ stack }) => stack))].filter((stack) =>
+    [organization, project, name].every((part, at) => part === undefined || part === stack.split("/")[at]),
+  );
+  const isNamed = name !== undefined && (project !== undefined || declared === undefined);
+  if (isNamed && fitting.length === 1) return fitting[0];
+
+  const identities = new Set(declared && identitiesIn({ ...declared, references: [] }));
+  const owned = new Map<string, number>();
+  for (const [identity, { stack }] of ownersIn(live.records)) {
+    if (identities.has(identity) && fitting.includes(stack)) owned.set(stack, (owned.get(stack) ?? 0) + 1);
+  }
+  return [...owned].sort(([, a], [, b]) => b - a)[0]?.[0];
+}
+
+export class Scope {
+  /** The stack's name in the vhost's records, if it has any there. */
+  readonly stack?: string;
+  /** Nothing says what is the stack's own, so everything is. */
+  readonly isWhole: boolean;
+  readonly retired: ReadonlyMap<string, StackRecord>;
+  private readonly owners: ReadonlyMap<string, StackRecord>;
+  /** What the stack declares, and the same with what it only refers to. */
+  private readonly own: ReadonlySet<string>;
+  private readonly planned: ReadonlySet<string>;
+  private readonly present: ReadonlySet<string>;
+
+  /** `declared` is left out for a stack whose program, and not its config, says what it declares. */
+  constructor(
+    readonly live: VhostIndex,
+    readonly declared?: Definitions,
+    name?: StackName,
+  ) {
+    const { definitions } = live;
+    this.stack = name || declared ? recordedAs(name ?? {}, definitions, declared) : undefined;
+    this.isWhole = this.stack === undefined && declared === undefined;
+    this.retired = retiredIn(definitions, declared);
+    this.owners = ownersIn(definitions.records, this.stack);
+    this.own = new Set(declared && identitiesIn({ ...declared, references: [] }));
+    this.planned = new Set(declared && identitiesIn(declared));
+    this.present = new Set(identitiesIn(definitions));
+  }
+
+  /** The stack that owns or has retired an object, or else the object that it serves. */
+  ownerOf(node: RoutingNode): string | undefined {
+    const records = this.lineage(node).map((identity) => this.owners.get(identity) ?? this.retired.get(identity));
+    return records.find((record) => record !== undefined)?.stack;
+  }
+
+  includes(node: RoutingNode): boolean {
+    const lineage = this.lineage(node);
+    if (this.isWhole || lineage.some((identity) => this.own.has(identity))) return true;
+    const owner = this.ownerOf(node);
+    if (owner !== undefined) return owner === this.stack;
+    if (lineage.some((identity) => this.planned.has(identity))) return true;
+    // What a deleted queue left behind is nobody's, so any stack may see to it.
+    const [, served] = lineage;
+    return served !== undefined && !this.present.has(served);
+  }
+
+  includesRecord({ stack }: StackRecord): boolean {
+    return this.isWhole || stack === this.stack;
+  }
+
+  /** Whether the stack's declaration says how it should be. It does not, once another stack has taken it over. */
+  governs(node: RoutingNode): boolean {
+    return this.own.has(identityOf(node)) && (this.ownerOf(node) ?? this.stack) === this.stack;
+  }
+
+  private lineage(node: RoutingNode): string[] {
+    const marker = node.role ?? node.marker;
+    return [identityOf(node), ...(marker ? [servedObject(marker)] : [])];
+  }
+}

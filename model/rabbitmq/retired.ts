@@ -1,0 +1,36 @@
+// What the records say is retired, as far as they can be believed.
+
+import type { Definitions } from "./definitions";
+import { ownersIn, type StackRecord } from "./records";
+import { markerOf } from "./roles";
+
+/** The identities of a vhost's queues, exchanges and policies, and of what it refers to. */
+export function identitiesIn({ queues, exchanges, policies, references }: Definitions): string[] {
+  return [
+    ...queues.map(({ name }) => `queue ${name}`),
+    ...exchanges.map(({ name }) => `exchange ${name}`),
+    ...policies.map(({ name }) => `policy ${name}`),
+    ...references.map(({ kind, name }) => `${kind} ${name}`),
+  ];
+}
+
+/** What a stack owns, and what `declared` has or refers to, is in use whatever an older record says. */
+export function claimedIn(live: Definitions, declared?: Definitions): Set<string> {
+  return new Set([...ownersIn(live.records).keys(), ...(declared ? identitiesIn(declared) : [])]);
+}
+
+/** The record of each retired object, by its identity. */
+export function retiredIn(live: Definitions, declared?: Definitions): Map<string, StackRecord> {
+  const records = (live.records ?? []).filter(({ says }) => says === "retired");
+  if (records.length === 0) return new Map();
+  const claimed = claimedIn(live, declared);
+  // Every queue of ours has a marker, so one without is someone else's that has taken the name.
+  const present = new Set(identitiesIn({ ...live, queues: live.queues.filter(markerOf), references: [] }));
+  return new Map(
+    records.flatMap((record) =>
+      record.objects
+        .filter((identity) => present.has(identity) && !claimed.has(identity))
+        .map((identity) => [identity, record] as const),
+    ),
+  );
+}

@@ -1,0 +1,73 @@
+// Whether the user may delete all of a retired unit, and the last check as each of its objects goes.
+
+import { type AmqpConnection, reasonOf } from "../client/amqp/connection";
+import { ignoreNotFound } from "../client/changes";
+import { BrokerError, type Management, type Query } from "../client/management";
+import { mayDelete, mayDeletePolicies, mayUnbindFromItself } from "../client/rights";
+import { readSample } from "../client/statistics";
+import type { KeepReason } from "../model/monitoring/keep";
+import type { RetiredUnit } from "../model/monitoring/retired";
+import { recordsExchange } from "../model/rabbitmq/records";
+import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
+
+const NOT_FOUND = 404;
+
+export async function missingRight(
+  management: Management,
+  vhost: string,
+  { nodes, policies: [policy], record, keepsRecord }: RetiredUnit,
+): Promise<KeepReason | undefined> {
+  for (const { kind, name } of nodes) {
+    if (!(await mayDelete(management, vhost, kind, name))) return { code: "no-rights", object: { kind, name } };
+  }
+  if (policy && !(await mayDeletePolicies(management)))
+    return { code: "no-rights", object: { kind: "policy", name: policy.name } };
+  if (record === undefined || keepsRecord) return undefined;
+  const { name } = recordsExchange(record.stack);
+  return (await mayUnbindFromItself(management, vhost, name))
+    ? undefined
+    : { code: "no-record-rights", exchange: name };
+}
+
+/** Statistics are seconds old, and a passive declare is not. */
+async function countNow(connection: AmqpConnection, queue: string) {
+  const channel = await connection.model.createChannel().catch(() => Promise.reject(connection.lost()));
+  channel.on("error", () => undefined);
+  try {
+    const counts = await channel.checkQueue(queue);
+    await channel.close();
+    return counts;
+  } catch (error) {
+    if ((error as { code?: unknown }).code === NOT_FOUND) return undefined;
+    throw new BrokerError("failed", `The broker would not count a queue: ${reasonOf(error as Error)}.`);
+  }
+}
+
+/** Gives the reason if the object turns out not to be idle. A queue that clients know by name needs a `connection`. */
+export async function deleteIfIdle(
+  management: Management,
+  vhost: string,
+  node: RoutingNode,
+  connection?: AmqpConnection,
+): Promise<KeepReason | undefined> {
+  const { kind, name, type, isDelayed } = node;
+  const object = { kind, name };
+  if (isDelayed) {
+    const count = (await readSample(management, vhost, node))?.ready;
+    if (count === null) return { code: "no-figures", object };
+    if (count) return { code: "has-messages", object, count };
+  }
+  const now = kind === "queue" && connection ? await countNow(connection, name) : undefined;
+  if (now?.messageCount) return { code: "has-messages", object, count: now.messageCount };
+  if (now?.consumerCount) return { code: "has-consumers", object, count: now.consumerCount };
+
+  // A quorum queue refuses these conditions.
+  const conditions: Query = type === "classic" ? { "if-empty": true, "if-unused": true } : {};
+  try {
+    await management.send("DELETE", [`${kind}s`, vhost, name], conditions).catch(ignoreNotFound);
+    return undefined;
+  } catch (error) {
+    if (error instanceof BrokerError && / (not empty|in use)\.$/.test(error.message)) return { code: "in-use", object };
+    throw error;
+  }
+}

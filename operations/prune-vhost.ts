@@ -1,0 +1,226 @@
+// Finds what is retired in one vhost, and deletes it. Every step is decided from the broker's state, so a second run
+// finishes what a killed one began.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { AmqpConnection } from "../client/amqp/connection";
+import { type BrokerTarget, findAmqp, scopeOf } from "../client/broker-target";
+import { deleteBinding, deletePolicy } from "../client/changes";
+import { BrokerError } from "../client/management";
+import { readDefinitions } from "../client/read";
+import { freshSamples } from "../client/statistics";
+import { nextToDelete } from "../model/monitoring/deletion-order";
+import { type KeepReason, keepReasons, sampledNodes, type Samples, whyNotDrained } from "../model/monitoring/keep";
+import { isInScope, type Named, type RetiredUnit, retiredUnits } from "../model/monitoring/retired";
+import { identityOf, type Scope } from "../model/monitoring/scope";
+import { staleIn, type StaleRoute } from "../model/monitoring/stale";
+import { type Binding, bindingIdentity } from "../model/rabbitmq/definitions";
+import { recordBinding } from "../model/rabbitmq/records";
+import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
+import type { AwaitingStatistics, OperationOptions } from "./operation";
+import { deleteIfIdle, missingRight } from "./prune-object";
+
+const DEFAULT_WAIT = 60_000;
+/** Twice the interval at which a channel reports what it has published. */
+const DEFAULT_IDLE = 10_000;
+
+export interface RetiredInVhost {
+  vhost: string;
+  kind: Named["kind"] | "record" | "binding";
+  /** A record has its unit's name, and a stale route that of its exchange. */
+  name: string;
+  /** What it was retired with, where a record lists it. */
+  unit?: Named & { stack: string };
+  binding?: Binding;
+  /** Why it must stay for now. */
+  keep?: KeepReason;
+}
+
+export type VhostProgress =
+  | AwaitingStatistics
+  /** For this many milliseconds, to see that nothing uses what has drained. */
+  | { step: "watching"; idle: number }
+  | { step: "deleted"; object: RetiredInVhost };
+
+export interface VhostPruneOptions extends OperationOptions<VhostProgress> {
+  /** Milliseconds to wait for fresh statistics. A queue that has none by then is kept. */
+  wait?: number;
+  /** Milliseconds for which nothing may use a retired unit. */
+  idle?: number;
+  /** An `amqp://` or `amqps://` URL, in place of the address that the management API implies. */
+  amqp?: string;
+}
+
+export class VhostPruner {
+  readonly deleted: RetiredInVhost[] = [];
+  private samples: Samples = new Map();
+  private firstSamples?: Samples;
+  /** The units of the first look. Any that appears later is for the next run. */
+  private known?: ReadonlySet<string>;
+  /** By a unit's key or a route's identity. What is once kept stays so for the run. */
+  private readonly kept = new Map<string, KeepReason>();
+  private found: { key: string; object: RetiredInVhost }[] = [];
+  private readonly gone = new Set<string>();
+
+  constructor(
+    private readonly target: BrokerTarget,
+    private readonly vhost: string,
+    private readonly options: VhostPruneOptions,
+  ) {}
+
+  /** What `find` found, with every reason to keep that has come up. */
+  get retired(): RetiredInVhost[] {
+    return this.found.map(({ key, object }) => ({
+      ...object,
+      keep: this.gone.has(identityOf(object)) ? undefined : this.kept.get(key),
+    }));
+  }
+
+  async find(): Promise<void> {
+    const { idle = DEFAULT_IDLE, signal, onProgress } = this.options;
+    await this.look();
+    for (const unit of (await this.judge()).drained) {
+      const reason = await missingRight(this.target.management, this.vhost, unit);
+      if (reason) this.kept.set(unit.key, reason);
+    }
+    const { scope, units, drained } = await this.judge();
+    const routes = this.staleRoutes(scope);
+    for (const { binding, keep } of routes) if (keep) this.kept.set(bindingIdentity(binding), keep);
+    this.found = [
+      ...units.filter((unit) => this.known?.has(unit.key)).flatMap((unit) => this.listed(unit)),
+      ...routes.map(({ binding }) => ({ key: bindingIdentity(binding), object: this.route(binding) })),
+    ];
+
+    // One look can miss a message that moves between a unit's queues, and cannot tell whether anyone still publishes.
+    if (drained.some(({ record, nodes }) => record && nodes.length > 0)) {
+      onProgress?.({ step: "watching", idle });
+      await sleep(idle, undefined, { signal });
+      await this.look();
+      await this.judge();
+    }
+  }
+
+  /** A quorum queue cannot be deleted "if empty", so it must be seen unbound, then empty, then still unbound. */
+  async look(): Promise<void> {
+    const { wait = DEFAULT_WAIT, signal, onProgress } = this.options;
+    const nodes = (await this.judge({ byFigures: false })).drained.flatMap(sampledNodes);
+    const queues = nodes.filter(({ kind }) => kind === "queue").length;
+    if (queues > 0) onProgress?.({ step: "awaiting-statistics", queues });
+    this.samples = await freshSamples(this.target.management, this.vhost, nodes, wait, signal);
+    this.firstSamples ??= this.samples;
+  }
+
+  /** Deletes what `find` found drained, as long as it stays so. The last `look` must be recent. */
+  async delete(): Promise<void> {
+    const { management } = this.target;
+    const { vhost } = this;
+    const { drained } = await this.judge();
+    if (drained.some(({ record, nodes }) => record && nodes.some(({ kind }) => kind === "queue"))) {
+      const amqp = await findAmqp(management, vhost, this.options.amqp);
+      await AmqpConnection.use(amqp, (connection) => this.deleteNodes(connection));
+    } else await this.deleteNodes();
+
+    // A policy must outlast what it applies to, and the record everything.
+    for (const unit of (await this.judge()).drained.filter(({ nodes }) => nodes.length === 0)) {
+      for (const { name } of unit.policies)
+        await this.remove(unit.key, this.part(unit, "policy", name), () => deletePolicy(management, vhost, name));
+      if (unit.record === undefined || unit.keepsRecord) continue;
+      const binding = recordBinding(unit.record);
+      await this.remove(unit.key, this.part(unit, "record"), () => deleteBinding(management, vhost, binding));
+    }
+    await this.deleteStaleRoutes();
+  }
+
+  private async deleteNodes(connection?: AmqpConnection): Promise<void> {
+    // What is deleted may have passed a message on just before, so the queues behind it need a later look.
+    for (let isLookOld = false; ;) {
+      const { scope, drained } = await this.judge();
+      const units = new Map(drained.flatMap((unit) => unit.nodes.map((node) => [node, unit] as const)));
+      if (units.size === 0) return;
+      const next = nextToDelete(scope.live, [...units.keys()]);
+      const due: Set<RoutingNode> = new Set(next.filter(({ kind }) => kind === "exchange" || !isLookOld));
+      isLookOld = due.size > 0;
+      if (due.size === 0) await this.look();
+
+      for (const [node, unit] of [...units].filter(([node]) => due.has(node))) {
+        const { kind, name } = node;
+        const isDeclaredAgain = this.gone.delete(identityOf(node));
+        await this.remove(unit.key, this.part(unit, kind, name), async () =>
+          isDeclaredAgain
+            ? { code: "in-use", object: { kind, name } }
+            : deleteIfIdle(this.target.management, this.vhost, node, unit.record && connection),
+        );
+        // Other units may need this one, and are judged again before they lose anything more.
+        if (this.kept.has(unit.key)) break;
+      }
+    }
+  }
+
+  private async deleteStaleRoutes(): Promise<void> {
+    const agreed = new Set(this.found.map(({ key }) => key));
+    for (const { binding, keep } of this.staleRoutes(await this.read())) {
+      const key = bindingIdentity(binding);
+      if (!agreed.has(key) || this.kept.has(key)) continue;
+      const unbind = () =>
+        deleteBinding(this.target.management, this.vhost, binding).catch((error: unknown) => {
+          if (error instanceof BrokerError && error.fault === "forbidden") return { code: "no-route-rights" } as const;
+          throw error;
+        });
+      await this.remove(key, this.route(binding), async () => keep ?? unbind());
+    }
+  }
+
+  private async remove(key: string, object: RetiredInVhost, request: () => Promise<KeepReason | void>): Promise<void> {
+    this.options.signal?.throwIfAborted();
+    const reason = await request();
+    if (reason) return void this.kept.set(key, reason);
+    if (object.binding === undefined) this.gone.add(identityOf(object));
+    this.deleted.push(object);
+    this.options.onProgress?.({ step: "deleted", object });
+  }
+
+  private async read(): Promise<Scope> {
+    return scopeOf(this.target, await readDefinitions(this.target.management, this.vhost));
+  }
+
+  /** The broker as it is now, with the last look's figures. */
+  private async judge({ byFigures = true } = {}) {
+    const scope = await this.read();
+    const units = retiredUnits(scope);
+    const known = (this.known ??= new Set(units.filter((unit) => isInScope(scope, unit)).map(({ key }) => key)));
+    const reasons = keepReasons(
+      scope.live,
+      units.filter(({ key }) => known.has(key)),
+      (unit) =>
+        this.kept.get(unit.key) ?? (byFigures ? whyNotDrained(unit, this.samples, this.firstSamples) : undefined),
+    );
+    for (const [{ key }, reason] of reasons) this.kept.set(key, reason);
+    return { scope, units, drained: units.filter(({ key }) => known.has(key) && !this.kept.has(key)) };
+  }
+
+  private staleRoutes(scope: Scope): StaleRoute[] {
+    return staleIn(scope, this.target.declared.get(this.vhost));
+  }
+
+  private listed(unit: RetiredUnit): VhostPruner["found"] {
+    const objects = [
+      ...unit.nodes.map(({ kind, name }) => this.part(unit, kind, name)),
+      ...unit.policies.map(({ name }) => this.part(unit, "policy", name)),
+      ...(unit.record && !unit.keepsRecord ? [this.part(unit, "record")] : []),
+    ];
+    return objects.map((object) => ({ key: unit.key, object }));
+  }
+
+  private part(unit: RetiredUnit, kind: RetiredInVhost["kind"], name = unit.name): RetiredInVhost {
+    const { vhost } = this;
+    return {
+      vhost,
+      kind,
+      name,
+      ...(unit.record && { unit: { kind: unit.kind, name: unit.name, stack: unit.record.stack } }),
+    };
+  }
+
+  private route(binding: Binding): RetiredInVhost {
+    return { vhost: this.vhost, kind: "binding", name: binding.source, binding };
+  }
+}
