@@ -17,6 +17,8 @@ export class PrimaryExchange extends pulumi.ComponentResource {
   readonly alternateExchange?: pulumi.Output<string>;
   /** The queues that keep what it cannot route, where this component declares them. */
   readonly unroutableQueues: pulumi.Output<string[]>;
+  /** The queues that keep those of them whose own `expiration` has passed. */
+  readonly expiredQueues: pulumi.Output<string[]>;
 
   constructor(name: string, args: PrimaryExchangeArgs, opts?: pulumi.ComponentResourceOptions) {
     const prepared = prepare(name, args, opts, (input) => planPrimaryExchange(name, input));
@@ -27,6 +29,7 @@ export class PrimaryExchange extends pulumi.ComponentResource {
     this.name = outputs.apply(({ name }) => name);
     this.alternateExchange = later(prepared.plan.outputs.alternateExchange);
     this.unroutableQueues = outputs.apply(({ unroutableQueues }) => unroutableQueues);
+    this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
     this.registerOutputs({ vhost });
   }
 

@@ -15,6 +15,8 @@ export class UnroutableExchange extends pulumi.ComponentResource {
   readonly name: pulumi.Output<string>;
   /** The queues that keep the messages. */
   readonly queues: pulumi.Output<string[]>;
+  /** The queues that keep those of them whose own `expiration` has passed. */
+  readonly expiredQueues: pulumi.Output<string[]>;
 
   constructor(name: string, args: UnroutableExchangeArgs = {}, opts?: pulumi.ComponentResourceOptions) {
     const prepared = prepare(name, args, opts, (input) => planUnroutableExchange(name, input));
@@ -24,6 +26,7 @@ export class UnroutableExchange extends pulumi.ComponentResource {
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.queues = outputs.apply(({ queues }) => queues);
+    this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
     this.registerOutputs({ vhost });
   }
 

@@ -77,7 +77,8 @@ export class HeldQueue {
     const { management } = target;
     const vhost = vhostOf(target, name);
     const router = new Router(await readDefinitions(management, vhost));
-    if (file === undefined) requireReadable(requireObject(router.index, "queue", name), options.allowCostlyRead);
+    for (const part of file === undefined ? router.index.partsOf(name) : [])
+      requireReadable(requireObject(router.index, "queue", part), options.allowCostlyRead);
     const amqp = await findAmqp(management, vhost, options.amqp);
     options.signal?.throwIfAborted();
     return new HeldQueue(name, amqp, router, options, file);
@@ -99,7 +100,7 @@ export class HeldQueue {
       onVisit: (done, depth) => onProgress?.({ done, total: Math.max(done, Math.min(depth, most)) }),
     };
     const { failure, ...counts } = await (this.file === undefined
-      ? AmqpConnection.use(this.amqp, (connection) => scanQueue(connection, this.name, visit, options))
+      ? AmqpConnection.use(this.amqp, (connection) => scanQueue(connection, this.origins.parts, visit, options))
       : scanSaved(this.file, this.name, visit, options));
     return { ...counts, stopped: failure ? stopAt(failure) : signal?.aborted ? { code: "aborted" } : undefined };
   }

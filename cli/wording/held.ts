@@ -57,6 +57,10 @@ export function describeCause(cause: HeldCause): string {
       return `parked from ${quote(cause.queue)}, with no reason recorded`;
     case "redelivery-limit":
       return `reached the redelivery limit${cause.header ? ` (${cause.header.name} ${quote(cause.header.value)})` : ""}`;
+    case "below-limit":
+      return `its count, ${quote(cause.header?.value)}, is below the limit: it was sent as a float, or the limit was raised since`;
+    case "no-count":
+      return `has no ${quote(cause.header)} header. A chain that carries such messages needs uncounted: true`;
     case "unmatched-key":
       return `${noBinding(cause.downstream)}${cause.nearest === undefined ? "" : `; nearest is ${cause.nearest}`}`;
     case "unmatched-headers":

@@ -114,7 +114,10 @@ export class AmqpMessage implements HeldMessage {
       .digest("base64");
   }
 
-  /** The properties as they go on the wire, with every other header's bytes as they were. */
+  /**
+   * The properties as they go on the wire, with every other header's bytes as they were.
+   * The expiration is left out, as it is from a dead letter: it would start again, and could end the message.
+   */
   propertiesWith(removed: ReadonlySet<string>, added: TableField[]): Buffer {
     const { table } = this;
     const kept: Buffer[] = [];
@@ -124,6 +127,10 @@ export class AmqpMessage implements HeldMessage {
     if (added.length > 0) kept.push(joinTable(added));
     // A table that was empty or absent stays so. One that held only bookkeeping goes with it.
     const emptied = table.length === 0 ? this.properties.headers : undefined;
-    return joinProperties({ ...this.properties, headers: kept.length > 0 ? Buffer.concat(kept) : emptied });
+    return joinProperties({
+      ...this.properties,
+      expiration: undefined,
+      headers: kept.length > 0 ? Buffer.concat(kept) : emptied,
+    });
   }
 }

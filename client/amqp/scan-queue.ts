@@ -4,7 +4,7 @@
 // consumer's prefetch, so the scan goes in rounds, each with a new consumer. Only their tags are kept in memory.
 
 import { once } from "node:events";
-import type { Channel, Message as Decoded } from "amqplib";
+import type { Channel, GetMessage, Message as Decoded } from "amqplib";
 import { can } from "../../model/rabbitmq/capabilities";
 import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
@@ -63,16 +63,24 @@ interface ScanChannel {
   batchEnds: number[];
 }
 
+interface Fetched {
+  lane: ScanChannel;
+  got: GetMessage | false;
+}
+
 interface PendingDelivery {
   tag: number;
   round: ScanRound;
   remove?: boolean;
 }
 
+type ScanCount = Exclude<keyof ScanResult, "failure">;
+
+const totalOf = (scans: QueueScan[], count: ScanCount) => scans.reduce((sum, { result }) => sum + result[count], 0);
 const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
 
 class QueueScan {
-  private readonly result: ScanResult = { depth: 0, visited: 0, chosen: 0, removed: 0 };
+  readonly result: ScanResult = { depth: 0, visited: 0, chosen: 0, removed: 0 };
   private readonly lanes: ScanChannel[] = [];
   private readonly unsettled: PendingDelivery[] = [];
   private readonly batchSize: number;
@@ -82,35 +90,47 @@ class QueueScan {
   private settling = false;
   private paused = false;
   private wake = (): void => undefined;
+  private head?: Fetched;
 
   constructor(
     private readonly connection: AmqpConnection,
     private readonly queue: string,
     private readonly visit: MessageVisitor,
     private readonly options: ScanOptions,
+    /** This scan and those that run beside it, which share the connection's channels and the limit. */
+    private readonly scans: QueueScan[],
   ) {
     this.batchSize = can(connection.version, "orderedRequeue") ? Infinity : ORDERED_BATCH;
   }
 
-  async run(): Promise<ScanResult> {
-    try {
-      // The first `get` is made even for a scan that is already aborted, so that the depth is true.
-      while ((await this.getOne()) && !this.finished()) {
-        await this.consume();
-        if (this.finished()) break;
-      }
-      await this.putBack();
-    } catch (error) {
-      this.fail(error as Error);
-      if (this.result.visited === 0) throw this.result.failure as Error;
+  /** A `get` tells the depth with no right but read. It is made even for a scan that is already aborted. */
+  async open(): Promise<void> {
+    const { got } = (this.head = await this.get());
+    this.result.depth = got ? got.fields.messageCount + 1 : 0;
+  }
+
+  /** `arriving` messages were counted in an earlier queue, and have left it. Returns how many have left this one. */
+  async read(arriving: number): Promise<number> {
+    const expected = (this.result.depth += arriving);
+    if (this.head?.got) await this.settleAlone(this.head);
+    while (!this.finished()) {
+      await this.consume();
+      if (this.finished()) break;
+      await this.settleAlone(await this.get());
     }
-    return this.result;
+    return expected - this.result.depth;
+  }
+
+  /** Keeps what goes wrong as the scan's failure, and returns undefined then. */
+  async attempt<T>(step: () => Promise<T>): Promise<T | undefined> {
+    return step().catch((error: Error) => void this.fail(error));
   }
 
   private finished(): boolean {
     const { limit = Infinity, signal } = this.options;
-    const { depth, visited, chosen, failure } = this.result;
-    return (visited > 0 && visited >= depth) || chosen >= limit || failure !== undefined || signal?.aborted === true;
+    const { depth, visited } = this.result;
+    const hasFailed = this.scans.some(({ result }) => result.failure !== undefined);
+    return visited >= depth || totalOf(this.scans, "chosen") >= limit || hasFailed || signal?.aborted === true;
   }
 
   private fail(error: Error): void {
@@ -121,7 +141,7 @@ class QueueScan {
 
   private async lane(): Promise<ScanChannel> {
     const last = this.lanes.at(-1);
-    const exhausted = this.lanes.length >= channelLimit(this.connection.model);
+    const exhausted = this.scans.flatMap(({ lanes }) => lanes).length >= channelLimit(this.connection.model);
     const hasRoom = last !== undefined && last.held < HELD_PER_CHANNEL && last.batchEnds.length < SAFE_BURST;
     if (last !== undefined && (hasRoom || exhausted)) return last;
     const channel = await this.connection.model.createChannel();
@@ -133,34 +153,31 @@ class QueueScan {
 
   private readonly onClose = (): void => this.fail(this.connection.lost());
 
-  /**
-   * A `get` tells the depth with no right but read. Its message is settled alone, so that a destination that
-   * refuses everything is found with one message in flight.
-   */
-  private async getOne(): Promise<boolean> {
+  private async get(): Promise<Fetched> {
     const lane = await this.lane();
     const got = await lane.channel.get(this.queue);
     this.burst = 0;
-    if (got === false) {
-      this.result.depth = this.result.visited;
-      return false;
-    }
-    if (this.result.visited === 0) this.result.depth = got.fields.messageCount + 1;
-    this.receive(got, { lane, held: 0 });
+    return { lane, got };
+  }
+
+  /** So that a destination that refuses everything is found with one message in flight. */
+  private async settleAlone({ lane, got }: Fetched): Promise<void> {
+    if (got === false) this.result.depth = this.result.visited;
+    else this.receive(got, { lane, held: 0 });
     await this.until(() => this.unsettled.length === 0);
-    return true;
   }
 
   /** Fewer where the messages are large. */
   private window(): number {
-    return Math.min(WINDOW, Math.ceil(WINDOW_BYTES / (1 + this.bytes / this.result.visited)));
+    return Math.min(WINDOW, Math.ceil(WINDOW_BYTES / (1 + this.bytes / Math.max(1, this.result.visited))));
   }
 
   /** No more than is likely to be needed, since each delivery is a look. That grows with what was passed over. */
   private prefetch(): number {
     const { limit = Infinity, ahead = Infinity } = this.options;
     const { depth, visited, chosen } = this.result;
-    return Math.min(this.window(), depth - visited, Math.min(limit - chosen, ahead) + (visited - chosen));
+    const wanted = Math.min(limit - totalOf(this.scans, "chosen"), ahead);
+    return Math.min(this.window(), depth - visited, wanted + (visited - chosen));
   }
 
   private async consume(): Promise<void> {
@@ -215,7 +232,7 @@ class QueueScan {
       decide(false);
     };
     try {
-      this.options.onVisit?.(this.result.visited, this.result.depth);
+      this.options.onVisit?.(totalOf(this.scans, "visited"), totalOf(this.scans, "depth"));
       const removal = this.visit(exactMessage(decoded));
       if (removal === false) decide(false);
       else {
@@ -267,7 +284,7 @@ class QueueScan {
     while (!condition()) await new Promise<void>((resolve) => (this.wake = resolve));
   }
 
-  private async putBack(): Promise<void> {
+  async putBack(): Promise<void> {
     const last = this.lanes.at(-1);
     if (last !== undefined && this.burst > SAFE_BURST) {
       // The queue answers this only after the acknowledgements before it.
@@ -291,12 +308,36 @@ class QueueScan {
   }
 }
 
-/** Stops at the depth that the queue had at the start, so a message that comes back is not visited again. */
-export function scanQueue(
+/**
+ * Stops at the depth that the queue had at the start, so a message that comes back is not visited again.
+ *
+ * Several queues are read as one, where each passes what expires in it to the next. Reading a queue lets the expired
+ * messages behind its head move on, and so does putting them back. So the last is measured first, and nothing is put
+ * back until all are read: a message is then counted once, and visited once.
+ */
+export async function scanQueue(
   connection: AmqpConnection,
-  queue: string,
+  queues: string | string[],
   visit: MessageVisitor,
   options: ScanOptions = {},
 ): Promise<ScanResult> {
-  return new QueueScan(connection, queue, visit, options).run();
+  const scans: QueueScan[] = [];
+  for (const queue of [queues].flat()) scans.push(new QueueScan(connection, queue, visit, options, scans));
+  const failure = () => scans.find(({ result }) => result.failure)?.result.failure;
+  const total = (count: ScanCount) => totalOf(scans, count);
+
+  for (const scan of scans.toReversed()) if (failure() === undefined) await scan.attempt(() => scan.open());
+  let arriving = 0;
+  for (const scan of scans) arriving = (await scan.attempt(() => scan.read(arriving))) ?? 0;
+  for (const scan of scans.toReversed()) await scan.attempt(() => scan.putBack());
+
+  const failed = failure();
+  if (failed !== undefined && total("visited") === 0) throw failed;
+  const counts = {
+    depth: total("depth"),
+    visited: total("visited"),
+    chosen: total("chosen"),
+    removed: total("removed"),
+  };
+  return { ...counts, ...(failed && { failure: failed }) };
 }

@@ -14,7 +14,7 @@ export function objectName(component: string, planned: PlannedObject): string {
   if (planned.stableName !== undefined)
     return logicalName(component, "route", planned.group.kind, planned.group.name, planned.stableName);
 
-  const { source, destinationType, destination, routingKey, arguments: table } = planned.object;
+  const { source, destinationType, destination, routingKey, arguments: table } = planned.namedAs ?? planned.object;
   const conditions = Object.keys(table)
     .sort()
     .map((key) => `${key.replace(/[\\=]/g, "\\$&")}=${canonicalJson(table[key] ?? null)}`);

@@ -3,7 +3,9 @@ import { planTopology } from "../../model/plan";
 
 const bindings = [{ exchange: "orders", key: "order.paid" }];
 const chain = (redelivery: object) => ({
-  exchanges: { jobs: { type: "fanout", unroutable: { enabled: false }, redelivery: { window: 1, ...redelivery } } },
+  exchanges: {
+    jobs: { type: "fanout", unroutable: { enabled: false }, redelivery: { limit: 3, window: 1, ...redelivery } },
+  },
   queues: { worker: { bindings: [{ exchange: "jobs" }], parking: { enabled: false } } },
 });
 

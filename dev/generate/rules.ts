@@ -20,7 +20,7 @@ that cannot be evaluated. To live with a finding, [accept it](checking.md#check)
 
 const BLIND_SPOTS = `## What no rule sees
 
-Definitions do not show what clients do. \`check\` cannot see a publisher's own \`expiration\`, a header sent as a string and
+Definitions do not show what clients do. \`check\` cannot see whether a publisher sets \`expiration\`, a header sent as a string and
 bound as a number, or a consumer that republishes a message and also rejects it. \`trace --headers\` shows the second.
 Shovels and federation are not followed.`;
 

@@ -13,6 +13,8 @@ config:
             delays: [10s]
             limit: 5
             countHeader: oro-redeliver-count
+            # Oro sends its ordinary delayed messages the same way, with no count.
+            uncounted: true
             names: { control: oro.redelivery.control }
             unprocessed: { name: oro.unprocessed, type: classic, maxPriority: 4 }
         oro.alternate: { type: fanout }

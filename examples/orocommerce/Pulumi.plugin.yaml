@@ -13,6 +13,8 @@ config:
             plugin: true
             limit: 5
             countHeader: oro-redeliver-count
+            # Oro sends its ordinary delayed messages the same way, with no count.
+            uncounted: true
             # For messages that are already past the limit and its window:
             # extraCounts: [154]
             names: { control: oro.redelivery.control }

@@ -8,6 +8,7 @@ import type { TopologyConfig } from "../declaration/schema";
 import { planTopology } from "../plan";
 import { OWN_PRIORITY } from "../plan/patterns/policy";
 import { limitsPolicyName } from "../plan/patterns/queue";
+import { expiredQueueName } from "../plan/patterns/unroutable-queue";
 import { can, seriesOf } from "../rabbitmq/capabilities";
 import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
 import { KEYS_THAT_MATTER, keysSetBy, LIMIT_KEYS, ROUTE_KEY } from "../rabbitmq/policy-keys";
@@ -74,7 +75,7 @@ export function adopt(name: string, live: Definitions): Adoption {
   const declaration: TopologyConfig = {
     vhost: live.vhost,
     // A queue's own policy differs on an old broker, and only what is stated decides a plan.
-    ...(isOld && unroutable?.queues && { brokerVersion: seriesOf(live.version ?? "") }),
+    ...(isOld && unroutable && { brokerVersion: seriesOf(live.version ?? "") }),
     ...(unroutable && { unroutable, exchanges }),
     ...(queues.length > 0 && { queues: Object.fromEntries(queues) }),
   };
@@ -126,8 +127,8 @@ function upstreamFork(index: VhostIndex, start: RoutingNode): RoutingNode | unde
   return undefined;
 }
 
-function outranking({ aimed }: Settings): OwnPolicyArgs {
-  const top = aimed[0]?.policy.priority ?? 0;
+function outranking(...objects: Settings[]): OwnPolicyArgs {
+  const top = Math.max(...objects.map(({ aimed }) => aimed[0]?.policy.priority ?? 0));
   return top >= OWN_PRIORITY ? { priority: top + 1 } : {};
 }
 
@@ -146,18 +147,20 @@ function coveringArgs({ name, settings }: RoutingNode, policyNames: Set<string>)
 }
 
 function safetyNet(topology: string, index: VhostIndex, policyNames: Set<string>): UnroutableArgs {
-  const name = freeName(
-    `${topology.replace(/^amq$/, "amq-")}.unroutable`,
-    new Set([...index.exchanges.keys(), ...index.queues.keys()]),
-  );
-  const settings = index.policies.settings({ kind: "queue", name, type: "quorum" });
-  const isHarmed = settings.matches.some(({ policy }) => keysSetBy(policy, LIMIT_KEYS).length > 0);
-  if (!isHarmed) return { name };
+  const taken = new Set([...index.exchanges.keys(), ...index.queues.keys()]);
+  const name = freeName(`${topology.replace(/^amq$/, "amq-")}.unroutable`, taken);
+  const expiredQueue = freeName(expiredQueueName(name), taken);
+  const both = [name, expiredQueue].map((one) => index.policies.settings({ kind: "queue", name: one, type: "quorum" }));
+  const rank = outranking(...both);
+  const isHarmed = both.some(({ matches }) => matches.some(({ policy }) => keysSetBy(policy, LIMIT_KEYS).length > 0));
+  const renamed = expiredQueue === expiredQueueName(name) ? undefined : { expiredQueue };
+  if (!isHarmed && rank.priority === undefined && !policyNames.has(limitsPolicyName(name)))
+    return { name, ...(renamed && { queues: [renamed] }) };
   // A policy of its own keeps the others away. It needs a key, and this one changes nothing.
   const policy = {
     name: freeName(limitsPolicyName(name), policyNames),
-    ...outranking(settings),
+    ...rank,
     definition: { overflow: "reject-publish" },
   };
-  return { name, queues: [{ policy }] };
+  return { name, queues: [{ ...renamed, policy }] };
 }

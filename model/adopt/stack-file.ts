@@ -21,7 +21,7 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
   lines.push(
     covered.length === 0
       ? "  Managed: nothing, since no exchange here can be given a policy."
-      : `  Managed: the fanout and queue ${quote(declaration.unroutable?.name)}, their binding, and ${counted(managed.policies.length, "new policy", "new policies")}.`,
+      : `  Managed: the fanout and queue ${quote(declaration.unroutable?.name)}, a second pair for messages that expire there, their bindings, and ${counted(managed.policies.length, "new policy", "new policies")}.`,
     `  Only referred to: ${counted(covered.length, "exchange")} and ${counted(Object.keys(declaration.queues ?? {}).length, "queue")}. Their bindings, and the policies that were there, are not listed and stay as they are.`,
   );
   if (covered.length > 0) {
@@ -30,9 +30,9 @@ function report({ name, declaration, managed, uncovered, unmended }: Adoption, l
       "    Where a publisher relies on them, set unroutable: { enabled: false } on that exchange.",
     );
   }
-  if (declaration.unroutable?.queues !== undefined) {
+  if (declaration.unroutable?.queues?.[0]?.policy !== undefined) {
     lines.push(
-      "  The unroutable queue has a policy of its own, which keeps this vhost's TTLs and limits away from it.",
+      "  The unroutable queues have policies of their own, which keep this vhost's TTLs and limits away from them.",
     );
   }
   const temporary = live.exchanges.filter(

@@ -45,7 +45,8 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
     }
     const byName = groupBy(acceptances, ({ name }) => name);
     const reasonFor = ({ object, policies = [] }: RuleMatch) => {
-      const entries = [object, ...policies].flatMap(({ name }) => byName.get(name) ?? []);
+      const whole = object.kind === "queue" && byName.size > 0 ? [{ name: context.index.wholeOf(object.name) }] : [];
+      const entries = [object, ...whole, ...policies].flatMap(({ name }) => byName.get(name) ?? []);
       for (const entry of entries) unused.delete(entry);
       return entries[0]?.reason;
     };

@@ -1,9 +1,9 @@
 // Messages that try a topology: one that a binding matches, and one that as few as possible do.
 
-import type { Binding } from "../rabbitmq/definitions";
+import type { Binding, Table } from "../rabbitmq/definitions";
 import { headerRule, topicWords } from "../rabbitmq/routing/matchers";
 import type { Message } from "../rabbitmq/routing/router";
-import type { RoutingNode } from "../rabbitmq/routing/vhost";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 
 /** How far each trial message is followed, which keeps the whole check linear. The longest retry takes about 90. */
 export const MOST_HOPS = 200;
@@ -42,6 +42,14 @@ export function sampleFor(source: RoutingNode, binding: Binding): SampleMessage 
   if (conditions.length === 0) return needs === "all" ? { message, isGuess: true } : undefined;
   const headers = Object.fromEntries(conditions.map(([name, value]) => [name, value ?? WORD]));
   return { message: { ...message, headers }, isGuess: true };
+}
+
+/** A count that lets a retry through the gate behind a chain's wait queue. With none it would never reach the primary. */
+export function passingCount(index: VhostIndex, queue: RoutingNode): Table | undefined {
+  const ends = queue.marker?.role === "delay" ? index.fallbackOf(queue)?.outgoing : undefined;
+  const gate = ends?.map((binding) => index.destinationOf(binding)).find((end) => end?.marker?.role === "gate");
+  const pass = gate?.outgoing[0];
+  return pass && Object.fromEntries(headerRule(pass).conditions);
 }
 
 /** Reaches this queue and no other. */

@@ -5,7 +5,7 @@ import { type DeathReason, envelopeOf, type Hop, Trail } from "../rabbitmq/routi
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import type { CheckContext } from "./context";
 import type { Example } from "./finding";
-import { MOST_HOPS, sampleFor, type SampleMessage, straightTo } from "./samples";
+import { MOST_HOPS, passingCount, sampleFor, type SampleMessage, straightTo } from "./samples";
 
 export interface FailureTrial extends SampleMessage {
   origin: RoutingNode;
@@ -68,7 +68,9 @@ export function runTrials(context: CheckContext): FailureTrial[] {
 
   function send(queue: RoutingNode, samples: SampleMessage[]): void {
     const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
-    for (const sample of samples) {
+    const count = passingCount(index, queue);
+    for (const { message, isGuess } of samples) {
+      const sample = { message: count ? { ...message, headers: { ...message.headers, ...count } } : message, isGuess };
       const taken = queue.isWait ? [] : [runTrial(context, queue, sample, "rejected")];
       // Only a way back can turn a crash into a cycle.
       if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(returnToOrigin)) {

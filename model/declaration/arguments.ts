@@ -120,6 +120,12 @@ export interface HoldingQueueArgs extends QueueSettings {
   name?: string;
 }
 
+/** A queue that keeps what nobody routed. */
+export interface UnroutableQueueArgs extends HoldingQueueArgs {
+  /** The second queue, and its fanout, for messages whose own `expiration` passes in this one. There is none with `ttl` or `existing`. Default: `<name>.expired`. */
+  expiredQueue?: string;
+}
+
 /** Where a work queue's failed messages end. */
 export interface ParkingArgs {
   /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent. Default: true. */
@@ -203,7 +209,7 @@ export interface UnroutableArgs {
   /** The fanout, and by default its queue. Default: `<topology>.unroutable`, or the name of an `UnroutableExchange`. */
   name?: string;
   /** The queues, each of which gets a copy. Default: one. */
-  queues?: HoldingQueueArgs[];
+  queues?: UnroutableQueueArgs[];
   /** One policy gives the fanout to every exchange whose name starts with this, later ones too. */
   prefix?: string;
   /** The policy for `prefix`. */
@@ -221,7 +227,7 @@ export interface AlternateArgs {
   /** That exchange is someone else's, or another component's, and is not declared here. Default: false. */
   existing?: boolean;
   /** The queues of the fanout that `exchange` names. Default: one, of the same name. */
-  queues?: HoldingQueueArgs[];
+  queues?: UnroutableQueueArgs[];
   /** `policy`, or `argument`, which is permanent. Default: `policy`. */
   by?: AttachBy;
   /** The exchange's policy. */
@@ -234,6 +240,8 @@ export interface ChainNames {
   delayed?: string;
   /** The exchange that reads the count. Default: `<exchange>.redelivery.control`. */
   control?: string;
+  /** The exchange that passes the counts below the limit, and with `.pass` and `.stop` its two fanouts. Default: `<exchange>.redelivery.gate`. */
+  gate?: string;
   /** The fanout for delays that are not listed. Default: `<delayed>.longest`. */
   longest?: string;
   /** What wait queues are called, before `.<delay>`. Default: the name of the delayed exchange. */
@@ -242,9 +250,11 @@ export interface ChainNames {
 
 /** Bounded retry for consumers that republish a failed message with a count. */
 export interface RedeliveryArgs {
-  /** The count at which a message goes to the unprocessed queue. Changes in place. Default: 5. */
+  /** The count at which a message goes to the unprocessed queue; at most 100, unless `uncounted`. Changes in place. Default: 5. */
   limit?: number;
-  /** How many counts, from the limit up, are caught; at most 50. Never lower the limit by more than this at once. Default: 5. */
+  /** The chain also carries plain delayed messages, which have no count. Only the counts in `window` and `extraCounts` then stop. Changes in place. Default: false. */
+  uncounted?: boolean;
+  /** How many counts, from the limit up, the control exchange catches itself; at most 50. With `uncounted`, never lower the limit by more than this at once. Default: 5. */
   window?: number;
   /** Further counts to catch. */
   extraCounts?: number[];

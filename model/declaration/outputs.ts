@@ -20,6 +20,8 @@ export interface ExchangeOutputs {
   alternateExchange?: string;
   /** The queues that keep what it cannot route. Empty if the alternate exchange is not a fanout of ours. */
   unroutableQueues: string[];
+  /** The queues that keep those of them whose own `expiration` has passed. */
+  expiredQueues: string[];
   /** Its redelivery chain. */
   redelivery?: RedeliveryOutputs;
 }

@@ -129,8 +129,8 @@ const queueSettings: Shape<args.QueueSettings> = {
   arguments: mapOf(scalar),
 };
 const holdingQueue = fields<args.HoldingQueueArgs>("HoldingQueueArgs", { name: text, ...queueSettings });
-const holdingQueues = z
-  .array(holdingQueue)
+const unroutableQueues = z
+  .array(fields<args.UnroutableQueueArgs>("UnroutableQueueArgs", { name: text, expiredQueue: text, ...queueSettings }))
   .min(1, "With no queue the fanout would drop everything. List one.")
   .optional();
 
@@ -177,7 +177,7 @@ const queue: Shape<args.QueueArgs> = {
 
 const unroutable: Shape<args.UnroutableArgs> = {
   name: text,
-  queues: holdingQueues,
+  queues: unroutableQueues,
   prefix: z.string().min(1, "An empty prefix would match every exchange. Give the start of their names.").optional(),
   policy: ownPolicy,
   protect: flag,
@@ -185,6 +185,7 @@ const unroutable: Shape<args.UnroutableArgs> = {
 
 const redelivery: Shape<args.RedeliveryArgs> = {
   limit: whole(1, 1_000_000).optional(),
+  uncounted: flag,
   window: whole(1, 50).optional(),
   extraCounts: listOf(whole(0)),
   countHeader: z.string().min(1, "The name is empty. Give the header that holds the count.").optional(),
@@ -195,6 +196,7 @@ const redelivery: Shape<args.RedeliveryArgs> = {
   names: fields<args.ChainNames>("ChainNames", {
     delayed: text,
     control: text,
+    gate: text,
     longest: text,
     waitPrefix: text,
   }).optional(),
@@ -215,7 +217,7 @@ const exchangeSettings: Shape<args.ExchangeSettings> = {
     enabled: flag,
     exchange: text,
     existing: flag,
-    queues: holdingQueues,
+    queues: unroutableQueues,
     by: z.enum(AttachBy).optional(),
     policy: ownPolicy,
   }).optional(),

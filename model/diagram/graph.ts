@@ -95,13 +95,18 @@ export function isFolded(object: { arguments: Table }): boolean {
   return traitsOf(markerOf(object)?.role).partOf !== undefined;
 }
 
-/** Each piece of plumbing, with the work queue or delayed exchange that stands for it. */
-function folds(nodes: RoutingNode[]): Map<RoutingNode, RoutingNode> {
+function expiredQueueOf(index: VhostIndex, { marker, outgoing }: RoutingNode): RoutingNode | undefined {
+  const [only, another] = marker?.role === "expired" ? outgoing : [];
+  return only && !another ? index.destinationOf(only) : undefined;
+}
+
+/** Each piece of plumbing, with the queue or exchange that stands for it. */
+function folds(index: VhostIndex, nodes: RoutingNode[]): Map<RoutingNode, RoutingNode> {
   const byRole = groupBy(nodes, ({ marker }) => `${marker?.role} ${marker?.serves}`);
   const owners = new Map<RoutingNode, RoutingNode>();
   for (const node of nodes) {
     const role = traitsOf(node.marker?.role).partOf;
-    const owner = role && byRole.get(`${role} ${node.marker?.serves}`)?.[0];
+    const owner = role ? byRole.get(`${role} ${node.marker?.serves}`)?.[0] : expiredQueueOf(index, node);
     if (owner) owners.set(node, owner);
   }
   return owners;
@@ -113,8 +118,8 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
   const nodes = [...index.exchanges.values(), ...index.queues.values()].filter(
     (node) => !isBuiltIn(node) || node.outgoing.length > 0 || (node.isReference && node.name !== ""),
   );
-  const owners = expand ? new Map<RoutingNode, RoutingNode>() : folds(nodes);
-  const fallbacks = new Set(nodes.map((node) => node.marker?.role !== "control" && index.fallbackOf(node)));
+  const owners = expand ? new Map<RoutingNode, RoutingNode>() : folds(index, nodes);
+  const fallbacks = new Set(nodes.map((node) => index.failureExchangeOf(node)));
   const boxes = new Map<string, Box>();
   const arrows = new Map<string, Arrow>();
 
@@ -137,7 +142,8 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
   }
   function pathOf(source: RoutingNode, target: RoutingNode | undefined): Arrow["path"] {
     const role = source.marker?.role;
-    if (role === "park" || traitsOf(target?.marker?.role).isHolding || target?.marker?.role === "park")
+    if (role === "park" || (role === "stop" && target?.kind === "queue")) return "failure";
+    if (traitsOf(target?.marker?.role).isHolding || target?.marker?.role === "park" || target?.marker?.role === "stop")
       return "failure";
     if (role !== undefined && role !== "work" && !traitsOf(role).isHolding) return "retry";
     return fallbacks.has(source) || source.kind === "queue" ? "failure" : "route";
@@ -160,15 +166,22 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
     if (owner === node && owner.kind === "queue" && waits.length > 0)
       connect(node, node, "retry", [`retry after ${waits.join(", ")}`]);
 
+    // The control exchange has the same two ways out as its gate.
+    if (owner !== node && owner.marker?.role === "control") continue;
+    const hasGate = node.outgoing.some((binding) => index.destinationOf(binding)?.marker?.role === "gate");
+
     for (const [target, bindings] of groupBy(node.outgoing, (binding) => index.destinationOf(binding))) {
       if (target === undefined || isInside(target)) continue;
-      if (owner === node) connect(node, target, pathOf(node, target), bindingLabels(node, bindings));
+      if (hasGate && !expand && target.isHolding) connect(node, target, "failure", ["any other count, or none"]);
+      else if (owner === node) connect(node, target, pathOf(node, target), bindingLabels(node, bindings));
       else connect(node, target, owner.kind === "queue" ? "failure" : "retry", [folded]);
     }
 
     const { fallbackName: name } = node;
     const fallback = index.fallbackOf(node);
     if (name === undefined || isInside(fallback) || node.type === "stream") continue;
+    // These alternate exchanges act only while a binding is missing.
+    if (expand && (hasGate || (node.marker?.role === "stop" && node.outgoing.length > 0))) continue;
     const key = node.kind === "queue" ? node.settings.get("dead-letter-routing-key").value : undefined;
     const target: ObjectName =
       name === "" && typeof key === "string" ? { kind: "queue", name: key } : { kind: "exchange", name };
@@ -189,8 +202,9 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
 
 function fallbackLabel({ kind, marker, isWait }: RoutingNode, key: unknown): string[] {
   if (marker?.role === "control") return ["below the limit"];
+  if (marker?.role === "pass") return [];
   if (kind === "exchange") return [marker ? "otherwise" : "unroutable"];
-  if (isWait) return ["expired"];
+  if (isWait || marker?.role === "unroutable") return ["expired"];
   return typeof key === "string" ? ["dead letters", `as ${key}`] : ["dead letters"];
 }
 

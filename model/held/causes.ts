@@ -1,7 +1,11 @@
 // Groups held messages by origin and cause.
 
 import type { Value } from "../rabbitmq/definitions";
+import type { Role } from "../rabbitmq/roles";
+import { headerRule } from "../rabbitmq/routing/matchers";
 import type { Router } from "../rabbitmq/routing/router";
+import type { VhostIndex } from "../rabbitmq/routing/vhost";
+import { cached } from "../util/collections";
 import { nearest } from "../util/text";
 import { Destinations, type Obstacle } from "./destinations";
 import { deathsOf, type HeldMessage } from "./held-message";
@@ -13,7 +17,9 @@ export type HeldCause =
   | { code: "awaiting-consumer" }
   | { code: "rejected"; queue: string; times: number }
   | { code: "expired" | "pushed-out" | "delivery-limit" | "parked"; queue: string }
-  | { code: "redelivery-limit"; header?: { name: string; value?: Value } }
+  /** `below-limit`: the gate passes that count, but not as a float. */
+  | { code: "redelivery-limit" | "below-limit"; header?: { name: string; value?: Value } }
+  | { code: "no-count"; header: string }
   /** `downstream` is the exchange that failed, where that is not the one it was published to. */
   | { code: "unmatched-key"; downstream?: string; nearest?: string }
   | { code: "unmatched-headers"; downstream?: string }
@@ -48,9 +54,26 @@ function filledIn(pattern: string, key: string): string {
     .join(".");
 }
 
+interface Counting {
+  headers: string[];
+  /** The counts that the chain's gate passes. */
+  passed: Set<Value | undefined>;
+}
+
+function countingOf({ exchanges }: VhostIndex, primary: string): Counting {
+  const inRole = (role: Role) =>
+    [...exchanges.values()].filter(({ marker }) => marker?.role === role && marker.serves === primary);
+  const passes = inRole("gate").flatMap(({ outgoing }) => outgoing.flatMap((pass) => headerRule(pass).conditions));
+  return {
+    headers: [...new Set(inRole("control").flatMap(countHeaders))],
+    passed: new Set(passes.map(([, count]) => count)),
+  };
+}
+
 export class Causes {
   readonly tally = new Tally<CauseGroup>();
   private readonly destinations: Destinations;
+  private readonly chains = new Map<string, Counting>();
 
   constructor(
     private readonly router: Router,
@@ -76,16 +99,22 @@ export class Causes {
   private causeOf(message: HeldMessage, origin: Origin): HeldCause | undefined {
     if (this.origins.roles.get(this.origins.queue)?.role === "work") return { code: "awaiting-consumer" };
     if (origin.kind === "parked") return failureIn(origin.queue, message);
-    if (origin.kind === "unprocessed") {
-      const feeders = this.router.index.queues.get(this.origins.queue)?.incoming ?? [];
-      const control = this.router.index.exchanges.get(feeders[0]?.source ?? "");
-      const name = control && countHeaders(control).find((header) => message.header(header) !== undefined);
-      return { code: "redelivery-limit", ...(name !== undefined && { header: { name, value: message.header(name) } }) };
-    }
+    if (origin.kind === "unprocessed") return this.whyStopped(message, origin.exchange);
     const destination = this.destinations.of(message);
     if ("stays" in destination) return destination.stays.code === "no-binding" ? undefined : destination.stays;
     const { queues } = destination;
     return queues.length === 0 ? { code: "unrouted-by-plugin" } : { code: "now-routable", queues };
+  }
+
+  private whyStopped(message: HeldMessage, primary: string): HeldCause {
+    const { headers, passed } = cached(this.chains, primary, () => countingOf(this.router.index, primary));
+    const name = headers.find((header) => message.header(header) !== undefined);
+    if (name === undefined) {
+      const [header] = headers;
+      return header !== undefined && passed.size > 0 ? { code: "no-count", header } : { code: "redelivery-limit" };
+    }
+    const header = { name, value: message.header(name) };
+    return { code: passed.has(header.value) ? "below-limit" : "redelivery-limit", header };
   }
 
   private whyUnmatched(message: HeldMessage, published: string): HeldCause {

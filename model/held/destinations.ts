@@ -5,7 +5,7 @@ import type { Table } from "../rabbitmq/definitions";
 import type { Route, Router } from "../rabbitmq/routing/router";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import type { HeldMessage } from "./held-message";
-import { countHeaders, type Origins } from "./origins";
+import { countHeaders, keepsUnroutable, type Origins } from "./origins";
 
 /** What the broker adds as a message fails. Without these, it has all its attempts again. */
 const BROKER_BOOKKEEPING = [
@@ -142,11 +142,10 @@ export class Destinations {
   private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {
     if (hops[0]?.end === "missing") return { stays: { code: "exchange-missing", exchange } };
     if (hops[0]?.end === "internal") return { stays: { code: "exchange-internal", exchange } };
-    if (bound.includes(this.origins.queue) && !this.redirection.isFromFile) {
+    if (this.origins.parts.some((name) => bound.includes(name)) && !this.redirection.isFromFile) {
       return { stays: { code: "leads-back", exchange } };
     }
-    const catches = (name: string) =>
-      name === this.origins.queue || this.origins.roles.get(name)?.role === "unroutable";
+    const catches = (name: string) => name === this.origins.queue || keepsUnroutable(this.origins.roles.get(name));
     if (queues.some((name) => catches(name) && !bound.includes(name)) || (queues.length === 0 && certain)) {
       return { stays: { code: "no-binding", exchange } };
     }

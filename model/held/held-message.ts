@@ -18,16 +18,25 @@ export interface DeathRecord {
   reason: string;
   count: number;
   key?: string;
+  exchange?: string;
 }
 
 /** Newest first. A publisher can write anything in this header, so whatever is malformed is passed over. */
 export function deathsOf(message: HeldMessage): DeathRecord[] {
   const entries = message.header("x-death");
   return (Array.isArray(entries) ? entries : []).flatMap((entry) => {
-    const { queue, reason, count, "routing-keys": keys } = (entry ?? {}) as Table;
+    const { queue, reason, count, exchange, "routing-keys": keys } = (entry ?? {}) as Table;
     if (typeof queue !== "string" || typeof reason !== "string") return [];
     const key = Array.isArray(keys) && typeof keys[0] === "string" ? keys[0] : undefined;
-    return [{ queue, reason, count: typeof count === "number" ? count : 1, key }];
+    return [
+      {
+        queue,
+        reason,
+        count: typeof count === "number" ? count : 1,
+        key,
+        ...(typeof exchange === "string" && { exchange }),
+      },
+    ];
   });
 }
 

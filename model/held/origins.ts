@@ -14,8 +14,14 @@ export function countHeaders(control: RoutingNode): string[] {
   return control.outgoing.flatMap((binding) => headerRule(binding).conditions.map(([name]) => name));
 }
 
+export function keepsUnroutable(queue: Marker | undefined): boolean {
+  return queue?.role === "unroutable" || queue?.role === "expired";
+}
+
 export class Origins {
   readonly roles: ReadonlyMap<string, Marker>;
+  /** The queue, and any other that counts as a part of it. */
+  readonly parts: string[];
   private readonly own: Marker | undefined;
 
   constructor(
@@ -23,17 +29,19 @@ export class Origins {
     readonly queue: string,
   ) {
     this.roles = index.queueRoles;
+    this.parts = index.partsOf(queue);
     this.own = this.roles.get(queue);
   }
 
   /** The exchange that a message last went through says the most: the broker sets it, and a publisher sets headers. */
   of(message: HeldMessage): Origin {
     const { own } = this;
-    const via = this.index.exchanges.get(message.exchange)?.marker;
+    const exchange = this.lastExchangeOf(message);
+    const via = this.index.exchanges.get(exchange)?.marker;
     if (own?.role === "work") return { kind: "parked", queue: own.serves };
     if (via?.role === "retry") return { kind: "parked", queue: via.serves };
     const primary = via?.role === "control" || via?.role === "delayed" ? via.serves : undefined;
-    if (own?.role === "unroutable") return { kind: "unroutable", exchange: primary ?? message.exchange };
+    if (keepsUnroutable(own)) return { kind: "unroutable", exchange: primary ?? exchange };
     if (own?.role === "unprocessed") return { kind: "unprocessed", exchange: primary ?? own.serves };
 
     const [death] = deathsOf(message);
@@ -54,5 +62,13 @@ export class Origins {
     if (origin.kind !== "parked") return origin.exchange;
     const first = message.header("x-first-death-exchange");
     return typeof first === "string" ? first : message.exchange;
+  }
+
+  /** A move from an unroutable queue to its second queue does not count. */
+  private lastExchangeOf(message: HeldMessage): string {
+    if (this.index.exchanges.get(message.exchange)?.marker?.role !== "expired") return message.exchange;
+    // The broker leaves the exchange in `x-death` as it was if the message has expired in that queue before.
+    const last = message.header("x-last-death-exchange");
+    return typeof last === "string" ? last : (deathsOf(message)[0]?.exchange ?? message.exchange);
   }
 }

@@ -41,6 +41,7 @@ export interface RuleFile {
 }
 
 export const DETAILED_METRICS = "/metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count";
+const STEPS_IN_WINDOW = 100;
 const DEAD_LETTER_REASONS = ["rejected", "expired", "maxlen", "delivery_limit"];
 
 /** Labels and annotations are templates, so a name's braces must print themselves. */
@@ -77,11 +78,22 @@ function droppedRules(window: string): AlertRule[] {
   }));
 }
 
+/** A queue's depth now, and its least in the window. Its parts are added first, so a move between them is no gain. */
+function depthExpressions(parts: string[], window: number): { messages: string; least: string } {
+  const [series, range] = [parts.join(" or "), formatDuration(window)];
+  if (parts.length === 1) return { messages: `max(${series})`, least: `min(min_over_time(${series}[${range}]))` };
+  const messages = `sum(max by (queue) (${series}))`;
+  const step = formatDuration(Math.ceil(window / STEPS_IN_WINDOW));
+  return { messages, least: `min_over_time(${messages}[${range}:${step}])` };
+}
+
 export function alertRules(vhosts: Definitions[], settings: AlertSettings): RuleFile {
   const ours = vhosts
     .map((definitions) => {
-      const roles = new VhostIndex(definitions).topologyQueues;
+      const index = new VhostIndex(definitions);
+      const roles = index.wholeQueues;
       return {
+        index,
         vhost: definitions.vhost,
         retired: retiredIn(definitions),
         holding: roles.filter(([, { role }]) => traitsOf(role).isHolding).map(([name]) => name),
@@ -108,7 +120,7 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
     return { alert: `RabbitMQ${alert}`, expr, for: formatDuration(settings.pending), labels };
   }
 
-  function* rulesFor({ vhost, retired, holding, work }: (typeof ours)[number]): Generator<AlertRule> {
+  function* rulesFor({ index, vhost, retired, holding, work }: (typeof ours)[number]): Generator<AlertRule> {
     const series = (metric: string, queue?: string) =>
       `rabbitmq_detailed_queue_${metric}{vhost=${quote(vhost)}${queue === undefined ? "" : `,queue=${quote(queue)}`}}`;
     const says = (summary: string, queue?: string) => ({
@@ -117,13 +129,14 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
     });
 
     for (const queue of holding) {
-      const messages = series("messages", queue);
+      const parts = index.partsOf(queue).map((part) => series("messages", part));
+      const { messages, least } = depthExpressions(parts, settings.window);
       const tolerated = depth(queue) === 0 ? "" : `more than ${depth(queue)} `;
       yield {
-        ...rule("MessagesHeld", "warning", vhost, queue, `max(${messages}) > ${depth(queue)}`),
+        ...rule("MessagesHeld", "warning", vhost, queue, `${messages} > ${depth(queue)}`),
         annotations: says(`${quote(queue)} holds ${tolerated}messages that were not delivered.`, queue),
       };
-      const gained = `max(${messages}) - min(min_over_time(${messages}[${window}]))`;
+      const gained = `${messages} - ${least}`;
       yield {
         ...rule("HoldingQueueGrowing", "critical", vhost, queue, `${gained} > ${growth(queue)}`),
         annotations: says(`${quote(queue)} gained more than ${growth(queue)} messages in ${window}.`, queue),

@@ -77,6 +77,12 @@ export function queuesIn(scope: Scope): [RoutingNode, QueueRole][] {
   });
 }
 
+/** What has expired in one part of a queue, and not yet reached the next, is held too. */
+function held(parts: QueueCounts[]): ReportedCount {
+  const onTheWay = parts.slice(0, -1).map(({ deadLetters }) => deadLetters);
+  return sum([...parts.flatMap(({ ready, unacknowledged }) => [ready, unacknowledged]), ...onTheWay]);
+}
+
 function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: RoutingNode) => QueueCounts): Queues {
   const waits = { wait: new Map<string, RoutingNode[]>(), delay: new Map<string, RoutingNode[]>() };
   for (const [queue, { role, serves }] of queues) {
@@ -91,12 +97,17 @@ function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: R
     return stack === undefined ? {} : { stack };
   }
 
+  const listed = new Map(queues.map(([queue]) => [queue.name, queue]));
+  const isPartOfListed = (name: string) => scope.live.wholeOf(name) !== name && listed.has(scope.live.wholeOf(name));
+
   const rows: Queues = { holding: [], work: [], delays: [] };
   for (const [queue, { role }] of queues) {
     const { name } = queue;
     const { ready, unacknowledged, deadLetters, consumers } = of(queue);
-    if (traitsOf(role).isHolding)
-      rows.holding.push({ name, role, messages: sum([ready, unacknowledged]), ...owner(queue) });
+    if (traitsOf(role).isHolding && !isPartOfListed(name)) {
+      const parts = scope.live.partsOf(name).flatMap((part) => listed.get(part) ?? []);
+      rows.holding.push({ name, role, messages: held(parts.map(of)), ...owner(queue) });
+    }
     if (role !== "work") continue;
     const { waiting, stuck } = totals(waits.wait.get(name) ?? []);
     rows.work.push({

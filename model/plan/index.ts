@@ -46,10 +46,13 @@ export function planTopology(name: string, input: unknown): Plan<TopologyOutputs
   return plan(schemas.topologySchema, input, (planner, args) => planWholeTopology(planner, name, args));
 }
 
-export function planUnroutableExchange(name: string, input: unknown): Plan<{ name: string; queues: string[] }> {
+export function planUnroutableExchange(
+  name: string,
+  input: unknown,
+): Plan<{ name: string; queues: string[]; expiredQueues: string[] }> {
   return plan(schemas.unroutableExchangeSchema, input, (planner, args) => {
-    const { exchange, queues } = planUnroutable(planner, name, args);
-    return { name: exchange, queues };
+    const { exchange, queues, expiredQueues } = planUnroutable(planner, name, args);
+    return { name: exchange, queues, expiredQueues };
   });
 }
 

@@ -41,6 +41,8 @@ export interface Placement {
   after?: PlannedObject[];
   /** Names a binding by its position, so that a change removes the old one first and the two never both route. */
   stableName?: string;
+  /** Gives a binding the logical name of one that it excludes, so that either is removed before the other is made. */
+  namedAs?: Binding;
 }
 
 export interface ObjectsByKind {
@@ -126,6 +128,10 @@ export class Planner {
   /** The same planner, adding to a new group. */
   inGroup(kind: ProtectionGroup["kind"], name: string, protect = this.group.protect): Planner {
     return new Planner(this.draft, this.path, { kind, name, protect });
+  }
+
+  get isProtected(): boolean {
+    return this.group.protect;
   }
 
   /** By the version that the declaration states, and never a detected one, or an upgrade would change resources. */

@@ -13,7 +13,7 @@ export function servedObject({ role, serves }: Marker): string {
 
 /** The work queue or the primary exchange that this is plumbing or an end for. */
 export function plumbingOf({ marker }: Pick<RoutingNode, "marker">): string | undefined {
-  return marker === undefined || marker.role === "work" || marker.role === "unroutable"
+  return marker === undefined || ["work", "unroutable", "expired"].includes(marker.role)
     ? undefined
     : servedObject(marker);
 }

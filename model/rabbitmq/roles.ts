@@ -9,17 +9,21 @@ interface RoleTraits {
   /** A queue of this role passes each message on after a delay. */
   isWait?: true;
   /** The role of any queue that an exchange of this role is bound to. */
-  feeds?: "unroutable" | "parked" | "unprocessed";
+  feeds?: "unroutable" | "expired" | "parked" | "unprocessed";
   /** For plumbing, the role of the object that it is a detail of. */
-  partOf?: "work" | "delayed";
+  partOf?: "work" | "delayed" | "control";
   /** The bindings of an exchange of this role follow the declared delays and counts, so a run rewrites them. */
   isRerouted?: true;
+  /** The alternate exchange of an exchange of this role is the primary, and so no place for failures. */
+  leadsBack?: true;
 }
 
 const ROLES = {
   work: {},
   /** A fanout and its queues. */
   unroutable: { isHolding: true, feeds: "unroutable" },
+  /** A fanout and its queue, for what expires in one unroutable queue. */
+  expired: { isHolding: true, feeds: "expired" },
   parked: { isHolding: true },
   unprocessed: { isHolding: true },
   /** Someone else's queue that gets only failed messages, and passes none on. */
@@ -37,7 +41,10 @@ const ROLES = {
   delayed: {},
   longest: { partOf: "delayed", isRerouted: true },
   delay: { partOf: "delayed", isWait: true },
-  control: { feeds: "unprocessed", isRerouted: true },
+  control: { feeds: "unprocessed", isRerouted: true, leadsBack: true },
+  gate: { partOf: "control", isRerouted: true },
+  pass: { partOf: "control", leadsBack: true },
+  stop: { partOf: "control", feeds: "unprocessed", isRerouted: true, leadsBack: true },
 } satisfies Record<string, RoleTraits>;
 
 export type Role = keyof typeof ROLES;
@@ -53,7 +60,7 @@ export interface Marker {
   role: Role;
   /**
    * A work queue and its plumbing: the work queue. A chain's objects: the primary exchange.
-   * An unroutable fanout and its queues: the fanout.
+   * An unroutable fanout, its queues and what they expire to: the fanout.
    */
   serves: string;
 }

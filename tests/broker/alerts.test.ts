@@ -44,12 +44,14 @@ describe("alerts", () => {
     await expectFiring(atRest);
     await waitFor(
       "every queue to report",
-      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 8,
+      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 9,
     );
 
     await fill(vhost, "served.park", 5);
     await fill(vhost, `${odd}.park`, 1);
-    await fill(vhost, "orders", 3);
+    // Only the unroutable queue and its second queue together gain more than 2.
+    await vhost.publish("orders", "typo", "brief", { expiration: 1 });
+    await fill(vhost, "orders", 2);
     await vhost.publish("amq.direct", "nobody");
     await vhost.publish("", "theirs");
     await rejectNext(vhost, "theirs", 1);

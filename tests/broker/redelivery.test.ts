@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { reject, republish } from "../../bench/traffic";
+import { peek } from "../../operations/peek";
 import { needDelayedPlugin, waitFor } from "../support/broker";
 import { consume, depths, gaps, useTopologies } from "../support/consumer";
+import { drain, numbers, targetOf } from "../support/operations";
 
 const KEY = "job.resize";
 const COUNT = "redeliver-count";
@@ -30,8 +32,8 @@ describe("a redelivery chain on a broker", () => {
           headers: { "x-delay": DELAY, ...headers },
         });
 
-      it("returns counts under the limit, and no count, after the delay and with their key", async function () {
-        const vhost = await chain(this);
+      it("returns counts under the limit, and with uncounted no count, after the delay and with their key", async function () {
+        const vhost = await chain(this, { uncounted: true });
         const deliveries = await consume(vhost, "worker", acknowledge);
         const counted = [1, 2, 3, 4, "4"].map((count) => ({ [COUNT]: count }));
         const sent = new Map();
@@ -52,7 +54,7 @@ describe("a redelivery chain on a broker", () => {
 
       it("parks the counts from the limit up, as integers and as strings", async function () {
         const vhost = await chain(this);
-        const counts = [5, "5", 6, 9];
+        const counts = [5, "5", 6, 9, 10, "154"];
         for (const count of counts) await send(vhost, { [COUNT]: count });
         await vhost.waitForDepth("jobs.unprocessed", counts.length);
         assert.deepEqual(await depths(vhost), { "jobs.unprocessed": counts.length });
@@ -60,6 +62,20 @@ describe("a redelivery chain on a broker", () => {
         const parked = await Promise.all(counts.map(() => vhost.take("jobs.unprocessed")));
         assert.deepEqual(new Set(parked.map(({ properties }) => properties.headers[COUNT])), new Set(counts));
         assert.deepEqual(new Set(parked.map(({ fields }) => fields.routingKey)), new Set([KEY]));
+      });
+
+      it("parks a float and a message with no count, and peek says which", async function () {
+        const vhost = await chain(this);
+        for (const value of [1, 5]) await send(vhost, { [COUNT]: { "!": "double", value } });
+        await send(vhost, {});
+        await vhost.waitForDepth("jobs.unprocessed", 3);
+        const { causes } = await peek(targetOf(vhost), "jobs.unprocessed");
+        assert.deepEqual(causes.groups.map(({ cause }) => cause.code).sort(), [
+          "below-limit",
+          "no-count",
+          "redelivery-limit",
+        ]);
+        assert.deepEqual(await depths(vhost), { "jobs.unprocessed": 3 });
       });
 
       it("reads a count header whose name starts with x-", async function () {
@@ -108,6 +124,43 @@ describe("a redelivery chain on a broker", () => {
     });
   }
 
+  describe("whose limit was lowered past its window", () => {
+    /** 100 messages that have failed 20 times, and a consumer that goes on failing them. */
+    async function failing(uncounted) {
+      const vhost = await jobs({ limit: 2, delays: ["50ms"], uncounted });
+      const deliveries = await consume(vhost, "worker", republish(CHAIN, 50));
+      const headers = { [COUNT]: 20, "x-delay": 50 };
+      await Promise.all(
+        numbers(100).map((number) => vhost.publish(CHAIN.delayedExchange, KEY, `${number}`, { headers })),
+      );
+      return { vhost, deliveries };
+    }
+
+    it("stops 100 of 100", async () => {
+      const { vhost, deliveries } = await failing(false);
+      await vhost.waitForDepth("jobs.unprocessed", 100);
+      assert.deepEqual(
+        (await drain(vhost, "jobs.unprocessed")).sort((a, b) => a - b),
+        numbers(100),
+      );
+      assert.deepEqual([deliveries.length, await depths(vhost)], [0, {}]);
+    });
+
+    it("lets them all circle with uncounted, which has no gate", async () => {
+      const { vhost, deliveries } = await failing(true);
+      const fourthTime = () => deliveries.filter(({ properties }) => properties.headers[COUNT] === 23);
+      await waitFor("each to come round again", () => fourthTime().length === 100);
+      assert.equal(await vhost.depth("jobs.unprocessed"), 0);
+    });
+  });
+
+  it("sends a message round again, and does not drop it, while the unprocessed queue is missing", async () => {
+    const vhost = await jobs({ delays: ["50ms"] });
+    await vhost.api("DELETE", "queues", ["jobs.unprocessed"]);
+    await vhost.publish(CHAIN.delayedExchange, KEY, "again", { headers: { [COUNT]: 5 } });
+    assert.equal((await vhost.take("worker")).content.toString(), "again");
+  });
+
   it("sends a retry to every queue that the primary routes its key to", async () => {
     const bindings = [{ exchange: "jobs" }];
     const vhost = await deploy({
@@ -129,7 +182,7 @@ describe("a redelivery chain on a broker", () => {
     });
 
     const send = (vhost, delay) =>
-      vhost.publish(CHAIN.delayedExchange, KEY, `${delay}`, { headers: { "x-delay": delay } });
+      vhost.publish(CHAIN.delayedExchange, KEY, `${delay}`, { headers: { "x-delay": delay, [COUNT]: 1 } });
 
     it("returns an unlisted delay after the longest wait", async () => {
       const vhost = await jobs({ delays: ["200ms", "1s"] });

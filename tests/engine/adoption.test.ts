@@ -53,7 +53,11 @@ describe("adopting a broker in use", () => {
       "its policy",
       async () => (await vhost.api("GET", "queues", ["a-b.unroutable-2"])).effective_policy_definition,
     );
-    assert.deepEqual(applied, { overflow: "reject-publish" });
+    assert.deepEqual(applied, {
+      overflow: "reject-publish",
+      "dead-letter-exchange": "a-b.unroutable-2.expired",
+      "dead-letter-strategy": "at-least-once",
+    });
     await broker.remove();
   });
 

@@ -111,6 +111,7 @@ describe("pulumi up", () => {
       name: "jobs",
       alternateExchange: "shop.unroutable",
       unroutableQueues: ["shop.unroutable"],
+      expiredQueues: ["shop.unroutable.expired"],
       redelivery: {
         delayedExchange: "jobs.delayed",
         countHeader: "redeliver-count",

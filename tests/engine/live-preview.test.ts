@@ -143,7 +143,10 @@ describe("the broker check in preview and up", () => {
       new ours.Topology("shop", { vhost, protect: false, exchanges: { legacy: { existing: true } } }, { dependsOn: [legacy] });`);
     const { output } = await stack.succeed("up", "--yes");
     assert.match(output, /Not on the broker yet: .*"legacy"/);
-    assert.deepEqual(await new Vhost(vhost.broker, `${vhost.name}-new`).names("policies"), ["legacy.unroutable"]);
+    assert.deepEqual(await new Vhost(vhost.broker, `${vhost.name}-new`).names("policies"), [
+      "legacy.unroutable",
+      "shop.unroutable.limits",
+    ]);
     await stack.destroy();
   });
 

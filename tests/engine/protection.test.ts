@@ -28,7 +28,7 @@ describe("protection", () => {
         [],
       );
     }
-    assert.deepEqual(await vhost.names("policies"), ["billing.limits", "orders.unroutable"]);
+    assert.deepEqual(await vhost.names("policies"), ["billing.limits", "orders.unroutable", "shop.unroutable.limits"]);
     assert.ok(await vhost.api("GET", "permissions", [`${vhost.name}-billing`]));
     assert.equal(await vhost.depth("audit"), 1);
     await traffic.flow(25);

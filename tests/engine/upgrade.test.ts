@@ -10,10 +10,12 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import amqp from "amqplib";
 import { PASSWORD } from "../fixtures/released-0.1.0/program";
 import { privateBroker, Vhost, waitFor } from "../support/broker";
 import { depths } from "../support/consumer";
+import { drain, numbers } from "../support/operations";
 import { cli } from "../support/process";
 import { Stack } from "../support/stack";
 
@@ -58,6 +60,19 @@ const MESSAGES = {
   ],
 };
 
+/** What is published in "shop" during the upgrade. */
+const FLOWING = [
+  { exchange: "shop.orders", queue: "shop.unroutable" },
+  { exchange: "jobs.redelivery.control", headers: { "redeliver-count": 2 }, queue: "worker" },
+  { exchange: "jobs.redelivery.control", headers: { "redeliver-count": 3 }, queue: "jobs.unprocessed" },
+];
+
+/** An exchange and a control exchange, and the queues that keep what that release would have lost or let circle. */
+const GAINED = {
+  shop: ["shop.orders", "jobs.redelivery.control", "shop.unroutable.expired", "jobs.unprocessed"],
+  "/": ["mail.out", "mail.out.redelivery.control", "lost.expired", "mail.out.unprocessed"],
+};
+
 const SAVED = [
   { body: Buffer.from([0, 255, 128, 10]), messageId: "saved-2", headers: { raw: Buffer.from([254, 1]) } },
   {
@@ -79,11 +94,28 @@ async function fill(vhost: Vhost, label: string) {
   }
 }
 
-/** Takes every message, which must be exactly those of `fill`. */
-async function assertHolds(vhost: Vhost, label: string) {
+/** Publishes numbered messages to the queues in `FLOWING` until `work` ends. Returns its result, and how many each got. */
+async function underTraffic(vhost: Vhost, work: Promise<unknown>) {
+  let [isRunning, confirmed] = [true, 0];
+  async function publish() {
+    for (; isRunning; confirmed++) {
+      const sent = FLOWING.map(({ exchange, headers }) => vhost.publish(exchange, "typo", `${confirmed}`, { headers }));
+      await Promise.all([...sent, sleep(20)]);
+    }
+  }
+  const [result] = await Promise.all([work.finally(() => (isRunning = false)), publish()]);
+  return [result, confirmed];
+}
+
+/** Takes every message, which must be exactly those of `fill`, and then those of the traffic. */
+async function assertHolds(vhost: Vhost, label: string, flowed = 0) {
   const queues = MESSAGES[vhost.name].map(({ queue }) => queue);
-  assert.deepEqual(await depths(vhost), Object.fromEntries(queues.map((queue) => [queue, 1])));
-  for (const queue of queues) assert.equal((await vhost.take(queue)).content.toString(), `${label} ${queue}`);
+  const later = (name) => (FLOWING.some(({ queue }) => queue === name) ? flowed : 0);
+  assert.deepEqual(await depths(vhost), Object.fromEntries(queues.map((queue) => [queue, 1 + later(queue)])));
+  for (const queue of queues) {
+    assert.equal((await vhost.take(queue)).content.toString(), `${label} ${queue}`);
+    assert.deepEqual(await drain(vhost, queue), numbers(later(queue)));
+  }
 }
 
 describe("what release 0.1.0 left", () => {
@@ -104,7 +136,7 @@ describe("what release 0.1.0 left", () => {
     const before = await Promise.all(vhosts.map((vhost) => vhost.snapshot()));
     const policies = await Promise.all(vhosts.map((vhost) => vhost.api("GET", "policies")));
 
-    const { output } = await stack.succeed("up", "--yes");
+    const [{ output }, flowed] = await underTraffic(vhosts[0], stack.succeed("up", "--yes"));
 
     const [{ resourceChanges }] = JSON.parse((await stack.succeed("stack", "history", "--json")).stdout);
     const harmful = Object.keys(resourceChanges).filter((step) => !["same", "update", "create", "read"].includes(step));
@@ -123,9 +155,15 @@ describe("what release 0.1.0 left", () => {
       for (const { name, definition } of policies[index]) {
         assert.deepEqual((await vhost.api("GET", "policies", [name])).definition, definition, name);
       }
-      await assertHolds(vhost, "before");
+      await assertHolds(vhost, "before", flowed);
       await fill(vhost, "after");
       await assertHolds(vhost, "after");
+
+      const [exchange, control, kept, stopped] = GAINED[vhost.name];
+      await vhost.publish(exchange, "typo", "brief", { expiration: 1 });
+      await vhost.publish(control, "send", "far", { headers: { "redeliver-count": 50 } });
+      assert.equal((await vhost.take(kept)).content.toString(), "brief");
+      assert.equal((await vhost.take(stopped)).content.toString(), "far");
       await vhost.close();
     }
 
@@ -135,6 +173,7 @@ describe("what release 0.1.0 left", () => {
     assert.deepEqual(Object.fromEntries(inForce.flatMap(({ name, policy }) => (policy ? [[name, policy]] : []))), {
       billing: "billing.limits",
       shipping: "shipping.limits",
+      "shop.unroutable": "shop.unroutable.limits",
       worker: "slow-workers",
     });
 

@@ -101,6 +101,21 @@ describe("a bad declaration", () => {
       /prefix would give it one/,
     ],
     [
+      "a limit that needs too many bindings",
+      exchange({ redelivery: { limit: 1_000_000 } }),
+      /redelivery.limit: .* at most 100. Lower it, or set uncounted/,
+    ],
+    [
+      "a gate's name with no gate",
+      exchange({ redelivery: { uncounted: true, names: { gate: "g" } } }),
+      /names.gate: With uncounted there is no gate/,
+    ],
+    [
+      "a second queue behind a TTL",
+      { unroutable: { queues: [{ ttl: "1h", expiredQueue: "late" }] } },
+      /queues\[0\].expiredQueue: .* has no second queue/,
+    ],
+    [
       "delays with the plugin",
       exchange({ redelivery: { plugin: true, delays: ["1s"] } }),
       /redelivery.delays: The plugin honours any/,

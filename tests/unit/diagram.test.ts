@@ -34,8 +34,24 @@ describe("diagram", () => {
       "orders > audit: route #",
       "orders > billing: route paid",
       "orders > shop.unroutable: failure unroutable",
+      "shop.unroutable > shop.unroutable.expired: failure expired",
       "shop.unroutable > shop.unroutable: failure",
     ]);
+  });
+
+  it("folds a chain's gate into its control exchange", () => {
+    const fromControl = (redelivery) =>
+      arrows(buildGraph(planTopology("shop", { exchanges: { x: { type: "fanout", redelivery } } }).definitions)).filter(
+        (arrow) => arrow.startsWith("x.redelivery"),
+      );
+    assert.deepEqual(fromControl({ window: 1 }), [
+      "x.redelivery.control > x.unprocessed: failure any other count, or none",
+      "x.redelivery.control > x: retry below the limit",
+    ]);
+    assert.equal(
+      fromControl({ window: 1, uncounted: true })[0],
+      "x.redelivery.control > x.unprocessed: failure redeliver-count = 5",
+    );
   });
 
   it("shows the plumbing when asked, or when it is the focus", async () => {

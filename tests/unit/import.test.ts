@@ -10,8 +10,13 @@ describe("import", () => {
     const { accept } = imported("4.3.6", operatorPolicy("all", ".*", { expires: 60_000 }));
     assert.deepEqual(
       accept.map(({ rule, name }) => `${rule} ${name}`),
-      ["queue-expires shop.unroutable"],
+      ["queue-expires shop.unroutable.expired", "queue-expires shop.unroutable"],
     );
+  });
+
+  it("outranks a policy that would stop the unroutable queue from keeping what expires", () => {
+    const { accept, unroutable } = imported("4.3.6", policy("slow", ".*", { "consumer-timeout": 1 }, 20, "queues"));
+    assert.deepEqual([accept, unroutable.queues[0].policy.priority], [undefined, 21]);
   });
 
   it("does not accept what the release of an old export refuses", () => {
@@ -23,6 +28,6 @@ describe("import", () => {
     const versions = [imported("3.10.8", ttl), imported("3.10.8"), imported("3.13.7", ttl)].map(
       ({ brokerVersion }) => brokerVersion,
     );
-    assert.deepEqual(versions, ["3.10", undefined, undefined]);
+    assert.deepEqual(versions, ["3.10", "3.10", undefined]);
   });
 });

@@ -139,7 +139,10 @@ describe("status", () => {
         { name: "audit", ...figures },
         { name: "audit.parked", ...figures },
       ],
-      [{ name: "shop.unroutable", ...figures, messages_unacknowledged: 4 }],
+      [
+        { name: "shop.unroutable", ...figures, messages_unacknowledged: 4 },
+        { name: "shop.unroutable.expired", ...figures },
+      ],
     ];
     const server = createServer((request, response) => {
       const page = Number(new URLSearchParams(request.url.split("?")[1]).get("page"));

@@ -176,7 +176,7 @@ describe("the check and trace commands", () => {
 
   it("check passes a stack whose finding is accepted", async () => {
     const { status, stdout } = await cli(["check", saved(STACK), "--fail-on", "note"]);
-    assert.deepEqual([status, stdout], [0, "No findings in 7 exchanges and 3 queues; 1 accepted.\n"]);
+    assert.deepEqual([status, stdout], [0, "No findings in 8 exchanges and 4 queues; 1 accepted.\n"]);
   });
 
   it("check prints a page, and everything as JSON", async () => {

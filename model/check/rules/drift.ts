@@ -111,7 +111,7 @@ const bindingUndeclared = defineRule({
     for (const binding of before.definitions.bindings) {
       const source = before.exchanges.get(binding.source);
       // Others may bind to the exchanges that applications publish to, and a retired return exchange keeps its binding.
-      const isFromPlumbing = (ourRole(source) ?? "unroutable") !== "unroutable";
+      const isFromPlumbing = !["unroutable", "expired"].includes(ourRole(source) ?? "unroutable");
       const isToWorkQueue = source?.marker?.role !== "return" && ourRole(before.destinationOf(binding)) === "work";
       if (!(isFromPlumbing || isToWorkQueue) || declared.has(bindingIdentity(binding))) continue;
       const message = `${describeBinding(binding)} is not in the stack.`;

@@ -69,12 +69,14 @@ const policyShadowed = defineRule({
       const { ours, rival } = rivalry;
       const lost = lostKeys(node, ours, rival);
       if (lost.length === 0) continue;
+      const dropsExpired = node.marker?.role === "unroutable" && lost.includes(ROUTE_KEY.queue) && lacksFallback(node);
+      const consequence = dropsExpired ? ", and a message would be dropped at its own expiration" : "";
       yield {
         level: levelOfLoss(context, node, rivalry, lost),
         object: node,
-        cause: `keys ${node.kind} ${rival.name}`,
+        cause: `keys ${node.kind} ${rival.name}${consequence}`,
         policies: [rival, ours],
-        message: `${outranks(rival, ours)}, so its ${lost.join(", ")} would not be in force.`,
+        message: `${outranks(rival, ours)}, so its ${lost.join(", ")} would not be in force${consequence}.`,
         fix: toOutrank(rivalry),
       };
     }
@@ -120,6 +122,15 @@ const policyTie = defineRule({
   },
 });
 
+/**
+ * A holding queue is better off without other policies' keys. But an unroutable queue has a policy that nobody asked
+ * for, which must not silently end its mirroring, or a policy that was written for it alone.
+ */
+function isMissedByHolding({ name }: RoutingNode, { ours, rival }: Rivalry): boolean {
+  const isMeant = exactName(rival.pattern) === name || Object.hasOwn(rival.definition, "ha-mode");
+  return isMeant && Object.hasOwn(ours.definition, ROUTE_KEY.queue);
+}
+
 const policyDisplaced = defineRule({
   id: "policy-displaced",
   levels: ["error", "warning"],
@@ -130,9 +141,8 @@ const policyDisplaced = defineRule({
     if (ownership === undefined) return;
     for (const node of context.nodes) {
       const rivalry = rivalryAt(context, node);
-      // A holding queue is better off without other policies' keys.
-      if (rivalry === undefined || rivalry.rival.priority >= rivalry.ours.priority || (node.marker && node.isHolding))
-        continue;
+      if (rivalry === undefined || rivalry.rival.priority >= rivalry.ours.priority) continue;
+      if (node.marker && node.isHolding && !isMissedByHolding(node, rivalry)) continue;
       const { ours, rival } = rivalry;
       const inForce = before?.find(node)?.settings.policy;
       if (!context.isOurs(rival, node) && inForce !== undefined && context.isOurs(inForce, node)) continue;

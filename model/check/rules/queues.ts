@@ -59,6 +59,26 @@ const ttlDrops = defineRule({
   },
 });
 
+const expirationDrops = defineRule({
+  id: "expiration-drops",
+  levels: ["warning"],
+  summary:
+    "One of our unroutable queues with no dead-letter exchange and no TTL, where a message's own `expiration` drops it.",
+  *find(context) {
+    for (const queue of context.queues) {
+      if (queue.marker?.role !== "unroutable" || !hasNoWayOut(queue) || context.wasMeantToFallBack(queue)) continue;
+      if (queue.settings.get("message-ttl").value !== undefined || (queue.lengthLimit && queue.dropsHead)) continue;
+      yield {
+        level: "warning",
+        object: queue,
+        message:
+          "It has no dead-letter exchange, so a message with an expiration of its own is dropped when that passes.",
+        fix: "Deploy its stack with pulumi up --refresh, which gives it a policy and a second queue for such messages.",
+      };
+    }
+  },
+});
+
 const overflowDrops = defineRule({
   id: "overflow-drops",
   levels: ["error", "warning"],
@@ -254,6 +274,7 @@ const deadLetterRefused = defineRule({
 export const QUEUE_RULES = [
   atLeastOnceOff,
   ttlDrops,
+  expirationDrops,
   overflowDrops,
   classicLimitDrops,
   queueExpires,

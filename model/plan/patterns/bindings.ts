@@ -61,6 +61,11 @@ function headerConditions(planner: Planner, binding: BindingArgs): Table {
   return { ...headers, "x-match": match + suffix };
 }
 
+/** Clients send numbers as integers or as strings, and a headers exchange tells the two apart. */
+export function numberConditions(header: string, number: number): Table[] {
+  return [number, String(number)].map((value) => allOf({ [header]: value }));
+}
+
 /** The arguments of a binding that needs all of these headers, `x-` ones included. */
 export function allOf(headers: Table): Table {
   return { "x-match": "all-with-x", ...headers };

@@ -19,7 +19,7 @@ export function planOwnAlternate(planner: Planner, name: string, { unroutable = 
   if (unroutable.exchange === undefined) here.at("exchange").problem("Name the existing alternate exchange.");
   here.refuse(unroutable, ["queues"], "An existing exchange keeps its own queues. Remove these, or remove existing.");
   here.refer("exchange", name);
-  return { exchange: name, queues: [], ready: [] };
+  return { exchange: name, queues: [], expiredQueues: [], ready: [] };
 }
 
 /** Returns what must exist before the exchange catches everything that it cannot route. */

@@ -6,7 +6,7 @@ import { QUEUE_TYPES, type Table } from "../../rabbitmq/definitions";
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
 import { parseDuration } from "../../util/duration";
 import { exactPattern } from "../../util/text";
-import type { BindingTarget, PlannedObject, Planner } from "../planner";
+import type { BindingTarget, PlannedObject, Planner, Removal } from "../planner";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
 
 /** 4.x drops a message on its 21st delivery by default, and 3.10 takes -1 to mean none at all. */
@@ -35,13 +35,21 @@ export function typeOf(settings: QueueSettings): QueueType {
   return settings.type ?? "quorum";
 }
 
+export interface QueuePlacement {
+  /** Default: `refuse`. */
+  removal?: Removal;
+  after?: PlannedObject[];
+  /** Keys for the policy that holds the queue's limits, since only one applies, and what must exist before them. */
+  policy?: { keys: Table; after: PlannedObject[] };
+}
+
 /** Declares a queue with `ours` and the user's arguments, or refers to it if it exists. Returns its arguments. */
 export function planQueue(
   planner: Planner,
   name: string,
   settings: QueueSettings,
   ours: Table,
-  after: PlannedObject[] = [],
+  { removal = "refuse", after = [], policy }: QueuePlacement = {},
 ): Table {
   if (settings.existing) {
     planner.refuse(
@@ -85,8 +93,8 @@ export function planQueue(
     ...ours,
     ...(settings.maxPriority && { "x-max-priority": settings.maxPriority }),
   };
-  const limits = planLimits(planner, name, settings, table);
-  planner.queue(name, type, table, { removal: "refuse", after: [...after, ...limits] });
+  const limits = planLimits(planner, name, settings, table, policy);
+  planner.queue(name, type, table, { removal, after: [...after, ...limits] });
   return { "x-queue-type": type, ...table };
 }
 
@@ -95,8 +103,14 @@ export function limitsPolicyName(queue: string): string {
 }
 
 /** Limits go in a policy, because changing an argument replaces the queue. */
-function planLimits(planner: Planner, queue: string, settings: QueueSettings, table: Table): PlannedObject[] {
-  const definition: Table = {};
+function planLimits(
+  planner: Planner,
+  queue: string,
+  settings: QueueSettings,
+  table: Table,
+  ours: QueuePlacement["policy"],
+): PlannedObject[] {
+  const definition: Table = { ...ours?.keys };
   if (settings.ttl !== undefined) definition["message-ttl"] = parseDuration(settings.ttl);
   if (settings.maxLength !== undefined) definition["max-length"] = settings.maxLength;
   if (settings.maxBytes !== undefined) definition["max-length-bytes"] = settings.maxBytes;
@@ -112,8 +126,8 @@ function planLimits(planner: Planner, queue: string, settings: QueueSettings, ta
     priority: OWN_PRIORITY,
     definition,
   };
-  // Not protected: lifting the last limit deletes this policy, and loses nothing.
-  return [planOwnPolicy(planner, policy, settings.policy, { removal: "delete" })];
+  // Not protected: lifting the last limit deletes this policy, and so does a new name for it.
+  return [planOwnPolicy(planner, policy, settings.policy, { removal: "delete", after: ours?.after })];
 }
 
 export function planHoldingQueue(
@@ -122,16 +136,23 @@ export function planHoldingQueue(
   role: Role,
   serves: string,
   args: HoldingQueueArgs = {},
+  placement?: QueuePlacement,
 ): BindingTarget {
   const name = args.name ?? defaultName;
   if (args.type === "stream") {
     planner.at("type").problem('Messages cannot be taken out of a stream to replay them. Use "quorum" or "classic".');
   }
-  planQueue(planner, name, args, {
-    ...marker(role, serves),
-    "x-overflow": "reject-publish",
-    ...(typeOf(args) === "quorum" && { "x-delivery-limit": NO_DELIVERY_LIMIT }),
-  });
+  planQueue(
+    planner,
+    name,
+    args,
+    {
+      ...marker(role, serves),
+      "x-overflow": "reject-publish",
+      ...(typeOf(args) === "quorum" && { "x-delivery-limit": NO_DELIVERY_LIMIT }),
+    },
+    placement,
+  );
   return { kind: "queue", name };
 }
 

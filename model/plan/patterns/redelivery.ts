@@ -6,7 +6,8 @@ import { formatDuration, parseDuration } from "../../util/duration";
 import { marker } from "../../rabbitmq/roles";
 import type { RedeliveryOutputs } from "../../declaration/outputs";
 import type { BindingTarget, PlannedObject, Planner } from "../planner";
-import { allOf } from "./bindings";
+import { numberConditions } from "./bindings";
+import { HIGHEST_GATED_LIMIT, planGate } from "./gate";
 import { planHoldingQueue, planWaitQueue } from "./queue";
 
 interface Chain {
@@ -44,13 +45,27 @@ export function planRedelivery(
   const counts = new Set([...Array.from({ length: window }, (_, step) => limit + step), ...extraCounts]);
   const ready = [...counts].flatMap((count) => bindNumber(planner, control, unprocessed, countHeader, count));
 
+  if (args.uncounted) {
+    planner.at("names").refuse(args.names ?? {}, ["gate"], "With uncounted there is no gate. Remove one of the two.");
+  } else if (limit > HIGHEST_GATED_LIMIT) {
+    planner
+      .at("limit")
+      .problem(
+        `Each count below the limit takes two bindings, so the limit can be at most ${HIGHEST_GATED_LIMIT}. ` +
+          "Lower it, or set uncounted: true, which stops only the counts in the window.",
+      );
+  } else {
+    const name = args.names?.gate ?? `${primary}.redelivery.gate`;
+    const passed = Array.from({ length: limit }, (_, count) => count).filter((count) => !counts.has(count));
+    ready.push(planGate(planner, { name, primary, control, unprocessed, countHeader, passed, after }));
+  }
+
   const chain = { primary, delayed, control, ready };
   if (args.plugin) planPluginDelay(planner, chain, args);
   else planWaitQueueDelay(planner, chain, args);
   return { delayedExchange: delayed, countHeader, limit, unprocessedQueue: unprocessed.name };
 }
 
-/** Clients send numbers as integers or as strings, and a headers exchange tells the two apart. */
 function bindNumber(
   planner: Planner,
   source: string,
@@ -58,9 +73,7 @@ function bindNumber(
   header: string,
   number: number,
 ): PlannedObject[] {
-  return [number, String(number)].map((value) =>
-    planner.bind(source, to, { removal: "delete" }, allOf({ [header]: value })),
-  );
+  return numberConditions(header, number).map((table) => planner.bind(source, to, { removal: "delete" }, table));
 }
 
 function planPluginDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {

@@ -98,7 +98,7 @@ function planExchanges(
     }
 
     const ready = planPrimary(here, name, args, alternate);
-    if (!alternates.has(name)) alternates.set(name, { exchange: name, queues: [], ready });
+    if (!alternates.has(name)) alternates.set(name, { exchange: name, queues: [], expiredQueues: [], ready });
     const redelivery =
       args.redelivery &&
       planRedelivery(here.at("redelivery").inGroup("redelivery", name), name, args.redelivery, ready);
@@ -115,6 +115,7 @@ export function exchangeOutputs(name: string, alternate: Alternate | undefined):
   return {
     name,
     unroutableQueues: alternate?.queues ?? [],
+    expiredQueues: alternate?.expiredQueues ?? [],
     ...(alternate && { alternateExchange: alternate.exchange }),
   };
 }

@@ -3,7 +3,7 @@ import { marker } from "../../rabbitmq/roles";
 import type { PlannedObject, Planner } from "../planner";
 import { escapePattern } from "../../util/text";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
-import { planHoldingQueue } from "./queue";
+import { planUnroutableQueue } from "./unroutable-queue";
 
 /** Lower than an exchange's own policy, so that an exchange under the prefix can still have one. */
 const PREFIX_PRIORITY = OWN_PRIORITY / 2;
@@ -13,6 +13,7 @@ export interface Alternate {
   exchange: string;
   /** Where its messages are kept, if it is a fanout of ours. */
   queues: string[];
+  expiredQueues: string[];
   ready: PlannedObject[];
   /** Exchanges whose names start with this already have it by policy. */
   prefix?: string;
@@ -24,10 +25,11 @@ export function planUnroutable(outer: Planner, defaultName: string, args: Unrout
 
   planner.exchange(name, "fanout", marker("unroutable", name), { removal: "refuse" });
   const kept = queues.map((queue, index) =>
-    planHoldingQueue(args.queues ? planner.at("queues", index) : planner, name, "unroutable", name, queue),
+    planUnroutableQueue(args.queues ? planner.at("queues", index) : planner, name, queue),
   );
-  const ready = kept.map((queue) => planner.bind(name, queue, { removal: "refuse" }));
-  const alternate = { exchange: name, queues: kept.map((queue) => queue.name), ready };
+  const ready = kept.map(({ queue }) => planner.bind(name, queue, { removal: "refuse" }));
+  const expiredQueues = kept.flatMap(({ expired }) => expired ?? []);
+  const alternate = { exchange: name, queues: kept.map(({ queue }) => queue.name), expiredQueues, ready };
 
   if (prefix === undefined) {
     planner.refuse(

@@ -120,7 +120,7 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
     ready = planner.exchange(names[role], "headers", table, { removal: "refuse", after: [ready] });
   }
 
-  const table = planQueue(planner, name, args, workArguments(name, args, names.retry), [ready]);
+  const table = planQueue(planner, name, args, workArguments(name, args, names.retry), { after: [ready] });
   planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse" });
   planner.bind(names.replay, { kind: "queue", name }, { removal: "refuse" });
   planRetry(planner, name, names, delays, end);

@@ -129,6 +129,7 @@ export class VhostIndex {
   readonly queues = new Map<string, RoutingNode>();
   readonly policies: Policies;
   private roles?: Map<string, QueueRole>;
+  private wholes?: Map<string, string>;
 
   constructor(readonly definitions: Definitions) {
     this.policies = new Policies(definitions);
@@ -160,6 +161,11 @@ export class VhostIndex {
     return [...this.queueRoles].filter(([, { knownBy }]) => knownBy !== "graph").sort(([a], [b]) => (a < b ? -1 : 1));
   }
 
+  /** As `topologyQueues`, without those that count as a part of another. */
+  get wholeQueues(): [string, QueueRole][] {
+    return this.topologyQueues.filter(([name]) => this.wholeOf(name) === name);
+  }
+
   /** Without the default exchange, the built-in ones that nothing uses, and queues that are only referred to. */
   get nodesInUse(): RoutingNode[] {
     return [...this.exchanges.values(), ...this.queues.values()].filter(isInUse);
@@ -177,9 +183,29 @@ export class VhostIndex {
     return fallbackName === undefined ? undefined : this.exchanges.get(fallbackName);
   }
 
-  /** As `fallbackOf`, but for a control exchange, whose fallback is the primary that applications publish to. */
+  /** As `fallbackOf`, but for the exchanges of a chain whose fallback is the primary that applications publish to. */
   failureExchangeOf(node: RoutingNode): RoutingNode | undefined {
-    return node.marker?.role === "control" ? undefined : this.fallbackOf(node);
+    return traitsOf(node.marker?.role).leadsBack ? undefined : this.fallbackOf(node);
+  }
+
+  /** The names of the queues that count as this one: itself, then the one that keeps what expires in it. */
+  partsOf(name: string): string[] {
+    const queue = this.queues.get(name);
+    const fanout = queue?.marker?.role === "unroutable" ? this.fallbackOf(queue) : undefined;
+    const second = fanout?.outgoing.find((binding) => this.destinationOf(binding)?.marker?.role === "expired");
+    return second?.destinationType === "queue" ? [name, second.destination] : [name];
+  }
+
+  /** The queue that this one counts as a part of, or else itself. */
+  wholeOf(name: string): string {
+    this.wholes ??= new Map(
+      [...this.queues.keys()].flatMap((whole) =>
+        this.partsOf(whole)
+          .slice(1)
+          .map((part) => [part, whole] as const),
+      ),
+    );
+    return this.wholes.get(name) ?? name;
   }
 }
 
