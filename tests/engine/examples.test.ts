@@ -51,7 +51,7 @@ describe("the examples", () => {
 
   it("one catch-all for many: a single policy covers the prefix, later exchanges too, and nothing else", async () => {
     await deploy("catch-all/Pulumi.example.yaml");
-    assert.deepEqual(await vhost.names("policies"), ["unroutable.limits", "unroutable.prefix"]);
+    assert.deepEqual(await vhost.names("policies"), ["alt_exchange.prefix", "alt_queue.limits"]);
     await vhost.load({
       exchanges: ["primary_later", "non-primary-db", "primary"].map((name) => ({ name, type: "direct" })),
     });
