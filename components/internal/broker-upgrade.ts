@@ -8,7 +8,7 @@ import { DELAYED_PLUGIN } from "../../model/declaration/broker-settings";
 import { DELAYED_EXCHANGE_TYPE } from "../../model/rabbitmq/definitions";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
-import { logicalName } from "./logical-names";
+import { logicalName } from "../../model/change/logical-names";
 import { typeToken } from "./prepare";
 import type { StoredResource } from "./stack-state";
 

@@ -5,7 +5,7 @@ import * as rabbitmq from "@pulumi/rabbitmq";
 import type { PlannedObject } from "../../model/plan/planner";
 import { groupBy } from "../../model/util/collections";
 import { brokerCheck } from "./broker-check";
-import { guardName, logicalName, objectName } from "./logical-names";
+import { guardName, logicalName, objectName } from "../../model/change/logical-names";
 import { type Prepared, typeToken } from "./prepare";
 import {
   newBinding,

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { objectName } from "../../components/internal/logical-names";
+import { objectName } from "../../model/change/logical-names";
 import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { planStack } from "../../model/plan/stack";

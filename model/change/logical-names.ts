@@ -1,8 +1,8 @@
 // The names of children in Pulumi's state. They are frozen: the provider adopts what exists and deletes without
 // asking, so a child under a new name would take over the live object, and the old name would then delete it.
 
-import { canonicalJson } from "../../model/rabbitmq/definitions";
-import type { PlannedObject, ProtectionGroup } from "../../model/plan/planner";
+import { canonicalJson } from "../rabbitmq/definitions";
+import type { PlannedObject, ProtectionGroup } from "../plan/planner";
 
 /** The component's name comes first and unchanged, which is how Pulumi carries an alias down to children. */
 export function logicalName(component: string, ...terms: string[]): string {
