@@ -1,6 +1,6 @@
 // The few changes that are made to a broker without Pulumi. Each can be repeated.
 
-import { type Binding, bindingIdentity, type Table } from "../model/rabbitmq/definitions";
+import { type Binding, bindingIdentity, type Exchange, type Table } from "../model/rabbitmq/definitions";
 import { isPlainObject } from "../model/util/collections";
 import { BrokerError, type Management } from "./management";
 
@@ -37,4 +37,16 @@ export async function deleteBinding(management: Management, vhost: string, bindi
 
 export async function deletePolicy(management: Management, vhost: string, name: string): Promise<void> {
   await management.send("DELETE", ["policies", vhost, name]).catch(ignoreNotFound);
+}
+
+export async function createExchange(
+  management: Management,
+  vhost: string,
+  { name, type, durable }: Exchange,
+): Promise<void> {
+  await management.send("PUT", ["exchanges", vhost, name], {}, { type, durable });
+}
+
+export async function deletePermissions(management: Management, vhost: string, user: string): Promise<void> {
+  await management.send("DELETE", ["permissions", vhost, user]).catch(ignoreNotFound);
 }

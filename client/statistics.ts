@@ -9,6 +9,7 @@ import { ignoreNotFound } from "./changes";
 import type { Management, Query } from "./management";
 
 const POLL_INTERVAL = 250;
+const FIRST_FIGURES_WAIT = 10_000;
 const PARALLEL_READS = 8;
 
 interface Statistics {
@@ -111,4 +112,16 @@ export async function freshSamples(
     if (awaited.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
   }
   return fresh;
+}
+
+/** The messages in these queues, by the broker's latest figures. A queue that has none in time is left out. */
+export async function readDepths(management: Management, vhost: string, names: string[]): Promise<Map<string, number>> {
+  for (const deadline = Date.now() + FIRST_FIGURES_WAIT; ; await sleep(POLL_INTERVAL)) {
+    const counts = await readCounts(management, vhost);
+    const depths = names.flatMap((name) => {
+      const { ready = null, unacknowledged = null } = counts.get(name) ?? {};
+      return ready === null || unacknowledged === null ? [] : [[name, ready + unacknowledged] as const];
+    });
+    if (depths.length === names.length || Date.now() > deadline) return new Map(depths);
+  }
 }

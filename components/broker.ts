@@ -11,9 +11,9 @@ import { type BrokerRecord, deployedBroker, reviewUpgrade } from "./internal/bro
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
 import { canUseUsualSocket, contextHost } from "./internal/docker-context";
 import { known, plainOr } from "./internal/inputs";
+import { typeToken } from "../model/change/state";
 import { logicalName } from "../model/change/logical-names";
 import { isUnderMocks } from "./internal/mocks";
-import { typeToken } from "./internal/prepare";
 import { refusal, reportingProblems } from "./internal/refusal";
 import { brokerScopeOf } from "./internal/scope";
 import { stackState } from "./internal/stack-state";

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { PrimaryExchangeDeclaration } from "../model/declaration/arguments";
 import { planPrimaryExchange } from "../model/plan";
 import { declare, resourcesOf } from "./internal/declare";
-import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
 export interface PrimaryExchangeArgs extends VhostArgs, PrimaryExchangeDeclaration {}
@@ -21,16 +21,16 @@ export class PrimaryExchange extends pulumi.ComponentResource {
   readonly expiredQueues: pulumi.Output<string[]>;
 
   constructor(name: string, args: PrimaryExchangeArgs, opts?: pulumi.ComponentResourceOptions) {
-    const prepared = prepare(name, args, opts, (input) => planPrimaryExchange(name, input));
-    super(typeToken("PrimaryExchange"), name, {}, opts);
+    const prepared = prepare("PrimaryExchange", name, args, opts, (input) => planPrimaryExchange(name, input));
+    super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, later } = declare(this, prepared);
+    const { outputs, vhost, note, later } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.alternateExchange = later(prepared.plan.outputs.alternateExchange);
     this.unroutableQueues = outputs.apply(({ unroutableQueues }) => unroutableQueues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
-    this.registerOutputs({ vhost });
+    this.registerOutputs({ vhost, note });
   }
 
   get resources(): Resources {

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { RedeliveryChainDeclaration } from "../model/declaration/arguments";
 import { planRedeliveryChain } from "../model/plan";
 import { declare, resourcesOf } from "./internal/declare";
-import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
 export interface RedeliveryChainArgs extends VhostArgs, RedeliveryChainDeclaration {}
@@ -21,16 +21,16 @@ export class RedeliveryChain extends pulumi.ComponentResource {
   readonly unprocessedQueue: pulumi.Output<string>;
 
   constructor(name: string, args: RedeliveryChainArgs, opts?: pulumi.ComponentResourceOptions) {
-    const prepared = prepare(name, args, opts, planRedeliveryChain);
-    super(typeToken("RedeliveryChain"), name, {}, opts);
+    const prepared = prepare("RedeliveryChain", name, args, opts, planRedeliveryChain);
+    super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost } = declare(this, prepared);
+    const { outputs, vhost, note } = declare(this, prepared);
     this.vhost = vhost;
     this.delayedExchange = outputs.apply(({ delayedExchange }) => delayedExchange);
     this.countHeader = outputs.apply(({ countHeader }) => countHeader);
     this.limit = outputs.apply(({ limit }) => limit);
     this.unprocessedQueue = outputs.apply(({ unprocessedQueue }) => unprocessedQueue);
-    this.registerOutputs({ vhost });
+    this.registerOutputs({ vhost, note });
   }
 
   get resources(): Resources {

@@ -3,9 +3,9 @@ import type { ApplicationDeclaration, TopologyDeclaration } from "../model/decla
 import type { ExchangeOutputs, QueueOutputs } from "../model/declaration/outputs";
 import { planTopology } from "../model/plan";
 import { isPlainObject } from "../model/util/collections";
-import { declare, resourcesOf } from "./internal/declare";
+import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
 import { plainOr } from "./internal/inputs";
-import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
 /** A user whose permissions are derived from what it does. */
@@ -29,18 +29,25 @@ export class Topology extends pulumi.ComponentResource {
   readonly queues: pulumi.Output<Record<string, QueueOutputs>>;
 
   constructor(name: string, args: TopologyArgs, opts?: pulumi.ComponentResourceOptions) {
-    const prepared = prepare(name, withPlainPasswords(args), opts, (input) => planTopology(name, input));
-    const aliases = args?.renamedFrom === undefined ? [] : [{ name: args.renamedFrom }];
-    super(typeToken("Topology"), name, {}, { ...opts, aliases: [...(opts?.aliases ?? []), ...aliases] });
+    const prepared = prepare("Topology", name, withPlainPasswords(args), opts, (input) => planTopology(name, input));
+    super(prepared.type, name, {}, prepared.opts);
 
     const passwords = new Map(
-      Object.entries(args?.applications ?? {}).map(([user, application]) => [user, application.password]),
+      Object.entries(args?.applications ?? {}).map(([user, application]) => [
+        (args.userPrefix ?? "") + user,
+        application.password,
+      ]),
     );
-    const { outputs, vhost } = declare(this, { ...prepared, passwords });
+    const { outputs, vhost, note } = declare(this, { ...prepared, passwords });
     this.vhost = vhost;
     this.exchanges = outputs.apply(({ exchanges }) => exchanges);
     this.queues = outputs.apply(({ queues }) => queues);
-    this.registerOutputs({ vhost });
+    this.registerOutputs({ vhost, note });
+  }
+
+  /** Whatever depends on a component waits for this before it looks at the children, some of which come late. */
+  protected override async initialize(): Promise<void> {
+    await childrenDeclared(this);
   }
 
   get resources(): Resources {

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { UnroutableExchangeDeclaration } from "../model/declaration/arguments";
 import { planUnroutableExchange } from "../model/plan";
 import { declare, resourcesOf } from "./internal/declare";
-import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
 export interface UnroutableExchangeArgs extends VhostArgs, UnroutableExchangeDeclaration {}
@@ -19,15 +19,15 @@ export class UnroutableExchange extends pulumi.ComponentResource {
   readonly expiredQueues: pulumi.Output<string[]>;
 
   constructor(name: string, args: UnroutableExchangeArgs = {}, opts?: pulumi.ComponentResourceOptions) {
-    const prepared = prepare(name, args, opts, (input) => planUnroutableExchange(name, input));
-    super(typeToken("UnroutableExchange"), name, {}, opts);
+    const prepared = prepare("UnroutableExchange", name, args, opts, (input) => planUnroutableExchange(name, input));
+    super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost } = declare(this, prepared);
+    const { outputs, vhost, note } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.queues = outputs.apply(({ queues }) => queues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
-    this.registerOutputs({ vhost });
+    this.registerOutputs({ vhost, note });
   }
 
   get resources(): Resources {

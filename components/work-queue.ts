@@ -3,7 +3,7 @@ import type { WorkQueueDeclaration } from "../model/declaration/arguments";
 import type { QueueOutputs } from "../model/declaration/outputs";
 import { planWorkQueue } from "../model/plan";
 import { declare, resourcesOf } from "./internal/declare";
-import { prepare, typeToken, type VhostArgs } from "./internal/prepare";
+import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
 export interface WorkQueueArgs extends VhostArgs, WorkQueueDeclaration {}
@@ -22,16 +22,16 @@ export class WorkQueue extends pulumi.ComponentResource {
   readonly arguments: pulumi.Output<QueueOutputs["arguments"]>;
 
   constructor(name: string, args: WorkQueueArgs = {}, opts?: pulumi.ComponentResourceOptions) {
-    const prepared = prepare(name, args, opts, (input) => planWorkQueue(name, input));
-    super(typeToken("WorkQueue"), name, {}, opts);
+    const prepared = prepare("WorkQueue", name, args, opts, (input) => planWorkQueue(name, input));
+    super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, later } = declare(this, prepared);
+    const { outputs, vhost, note, later } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.parkedQueue = later(prepared.plan.outputs.parkedQueue);
     this.replayExchange = later(prepared.plan.outputs.replayExchange);
     this.arguments = outputs.apply((queue) => queue.arguments);
-    this.registerOutputs({ vhost });
+    this.registerOutputs({ vhost, note });
   }
 
   get resources(): Resources {

@@ -1,136 +1,167 @@
 // The broker check: judges a component's plan, with the rest of its vhost, before any of its objects change.
 
 import * as pulumi from "@pulumi/pulumi";
-import { readFacts } from "../../client/facts";
 import { FileError } from "../../client/files";
 import { BrokerError, Management } from "../../client/management";
 import { findingsFor, reviewRun } from "../../model/change/run";
-import { type Finding, formatFinding, isAbsence, reviewSource } from "../../model/check";
+import { summarize } from "../../model/change/summary";
+import type { Transition } from "../../model/change/transition";
+import { type Finding, formatFinding, isAboutChange, isAbsence } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
 import { nameFault } from "../../model/declaration/names";
-import { combinePlans, forRelease, objectsOf, type VhostPlan } from "../../model/plan/combine";
-import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
+import { combinePlans, forRelease, type VhostPlan } from "../../model/plan/combine";
 import { quote } from "../../model/util/text";
+import { restOfBatch } from "./batch";
 import { known } from "./inputs";
+import { judge, type Verdict } from "./judge";
 import { isUnderMocks } from "./mocks";
 import type { Prepared } from "./prepare";
 import { providerAccess } from "./provider-access";
 import { refusal, stopOnDeclaration, stopOnErrors } from "./refusal";
-import { currentRun, VhostScope } from "./scope";
+import { currentRun, type VhostScope } from "./scope";
+import { deployedComponents } from "./stack-state";
 
-/** One judgement of a vhost's first `plans` plans, which their components share. */
-interface Judgement {
-  plans: number;
+/** One judgement of a vhost's first `parts` components, which they share. */
+interface Judgement<Result> {
+  parts: number;
   ownership: Ownership;
-  findings: Promise<Finding[]>;
+  result: Promise<Result>;
 }
 
-const ofDeclarations = new WeakMap<VhostScope, Judgement>();
-const ofBrokers = new WeakMap<VhostScope, Judgement>();
+type Judgements<Result> = WeakMap<VhostScope, Judgement<Result>>;
 
-export async function brokerCheck(component: pulumi.ComponentResource, prepared: Prepared<unknown>): Promise<void> {
+const ofDeclarations: Judgements<{ findings: Finding[] }> = new WeakMap();
+const ofStates: Judgements<Verdict> = new WeakMap();
+const ofBrokers: Judgements<Verdict> = new WeakMap();
+const summarized = new WeakSet<Transition>();
+
+const HOW_TO_ACCEPT =
+  "To accept a finding, add { rule, name, reason } to the accept list of a component in this vhost.";
+
+/** Undefined under mocks, where there is neither a state nor a broker. */
+export async function brokerCheck(
+  component: pulumi.Resource,
+  prepared: Prepared<unknown>,
+): Promise<Verdict | undefined> {
+  const own = checkAlone(component, prepared);
+  const { checks } = prepared.scope.broker;
+  if (!prepared.hasDependencies) checks.push(own);
+  const verdict = await own;
+  if (!prepared.hasDependencies) await Promise.all(checks);
+
+  if (verdict !== undefined && !summarized.has(verdict.transition)) {
+    summarized.add(verdict.transition);
+    const lines = summarize(verdict.transition).filter(isNew);
+    const heading = `In vhost ${quote(verdict.transition.situation.vhost)}:`;
+    if (lines.length > 0) await pulumi.log.info([heading, ...lines].join("\n  "));
+  }
+  return verdict;
+}
+
+async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict | undefined> {
   // By then the program has constructed the components that follow, which may accept or mend what this one has.
   await Promise.resolve();
-  const alone = sharing(ofDeclarations, prepared, prepared.plan.definitions.vhost, (plan) =>
-    Promise.resolve(reviewRun(plan)),
-  );
-  const declared = await findingsOf(prepared, alone);
-  stopOnDeclaration(quote(prepared.name), declared);
+  const alone = (plan: VhostPlan) => Promise.resolve({ findings: reviewRun(plan) });
+  const declared = await ownShare(prepared, sharing(ofDeclarations, prepared, prepared.plan.definitions.vhost, alone));
+  stopOnDeclaration(quote(prepared.name), declared.findings);
 
-  const findings = (isUnderMocks() ? undefined : await judgeOnBroker(component, prepared)) ?? declared;
+  const verdict = isUnderMocks() ? undefined : await judgeRun(component, prepared);
+  const { findings } = verdict ?? declared;
   const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && prepared.hasDependencies;
   const due = findings.filter((finding) => !isDeferred(finding));
+  const vhost = quote(verdict?.transition.situation.vhost);
+  stopOnErrors(`This run was stopped before it changed vhost ${vhost}`, due.filter(isAboutChange), HOW_TO_ACCEPT);
   stopOnErrors(`${quote(prepared.name)} cannot be deployed`, due);
 
-  for (const finding of due) if (finding.level === "warning") await warnOnce(formatFinding(finding), component);
+  for (const finding of due) if (finding.level === "warning") await warnOnce(formatFinding(finding));
   const deferred = findings.filter(isDeferred).flatMap(({ objects }) => objects.map(({ name }) => quote(name)));
   if (deferred.length > 0) {
     await pulumi.log.info(
       `Not on the broker yet: ${deferred.join(", ")}. \`up\` checks again, once the dependencies exist.`,
-      component,
     );
   }
+  return verdict;
 }
 
-async function warnOnce(text: string, component: pulumi.Resource): Promise<void> {
-  const { warnings } = currentRun();
-  if (warnings.has(text)) return;
-  warnings.add(text);
-  await pulumi.log.warn(text, component);
+function isNew(text: string): boolean {
+  const { said } = currentRun();
+  return !said.has(text) && said.add(text).has(text);
+}
+
+async function warnOnce(text: string): Promise<void> {
+  if (isNew(text)) await pulumi.log.warn(text);
 }
 
 /** The vhost's latest judgement if that covers this component, and otherwise a new one. */
-function sharing(
-  judgements: WeakMap<VhostScope, Judgement>,
-  { scope, plan }: Prepared<unknown>,
+function sharing<Result>(
+  judgements: Judgements<Result>,
+  { scope, part }: Prepared<unknown>,
   vhost: string,
-  judge: (whole: VhostPlan) => Promise<Finding[]>,
-): Judgement {
+  judgeWhole: (whole: VhostPlan) => Promise<Result>,
+): Judgement<Result> {
   const latest = judgements.get(scope);
-  if (latest !== undefined && scope.plans.indexOf(plan) < latest.plans) return latest;
-  const whole = forRelease(combinePlans(vhost, scope.plans), scope.brokerRelease);
-  const judgement = { plans: scope.plans.length, ownership: new Ownership(whole), findings: judge(whole) };
+  if (latest !== undefined && scope.parts.indexOf(part) < latest.parts) return latest;
+  const plans = scope.parts.map(({ plan }) => plan);
+  const whole = forRelease(combinePlans(vhost, plans), scope.broker.release);
+  const judgement = { parts: plans.length, ownership: new Ownership(whole), result: judgeWhole(whole) };
   judgements.set(scope, judgement);
   return judgement;
 }
 
-async function findingsOf({ plan }: Prepared<unknown>, { ownership, findings }: Judgement): Promise<Finding[]> {
-  return findingsFor(plan, ownership, await findings);
+async function ownShare<Result extends { findings: Finding[] }>(
+  { plan }: Prepared<unknown>,
+  judgement: Judgement<Result>,
+): Promise<Result> {
+  const result = await judgement.result;
+  return { ...result, findings: findingsFor(plan, judgement.ownership, result.findings) };
 }
 
-/** Undefined for a preview that cannot read the broker. An `up` never goes on unchecked. */
-async function judgeOnBroker(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Finding[] | undefined> {
-  // The component is registered after whatever it depends on, which may be the broker itself.
-  await known(component.urn);
+/** A preview that cannot read the broker goes by the state alone. An `up` never goes on unchecked. */
+async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict> {
+  // First, before any step of this run is in it.
+  const state = await deployedComponents();
+  if (state?.length) await restOfBatch();
+  // The component is registered after whatever it depends on, which may create what it refers to.
+  if (prepared.hasDependencies) await known(component.urn);
   const earlier = currentRun().refusal;
   if (earlier !== undefined) throw earlier;
 
+  const vhost = await known(prepared.vhost);
+  const fault = vhost === undefined ? undefined : nameFault(vhost);
+  if (fault !== undefined) throw refusal(`vhost: ${fault}`);
   try {
-    const [access, vhost] = await Promise.all([providerAccess(prepared.provider), known(prepared.vhost)]);
-    if (access !== undefined && vhost !== undefined) return await readAndJudge(new Management(access), vhost, prepared);
+    const access = await providerAccess(prepared.provider);
+    if (access !== undefined && vhost !== undefined)
+      return await judgeOnBroker(new Management(access), vhost, prepared);
     if (!pulumi.runtime.isDryRun())
       throw refusal("The broker cannot be checked: the provider's settings or the vhost are unknown.");
-    await pulumi.log.info(
-      "Did not check the broker, since this run has yet to create it or the vhost. `up` will.",
-      component,
-    );
+    const notice = "Did not check the broker, since this run has yet to create it or the vhost. `up` will.";
+    if (isNew(notice)) await pulumi.log.info(notice);
   } catch (error) {
     if (error instanceof FileError) throw refusal(error.message);
     if (!(error instanceof BrokerError)) throw error;
     if (!pulumi.runtime.isDryRun() || stopsPreview(error, prepared)) throw refusal(error.message);
-    await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`, component);
+    await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`);
   }
-  return undefined;
+
+  const stored = state?.find(({ type, name }) => type === prepared.type && name === prepared.name);
+  const likely = vhost ?? stored?.vhost ?? prepared.plan.definitions.vhost;
+  return ownShare(
+    prepared,
+    sharing(ofStates, prepared, likely, (whole) => judge(prepared, whole)),
+  );
 }
 
-async function readAndJudge(management: Management, vhost: string, prepared: Prepared<unknown>): Promise<Finding[]> {
-  const fault = nameFault(vhost);
-  if (fault !== undefined) throw refusal(`vhost: ${fault}`);
-
-  async function judge(whole: VhostPlan): Promise<Finding[]> {
-    const wanted = {
-      users: objectsOf(whole, "permissions").length > 0,
-      vhost: whole.createVhost,
-      plugins: pluginKeysOf(whole.definitions).length > 0,
-    };
-    try {
-      return reviewRun(whole, await readFacts(management, vhost, wanted));
-    } catch (error) {
-      // The provider may be allowed what we are not, so this can be accepted.
-      const isOurFault = error instanceof BrokerError && ["tls", "forbidden", "failed"].includes(error.fault);
-      if (!isOurFault || pulumi.runtime.isDryRun()) throw error;
-      return reviewSource({ definitions: whole.definitions, plan: whole, readFailure: error.message }).findings;
-    }
-  }
-
+async function judgeOnBroker(management: Management, vhost: string, prepared: Prepared<unknown>): Promise<Verdict> {
+  const judgement = () => sharing(ofBrokers, prepared, vhost, (whole) => judge(prepared, whole, management));
   const earlier = ofBrokers.get(prepared.scope);
-  const judgement = sharing(ofBrokers, prepared, vhost, judge);
-  if (judgement !== earlier || !prepared.hasDependencies) return findingsOf(prepared, judgement);
+  const latest = judgement();
+  if (latest !== earlier || !prepared.hasDependencies) return ownShare(prepared, latest);
   // That reading may be older than something which this component waited for.
-  const findings = await findingsOf(prepared, judgement).catch(() => undefined);
-  if (findings?.every(({ level }) => level !== "error")) return findings;
+  const verdict = await ownShare(prepared, latest).catch(() => undefined);
+  if (verdict?.findings.every((finding) => finding.level !== "error" && !isAbsence(finding))) return verdict;
   ofBrokers.delete(prepared.scope);
-  return findingsOf(prepared, sharing(ofBrokers, prepared, vhost, judge));
+  return ownShare(prepared, judgement());
 }
 
 /** Only where the provider is sure to fail as well, and less clearly. */

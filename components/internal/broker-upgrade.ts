@@ -9,8 +9,7 @@ import { DELAYED_EXCHANGE_TYPE } from "../../model/rabbitmq/definitions";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 import { logicalName } from "../../model/change/logical-names";
-import { typeToken } from "./prepare";
-import type { StoredResource } from "./stack-state";
+import { type StoredResource, typeToken } from "../../model/change/state";
 
 /** A Broker's registered outputs. They change only once a container is healthy, so they outlast one that failed. */
 export interface BrokerRecord {
@@ -35,9 +34,10 @@ interface StoredContainer {
 
 /** Undefined if the stack has no data of this broker's, or nothing that says what wrote it. */
 export function deployedBroker(state: StoredResource[], name: string): DeployedBroker | undefined {
-  const outputsOf = <T>(token: string, ...terms: string[]) =>
-    state.find(({ type, urn }) => type === token && urn.endsWith(`::${logicalName(name, ...terms)}`))?.outputs as
-      T | undefined;
+  const outputsOf = <T>(token: string, key?: string) =>
+    state.find(
+      ({ type, urn }) => type === token && urn.endsWith(`::${key === undefined ? name : logicalName(name, key)}`),
+    )?.outputs as T | undefined;
   if (outputsOf("docker:index/volume:Volume", "data") === undefined) return undefined;
 
   const pulled = outputsOf<{ name: string; imageId: string }>("docker:index/remoteImage:RemoteImage", "image");

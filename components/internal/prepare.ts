@@ -2,9 +2,12 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
+import { typeToken } from "../../model/change/state";
+import type { Part } from "../../model/change/succession";
 import type { Plan } from "../../model/plan";
 import { DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
 import { quote } from "../../model/util/text";
+import { batchOf } from "./batch";
 import { plainOr } from "./inputs";
 import { reportingProblems } from "./refusal";
 import { scopeOf, type VhostScope } from "./scope";
@@ -16,23 +19,27 @@ export interface VhostArgs {
 }
 
 export interface Prepared<Outputs> {
+  type: string;
   name: string;
   plan: Plan<Outputs>;
+  /** What the run's scope knows it as. */
+  part: Part;
   vhost: pulumi.Input<string>;
   /** Undefined for the default provider. */
   provider: pulumi.ProviderResource | undefined;
   /** It waits for other resources, which may create what it refers to. */
   hasDependencies: boolean;
   scope: VhostScope;
+  /** The options to register the component with. */
+  opts: pulumi.ComponentResourceOptions | undefined;
+  /** One with no dependencies is itself registered only after this, so that a refused run adds nothing to the state. */
+  registerAfter(check: Promise<unknown>): void;
   /** By user. */
   passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
 }
 
-export function typeToken(className: string): string {
-  return `rabbitmq-topology:index:${className}`;
-}
-
 export function prepare<Outputs>(
+  className: string,
   name: string,
   args: VhostArgs | undefined,
   opts: pulumi.ComponentResourceOptions | undefined,
@@ -43,9 +50,17 @@ export function prepare<Outputs>(
     const vhost = args?.vhost ?? DEFAULT_VHOST;
     const provider = providerIn(opts);
     const scope = scopeOf(provider, vhost);
-    scope.claim(name, plan);
+    const type = typeToken(className);
+    const part = { type, name, plan, batch: batchOf(type, name) };
+    scope.claim(part);
     const hasDependencies = typeof vhost !== "string" || opts?.dependsOn !== undefined || opts?.parent !== undefined;
-    return { name, plan, vhost, provider, hasDependencies, scope };
+
+    let registerAfter!: Prepared<Outputs>["registerAfter"];
+    const checked = new Promise((resolve) => (registerAfter = resolve));
+    const dependsOn = checked.then((): pulumi.Resource[] => []);
+    if (hasDependencies) dependsOn.catch(() => undefined);
+    else opts = { ...opts, dependsOn };
+    return { ...part, part, vhost, provider, hasDependencies, scope, opts, registerAfter };
   });
 }
 

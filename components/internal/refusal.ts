@@ -32,12 +32,11 @@ export function reportingProblems<T>(subject: string, step: () => T): T {
   }
 }
 
-export function stopOnErrors(heading: string, findings: Finding[]): void {
+const ACCEPT_ADVICE = "To go ahead all the same, list the rule and the name under accept.";
+
+export function stopOnErrors(heading: string, findings: Finding[], advice = ACCEPT_ADVICE): void {
   const errors = findings.filter(({ level }) => level === "error").map((finding) => formatFinding(finding));
-  if (errors.length === 0) return;
-  throw refusal(
-    [`${heading}:`, ...errors, "To go ahead all the same, list the rule and the name under accept."].join("\n\n"),
-  );
+  if (errors.length > 0) throw refusal([`${heading}:`, ...errors, advice].join("\n\n"));
 }
 
 /** For findings made without the broker. What a release refuses has to wait for its version. */

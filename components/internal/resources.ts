@@ -32,7 +32,7 @@ export interface Placing {
 
 /**
  * Both options are always explicit: inherited by a binding, they would leave its old and new forms live together.
- * What is protected is retained too, so that it survives `pulumi state unprotect`, which Pulumi's refusal suggests.
+ * What is protected is retained too, so that it survives being unprotected by hand, which Pulumi's refusal suggests.
  */
 export function removalOptions({ removal, group }: PlannedObject): pulumi.CustomResourceOptions {
   const protect = removal === "refuse" && group.protect;
@@ -49,9 +49,8 @@ function asStrings(table: Table): Record<string, string> {
 export function newExchange({ name, vhost, opts }: Placing, exchange: Exchange): rabbitmq.Exchange {
   const { type, durable, autoDelete } = exchange;
   const settings = { type, durable, autoDelete, arguments: asStrings(exchange.arguments) };
-  const ignoreChanges = isPrimary(exchange)
-    ? Object.keys(PRIMARY_MARK).map((key) => `settings.arguments["${key}"]`)
-    : [];
+  const marks = isPrimary(exchange) ? Object.keys(PRIMARY_MARK) : [];
+  const ignoreChanges = opts.ignoreChanges ?? marks.map((key) => `settings.arguments["${key}"]`);
   // The provider would preview a change of settings as an update, and then fail.
   return new rabbitmq.Exchange(
     name,
@@ -81,14 +80,14 @@ export function newPolicy(
   );
 }
 
-/** The ends are their resources' outputs: only then does Pulumi restore a binding whose end it replaces. */
-export function newBinding(
-  { name, vhost, opts }: Placing,
-  { destinationType, routingKey, arguments: table }: Binding,
-  ends: { source: pulumi.Input<string>; destination: pulumi.Input<string> },
-): rabbitmq.Binding {
-  const argumentsJson = Object.keys(table).length > 0 ? canonicalJson(table) : undefined;
-  return new rabbitmq.Binding(name, { vhost, ...ends, destinationType, routingKey, argumentsJson }, opts);
+type BindingInputs = Omit<rabbitmq.BindingArgs, "vhost" | "arguments">;
+
+export function bindingInputs({ arguments: table, ...binding }: Binding): BindingInputs {
+  return { ...binding, argumentsJson: Object.keys(table).length > 0 ? canonicalJson(table) : undefined };
+}
+
+export function newBinding({ name, vhost, opts }: Placing, inputs: BindingInputs): rabbitmq.Binding {
+  return new rabbitmq.Binding(name, { vhost, ...inputs }, opts);
 }
 
 export function newUser({ name, opts }: Placing, user: User, password: pulumi.Input<string> = ""): rabbitmq.User {

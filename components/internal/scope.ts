@@ -2,7 +2,8 @@
 // other's objects, and do not report as missing what the same run creates.
 
 import * as pulumi from "@pulumi/pulumi";
-import type { Plan } from "../../model/plan";
+import type * as rabbitmq from "@pulumi/rabbitmq";
+import type { Part } from "../../model/change/succession";
 import { Claims } from "../../model/plan/combine";
 import type { PlannedObject } from "../../model/plan/planner";
 import { cached } from "../../model/util/collections";
@@ -18,24 +19,25 @@ interface BrokerScope {
   claims: Claims;
   users: Names;
   vhosts: Map<pulumi.Input<string>, VhostScope>;
+  /** The checks of the components that wait for nothing else. None of them begins until all have passed. */
+  checks: Promise<unknown>[];
 }
 
 export class VhostScope {
-  readonly plans: Plan[] = [];
+  readonly parts: Part[] = [];
   createdVhost?: pulumi.Resource;
+  /** The children that others may wait for: those of components that wait for nothing themselves. */
+  readonly children = new Map<PlannedObject, pulumi.Resource>();
   private readonly objects: Names = new Map();
 
-  constructor(private readonly broker: BrokerScope) {}
+  constructor(readonly broker: BrokerScope) {}
 
-  get brokerRelease(): string | undefined {
-    return this.broker.release;
-  }
-
-  claim(component: string, plan: Plan): void {
-    const owner = `the component ${quote(component)}`;
-    const problems = this.broker.claims.claim(this, plan, () => owner);
+  claim(part: Part): void {
+    const owner = `the component ${quote(part.name)}`;
+    const problems = this.broker.claims.claim(this, part.plan, () => owner);
     if (problems.length > 0) throw new DeclarationError(problems);
-    this.plans.push(plan);
+    this.parts.push(part);
+    currentRun().constructed.push(part);
   }
 
   publish(planned: PlannedObject, name: pulumi.Output<string>): void {
@@ -59,7 +61,12 @@ interface Run {
   refusal?: Error;
   /** By message, so that what several components meet is said once. */
   errors: Map<string, pulumi.RunError>;
-  warnings: Set<string>;
+  said: Set<string>;
+  constructed: Part[];
+  /** The URNs in the state that a resource of this run carries on. No other may. */
+  carriedOn: Set<string>;
+  /** By broker and vhost, the exchange that holds the stack's records. */
+  records: Map<string, rabbitmq.Exchange>;
 }
 
 // By stack, because the Automation API runs many programs in one process. A plugin has no stack, and serves one run.
@@ -67,13 +74,25 @@ const runs = new WeakMap<object, Run>();
 
 export function currentRun(): Run {
   const key = pulumi.runtime.getStackResource() ?? process;
-  const run = runs.get(key) ?? { brokers: new Map(), errors: new Map(), warnings: new Set() };
+  const run = runs.get(key) ?? {
+    brokers: new Map(),
+    errors: new Map(),
+    said: new Set(),
+    constructed: [],
+    carriedOn: new Set(),
+    records: new Map(),
+  };
   runs.set(key, run);
   return run;
 }
 
 export function brokerScopeOf(provider: pulumi.ProviderResource | undefined): BrokerScope {
-  return cached(currentRun().brokers, provider, () => ({ claims: new Claims(), users: new Map(), vhosts: new Map() }));
+  return cached(currentRun().brokers, provider, () => ({
+    claims: new Claims(),
+    users: new Map(),
+    vhosts: new Map(),
+    checks: [],
+  }));
 }
 
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {

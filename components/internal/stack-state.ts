@@ -1,15 +1,9 @@
 // What the stack held when this run began.
 
 import * as pulumi from "@pulumi/pulumi";
+import { type StoredComponent, storedComponents, type StoredResource } from "../../model/change/state";
 import { isUnderMocks } from "./mocks";
 import { currentRun } from "./scope";
-
-export interface StoredResource {
-  urn: string;
-  type: string;
-  /** Secrets are in clear here, so never log them. */
-  outputs: Record<string, unknown>;
-}
 
 const states = new WeakMap<object, Promise<StoredResource[] | undefined>>();
 
@@ -24,11 +18,25 @@ export function stackState(): Promise<StoredResource[] | undefined> {
   return state;
 }
 
+const components = new WeakMap<object, StoredComponent[]>();
+
+/** Our components that declare objects on a broker. */
+export async function deployedComponents(): Promise<StoredComponent[] | undefined> {
+  const state = await stackState();
+  if (state !== undefined && !components.has(state)) components.set(state, storedComponents(state));
+  return state && components.get(state);
+}
+
+export function stackName(): string {
+  return [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/");
+}
+
 async function read(): Promise<StoredResource[] | undefined> {
   try {
-    const stackName = [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/");
     // Built into the engine, and undocumented.
-    const reply = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
+    const reply = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {
+      stackName: stackName(),
+    })) as {
       outputs?: Record<string, { type: string; outputs?: StoredResource["outputs"] }>;
     };
     return Object.entries(reply.outputs ?? {}).map(([urn, { type, outputs = {} }]) => ({ urn, type, outputs }));

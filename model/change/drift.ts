@@ -2,11 +2,32 @@
 
 import { type Finding, reviewSource } from "../check";
 import type { VhostPlan } from "../plan/combine";
-import type { Definitions } from "../rabbitmq/definitions";
+import { definitionsOf, type PlannedObject } from "../plan/planner";
+import { type Definitions, emptyDefinitions } from "../rabbitmq/definitions";
 import { afterRun } from "./run";
 
 /** The errors that the plan does not accept: what differs from it, and what would still be wrong once that is restored. */
 export function drift(plan: VhostPlan, deployed: Definitions): Finding[] {
   const { findings } = reviewSource({ definitions: afterRun(deployed, plan), plan, deployed });
   return findings.filter(({ level }) => level === "error");
+}
+
+/** Which of a plan's objects, that a run has just deployed, the broker lacks. A managed service may add keys to a policy. */
+export function undeployed(whole: VhostPlan, objects: PlannedObject[], live: Definitions): Finding[] {
+  const plan = { ...whole, objects, definitions: definitionsOf(live.vhost, objects, []) };
+  const declared = new Map(plan.definitions.policies.map(({ name, definition }) => [name, definition]));
+  const policies = live.policies.map((policy) => ({
+    ...policy,
+    definition: Object.fromEntries(
+      Object.entries(policy.definition).filter(([key]) => declared.get(policy.name)?.[key] !== undefined),
+    ),
+  }));
+  const { findings } = reviewSource({
+    definitions: emptyDefinitions(live.vhost),
+    plan,
+    deployed: { ...live, policies },
+  });
+  return findings.filter(
+    ({ rule, kind }) => rule === "object-missing" || (rule === "object-changed" && kind === "policy"),
+  );
 }

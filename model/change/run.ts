@@ -1,31 +1,40 @@
 // Judges a run: its plan, laid over what the broker holds.
 
-import { type Finding, reviewSource } from "../check";
+import { type Finding, isAboutChange, reviewSource } from "../check";
 import type { BrokerFacts } from "../check/broker-facts";
 import type { Named } from "../check/finding";
 import { Ownership } from "../check/ownership";
 import type { VhostPlan } from "../plan/combine";
 import { limitsPolicyName } from "../plan/patterns/queue";
+import { identityOf } from "../plan/planner";
 import { bindingIdentity, type Definitions } from "../rabbitmq/definitions";
-import { markerOf, traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
+import { staleRoutes } from "./stale-routes";
 
-/** The vhost as the run will leave it. */
-export function afterRun(live: Definitions, { definitions: planned }: VhostPlan): Definitions {
+/** With no state to say: a run removes the routes that follow delays and counts, and a queue's limits, unless it declares them. */
+function presumedGoing(live: Definitions, plan: VhostPlan): Set<string> {
+  const limits = new Map(plan.definitions.queues.map(({ name }) => [limitsPolicyName(name), exactPattern(name)]));
+  return new Set([
+    ...staleRoutes(live, plan).map((object) => identityOf({ kind: "binding", object })),
+    ...live.policies.filter(({ name, pattern }) => limits.get(name) === pattern).map(({ name }) => `policy ${name}`),
+  ]);
+}
+
+/** The vhost as the run will leave it. `going` has the identities of the bindings and policies that it deletes. */
+export function afterRun(live: Definitions, plan: VhostPlan, going = presumedGoing(live, plan)): Definitions {
+  const { definitions: planned } = plan;
   function over<T>(theirs: T[], ours: T[], identity: (item: T) => string): T[] {
     const replaced = new Set(ours.map(identity));
     return [...ours, ...theirs.filter((item) => !replaced.has(identity(item)))];
   }
   const byName = ({ name }: { name: string }) => name;
 
-  // The run removes these where it does not declare them again: the routes that follow delays and counts, and a queue's limits.
-  const rerouted = new Set(
-    planned.exchanges.filter((exchange) => traitsOf(markerOf(exchange)?.role).isRerouted).map(byName),
-  );
-  const limits = new Map(planned.queues.map(({ name }) => [limitsPolicyName(name), exactPattern(name)]));
-  const bindings = live.bindings.filter(({ source }) => !rerouted.has(source));
-  const policies = live.policies.filter(({ name, pattern }) => limits.get(name) !== pattern);
+  const bindings =
+    going.size === 0
+      ? live.bindings
+      : live.bindings.filter((object) => !going.has(identityOf({ kind: "binding", object })));
+  const policies = live.policies.filter(({ name }) => !going.has(`policy ${name}`));
   const present = new VhostIndex(live);
 
   return {
@@ -52,6 +61,9 @@ export function findingsFor(part: VhostPlan, whole: Ownership, findings: Finding
   const isConcerned = (object: Named) =>
     object.kind === "vhost" || own.declares(object) || (own.refersTo(object) && !whole.declares(object));
   return findings.filter(
-    ({ objects, policies }) => objects.some(isConcerned) || policies.some((name) => own.declaresPolicy(name)),
+    (finding) =>
+      isAboutChange(finding) ||
+      finding.objects.some(isConcerned) ||
+      finding.policies.some((name) => own.declaresPolicy(name)),
   );
 }

@@ -11,6 +11,7 @@ import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { cached } from "../util/collections";
 import type { BrokerFacts } from "./broker-facts";
 import { Ownership } from "./ownership";
+import type { RunFacts } from "./run-facts";
 import { MOST_HOPS, strayMessages } from "./samples";
 import { type FailureTrial, runTrials } from "./trials";
 
@@ -25,6 +26,8 @@ export interface CheckInput {
   deployed?: Definitions;
   /** Why an `up` has no `broker`. */
   readFailure?: string;
+  /** Where the stack's state was read. */
+  run?: RunFacts;
 }
 
 export interface Loss {
@@ -38,6 +41,7 @@ export class CheckContext {
   readonly ownership?: Ownership;
   readonly broker?: BrokerFacts;
   readonly readFailure?: string;
+  readonly run?: RunFacts;
   readonly router: Router;
   readonly index: VhostIndex;
   /** What a running broker holds now, where one was read. */
@@ -54,7 +58,8 @@ export class CheckContext {
   private readonly losses = new Map<RoutingNode, Loss | undefined>();
   private taken?: FailureTrial[];
 
-  constructor({ definitions, plan, broker, deployed, readFailure }: CheckInput) {
+  constructor({ definitions, plan, broker, deployed, readFailure, run }: CheckInput) {
+    this.run = run;
     this.definitions = definitions;
     this.plan = plan;
     this.ownership = plan && new Ownership(plan);

@@ -8,7 +8,7 @@ import { nearest, quote } from "../util/text";
 import { CheckContext, type CheckInput } from "./context";
 import { type Finding, LEVELS } from "./finding";
 import type { Occasion, Rule, RuleMatch } from "./rule";
-import { type RuleId, RULES } from "./rules";
+import { type RuleId, RULES, RULES_BY_TOPIC } from "./rules";
 
 export type { CheckInput } from "./context";
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
@@ -44,7 +44,8 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
       continue;
     }
     const byName = groupBy(acceptances, ({ name }) => name);
-    const reasonFor = ({ object, policies = [] }: RuleMatch) => {
+    const reasonFor = ({ object, policies = [], isFinal }: RuleMatch) => {
+      if (isFinal) return undefined;
       const whole = object.kind === "queue" && byName.size > 0 ? [{ name: context.index.wholeOf(object.name) }] : [];
       const entries = [object, ...whole, ...policies].flatMap(({ name }) => byName.get(name) ?? []);
       for (const entry of entries) unused.delete(entry);
@@ -60,8 +61,8 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
   return { findings: worstFirst(findings), accepted, unused: [...unused].map(whyUnused) };
 }
 
-function occasionOf({ broker, deployed, readFailure }: CheckInput): Occasion {
-  if (broker !== undefined || readFailure !== undefined) return "preview";
+function occasionOf({ broker, deployed, readFailure, run }: CheckInput): Occasion {
+  if ((broker ?? readFailure ?? run) !== undefined) return "preview";
   return deployed === undefined ? "check" : "status";
 }
 
@@ -79,6 +80,11 @@ function* matchesOf(rule: Rule, context: CheckContext): Iterable<RuleMatch> {
 /** Whether a finding is of something missing, which another resource may yet create. */
 export function isAbsence({ rule }: Finding): boolean {
   return RULES.some(({ id, isAbsence }) => id === rule && isAbsence);
+}
+
+/** Whether a finding is of what a run would do to that which is deployed. */
+export function isAboutChange({ rule }: Finding): boolean {
+  return RULES_BY_TOPIC.Changes.some(({ id }) => id === rule);
 }
 
 export function worstFirst(findings: Finding[]): Finding[] {

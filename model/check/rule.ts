@@ -18,6 +18,8 @@ export interface RuleMatch<Levels extends Level = Level> {
   policies?: Policy[];
   /** It is about the plan, although the object may be someone else's. */
   concernsPlan?: boolean;
+  /** No acceptance lifts it, since the run would fail halfway, or harm another stack. */
+  isFinal?: boolean;
 }
 
 export interface Rule<Id extends string = string, Levels extends Level = Level> {

@@ -44,8 +44,10 @@ export interface AcceptArgs {
 
 /** What every component takes. */
 export interface CommonDeclaration {
-  /** Refuse to delete or replace anything that holds or guards messages. Default: true. */
+  /** Refuse to remove anything that holds or guards messages, and to destroy it. Default: true. */
   protect?: boolean;
+  /** Take whatever this declares from the stack that owns it now. Default: false. */
+  takeOver?: boolean;
   /** Findings that should not stop a run. */
   accept?: AcceptArgs[];
   /** The oldest RabbitMQ that this must run on, such as `"4.2"`. `check` judges by it, and a preview refuses an older broker. Default: `check` takes the latest, and a preview the broker's own. */
@@ -74,6 +76,8 @@ export interface PolicyArgs {
   definition: Record<string, any>;
   /** Default: the topology's. */
   protect?: boolean;
+  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  takeOver?: boolean;
 }
 
 /** A route from an exchange. Changes in place. */
@@ -96,7 +100,7 @@ export interface BindingArgs {
 
 /** What any queue can set. */
 export interface QueueSettings {
-  /** The queue is someone else's: bind it, and never declare it. To hand over one of your own, see docs/changing.md first. Default: false. */
+  /** The queue is someone else's: bind it, and never declare it. Set on one of your own, it hands that over. Default: false. */
   existing?: boolean;
   /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`. */
   type?: QueueType;
@@ -202,6 +206,8 @@ export interface QueueArgs extends QueueSettings {
   names?: PlumbingNames;
   /** Default: true, or the topology's. */
   protect?: boolean;
+  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  takeOver?: boolean;
 }
 
 /** A fanout exchange, and the queues that keep what nobody routed. */
@@ -216,6 +222,8 @@ export interface UnroutableArgs {
   policy?: OwnPolicyArgs;
   /** Default: true, or the topology's. */
   protect?: boolean;
+  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  takeOver?: boolean;
 }
 
 /** What an exchange does with a message that no binding matches. */
@@ -286,6 +294,8 @@ export interface ExchangeSettings {
   unroutable?: AlternateArgs;
   /** Default: true, or the topology's. */
   protect?: boolean;
+  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  takeOver?: boolean;
 }
 
 /** An exchange in a topology. */
@@ -302,8 +312,10 @@ export interface ApplicationDeclaration {
   consumesFrom?: string[];
   /** It may run `status`, `peek`, `replay`, `discard` and `prune` on this topology. Default: false. */
   operator?: boolean;
-  /** The user is declared elsewhere: set only its permissions in this vhost, which replace those it has. Default: false. */
+  /** The user is declared elsewhere: set only its permissions in this vhost. They replace those it has, except what other stacks give it. Default: false. */
   existing?: boolean;
+  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  takeOver?: boolean;
 }
 
 export interface UnroutableExchangeDeclaration extends CommonDeclaration, UnroutableArgs {}
@@ -326,8 +338,8 @@ export interface WorkQueueDeclaration extends CommonDeclaration, QueueArgs {
 export interface TopologyDeclaration extends CommonDeclaration {
   /** Create the vhost. It is never deleted. Creating one that exists erases its description and default queue type. Default: false. */
   createVhost?: boolean;
-  /** The topology's earlier name, so that a rename moves its resources. Keep the old fanout with `unroutable.name`. */
-  renamedFrom?: string;
+  /** Put before the name of each user that `applications` creates, so that environments on one broker can share a declaration. */
+  userPrefix?: string;
   /** The fanout and queue that the exchanges share. */
   unroutable?: UnroutableArgs;
   /** The exchanges, by name. */

@@ -85,6 +85,7 @@ const version = z
   });
 const common: Shape<args.CommonDeclaration> = {
   protect: flag,
+  takeOver: flag,
   accept: listOf(accept),
   brokerVersion: version.optional(),
 };
@@ -106,6 +107,7 @@ const policy = fields<args.PolicyArgs>("PolicyArgs", {
       "A policy needs at least one key. Add one, or remove the policy.",
     ),
   protect: flag,
+  takeOver: flag,
 });
 
 const binding = fields<args.BindingArgs>("BindingArgs", {
@@ -173,6 +175,7 @@ const queue: Shape<args.QueueArgs> = {
     returnPrefix: text,
   }).optional(),
   protect: flag,
+  takeOver: flag,
 };
 
 const unroutable: Shape<args.UnroutableArgs> = {
@@ -181,6 +184,7 @@ const unroutable: Shape<args.UnroutableArgs> = {
   prefix: z.string().min(1, "An empty prefix would match every exchange. Give the start of their names.").optional(),
   policy: ownPolicy,
   protect: flag,
+  takeOver: flag,
 };
 
 const redelivery: Shape<args.RedeliveryArgs> = {
@@ -222,6 +226,7 @@ const exchangeSettings: Shape<args.ExchangeSettings> = {
     policy: ownPolicy,
   }).optional(),
   protect: flag,
+  takeOver: flag,
 };
 
 /** In a component the vhost is an `Input`, which is taken out before validation unless it is a string. */
@@ -274,6 +279,7 @@ const application = fields<ApplicationConfig>("ApplicationArgs", {
   consumesFrom: listOf(z.string()),
   operator: flag,
   existing: flag,
+  takeOver: flag,
 }).refine(
   ({ publishesTo = [], consumesFrom = [], operator }) => operator || publishesTo.length + consumesFrom.length > 0,
   "This application could do nothing. Give it publishesTo, consumesFrom or operator.",
@@ -282,7 +288,7 @@ const application = fields<ApplicationConfig>("ApplicationArgs", {
 export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
   ...component,
   createVhost: flag,
-  renamedFrom: text,
+  userPrefix: text,
   unroutable: fields<args.UnroutableArgs>("UnroutableArgs", unroutable).optional(),
   exchanges: mapOf(
     fields<args.ExchangeArgs>("ExchangeArgs", {

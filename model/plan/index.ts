@@ -27,8 +27,8 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
   pattern: (planner: Planner, args: Args) => Outputs,
 ): Plan<Outputs> {
   return validated(schema, input, (args, problems) => {
-    const { vhost = DEFAULT_VHOST, protect = true, createVhost = false, accept = [], brokerVersion } = args;
-    const planner = Planner.start(protect, problems, brokerVersion);
+    const { vhost = DEFAULT_VHOST, createVhost = false, accept = [], brokerVersion } = args;
+    const planner = Planner.start(args, problems, brokerVersion);
     planner.at("vhost").checkName(nameFault(vhost));
     const outputs = pattern(planner, args);
     return {

@@ -23,7 +23,7 @@ import { quote } from "../util/text";
 
 /**
  * What happens to an object that leaves the declaration.
- * `refuse`: the run fails while protection is on. `retain`: it is left on the broker to drain.
+ * `refuse`: Pulumi may not delete it while protection is on. `retain`: Pulumi never deletes it.
  */
 export type Removal = "refuse" | "retain" | "delete";
 
@@ -33,7 +33,11 @@ export interface ProtectionGroup {
   kind: "component" | "unroutable" | "exchange" | "redelivery" | "queue" | "policy" | "application";
   name: string;
   protect: boolean;
+  /** Another stack may own its objects now. */
+  takeOver: boolean;
 }
+
+type GroupSettings = Partial<Pick<ProtectionGroup, "protect" | "takeOver">>;
 
 export interface Placement {
   removal: Removal;
@@ -54,7 +58,9 @@ export interface ObjectsByKind {
   permissions: Permissions;
 }
 
-type Content = { [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] } }[keyof ObjectsByKind];
+export type Content = {
+  [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] };
+}[keyof ObjectsByKind];
 
 export type PlannedObject = Content &
   Placement & {
@@ -69,7 +75,7 @@ export interface BindingTarget {
   name: string;
 }
 
-function identityOf(content: Content): string {
+export function identityOf(content: Content): string {
   return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
 }
 
@@ -115,9 +121,13 @@ export class Planner {
     private readonly group: ProtectionGroup,
   ) {}
 
-  static start(protect: boolean, problems: Problem[], brokerVersion?: string): Planner {
+  static start(
+    { protect = true, takeOver = false }: GroupSettings,
+    problems: Problem[],
+    brokerVersion?: string,
+  ): Planner {
     const draft = { objects: new Map(), references: [], problems, faulted: new Set<string>(), brokerVersion };
-    return new Planner(draft, [], { kind: "component", name: "", protect });
+    return new Planner(draft, [], { kind: "component", name: "", protect, takeOver });
   }
 
   /** The same planner, reporting at a deeper path. */
@@ -126,8 +136,9 @@ export class Planner {
   }
 
   /** The same planner, adding to a new group. */
-  inGroup(kind: ProtectionGroup["kind"], name: string, protect = this.group.protect): Planner {
-    return new Planner(this.draft, this.path, { kind, name, protect });
+  inGroup(kind: ProtectionGroup["kind"], name: string, settings: GroupSettings = {}): Planner {
+    const { protect = this.group.protect, takeOver = this.group.takeOver } = settings;
+    return new Planner(this.draft, this.path, { kind, name, protect, takeOver });
   }
 
   get isProtected(): boolean {

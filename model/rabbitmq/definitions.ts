@@ -51,8 +51,6 @@ export interface Policy {
 export interface User {
   name: string;
   tags: string[];
-  /** For a user that we declare: the tags that show that one on the broker is the same. */
-  knownBy?: string[];
 }
 
 /** A user's three patterns in one vhost. `name` is the user's. */

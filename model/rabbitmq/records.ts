@@ -8,7 +8,7 @@ const PREFIX = "rabbitmq-topology:";
 const LONGEST_NAME = 255;
 
 const recordSchema = z.object({
-  /** `awaits` stands in for a binding whose source exchange, its one object, does not exist yet. */
+  /** `awaits` stands in for a binding whose source exchange does not exist yet. */
   says: z.enum(["owns", "retired", "awaits"]),
   /** Identities, such as "queue billing" or "permissions oncall". Retired ones are deleted together. */
   objects: z.array(z.string()),
@@ -39,6 +39,10 @@ export function recordBinding({ stack, says, ...content }: StackRecord): Binding
   const { name } = recordsExchange(stack);
   const table = JSON.parse(JSON.stringify(content)) as Table;
   return { source: name, destination: name, destinationType: "exchange", routingKey: says, arguments: table };
+}
+
+export function awaitingRecord(stack: string, source: string, binding: string): StackRecord {
+  return { stack, says: "awaits", objects: [`exchange ${source}`, binding], generation: 1 };
 }
 
 export function recordOf({ source, routingKey, arguments: table }: Binding): StackRecord | undefined {

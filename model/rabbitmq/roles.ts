@@ -94,3 +94,8 @@ export function isPrimary(object: { arguments: Table }): boolean {
 export function userTag(vhost: string, topology: string): string {
   return ["rabbitmq-topology", vhost, topology].map(encodeURIComponent).join(":");
 }
+
+/** Whether a tag is that of any topology in this vhost. */
+export function isUserTag(tag: string, vhost: string): boolean {
+  return tag.startsWith(userTag(vhost, ""));
+}

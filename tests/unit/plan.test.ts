@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { objectName } from "../../model/change/logical-names";
+import { objectKey } from "../../model/change/logical-names";
 import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { planStack } from "../../model/plan/stack";
@@ -129,7 +129,7 @@ describe("any valid declaration", () => {
     forEveryPlan(({ definitions, objects }, args) => {
       const lists = [
         ...["exchanges", "queues", "policies"].map((kind) => definitions[kind].map((object) => object.name)),
-        objects.map((planned) => objectName("shop", planned)),
+        objects.map((planned) => `shop:${objectKey(planned)}`),
       ];
       for (const names of lists) assert.equal(new Set(names).size, names.length);
       const inRole = (role) => definitions.queues.filter((queue) => markerOf(queue).role === role).length;

@@ -1,11 +1,11 @@
 // How a broker differs from what a stack declares. Other people's objects are not drift.
 
 import { describePlanned } from "../../plan/planner";
-import { type Binding, bindingIdentity, canonicalJson, type Policy, type Table } from "../../rabbitmq/definitions";
-import { isPrimary, PRIMARY_MARK } from "../../rabbitmq/roles";
+import { type Binding, bindingIdentity } from "../../rabbitmq/definitions";
 import { describeObject, RoutingNode } from "../../rabbitmq/routing/vhost";
-import { printable, quote } from "../../util/text";
+import { quote } from "../../util/text";
 import { CheckContext } from "../context";
+import { nodeDifferences, policyDifferences } from "../differences";
 import type { Named } from "../finding";
 import { defineRule } from "../rule";
 
@@ -18,41 +18,17 @@ function describeBinding(object: Binding): string {
   return `The ${describePlanned({ kind: "binding", object })}${table}`;
 }
 
-function differences(declared: Table, live: Table): string[] {
-  const show = (table: Table, key: string) => (table[key] === undefined ? "unset" : canonicalJson(table[key]));
-  return Object.keys({ ...declared, ...live })
-    .filter((key) => show(declared, key) !== show(live, key))
-    .map((key) => printable(`${key} is ${show(live, key)}, not ${show(declared, key)}`));
-}
-
-function nodeTable({
-  type = "",
-  durable = true,
-  autoDelete = false,
-  internal = false,
-  arguments: table,
-}: RoutingNode["properties"]): Table {
-  return { ...table, type, durable, "auto-delete": autoDelete, internal };
-}
-
-function policyTable({ pattern, applyTo, priority, definition }: Policy): Table {
-  return { ...definition, pattern, "apply-to": applyTo, priority };
-}
-
-/** Each declared queue, exchange and policy as a table of its settings, beside the broker's. */
-function* compared({ plan, before }: CheckContext): Iterable<{ object: Named; declared: Table; live?: Table }> {
-  const policies = new Map(before?.definitions.policies.map((policy) => [policy.name, policyTable(policy)]));
+/** Each declared queue, exchange and policy, with how the broker's differs. Undefined if the broker has none. */
+function* compared({ plan, before }: CheckContext): Iterable<{ object: Named; changed?: string[] }> {
+  const policies = new Map(before?.definitions.policies.map((policy) => [policy.name, policy]));
   for (const { kind, object } of plan?.objects ?? []) {
-    if (kind === "policy")
-      yield { object: { kind, name: object.name }, declared: policyTable(object), live: policies.get(object.name) };
-    if (kind !== "queue" && kind !== "exchange") continue;
-    const live = before?.find({ kind, name: object.name });
-    const mark = isPrimary(object) ? PRIMARY_MARK : {};
-    yield {
-      object: { kind, name: object.name },
-      declared: nodeTable(object),
-      live: live && { ...mark, ...nodeTable(live.properties) },
-    };
+    if (kind === "policy") {
+      const live = policies.get(object.name);
+      yield { object: { kind, name: object.name }, changed: live && policyDifferences(object, live) };
+    } else if (kind === "queue" || kind === "exchange") {
+      const live = before?.find({ kind, name: object.name });
+      yield { object: { kind, name: object.name }, changed: live && nodeDifferences(object, live.properties) };
+    }
   }
 }
 
@@ -70,8 +46,8 @@ const objectMissing = defineRule({
       message: `${what} is missing.`,
       fix: RESTORE,
     });
-    for (const { object, live } of compared(context))
-      if (live === undefined) yield missing(object, `The ${describeObject(object)}`);
+    for (const { object, changed } of compared(context))
+      if (changed === undefined) yield missing(object, `The ${describeObject(object)}`);
     const held = new Set(context.before?.definitions.bindings.map(bindingIdentity));
     for (const binding of context.plan?.definitions.bindings ?? []) {
       if (!held.has(bindingIdentity(binding))) yield missing(endOf(binding), describeBinding(binding));
@@ -85,8 +61,7 @@ const objectChanged = defineRule({
   summary: "A queue, exchange or policy whose settings on the broker are not the declared ones.",
   onlyIn: ["status"],
   *find(context) {
-    for (const { object, declared, live } of compared(context)) {
-      const changed = live === undefined ? [] : differences(declared, live);
+    for (const { object, changed = [] } of compared(context)) {
       if (changed.length === 0) continue;
       const message = `The ${describeObject(object)} differs: ${changed.join("; ")}.`;
       const fix =

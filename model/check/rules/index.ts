@@ -1,6 +1,7 @@
 import type { Rule } from "../rule";
 import { BINDING_RULES } from "./bindings";
 import { BROKER_RULES } from "./broker";
+import { CHANGE_RULES } from "./changes";
 import { DEAD_LETTER_RULES } from "./dead-letters";
 import { DRIFT_RULES } from "./drift";
 import { EXCHANGE_RULES } from "./exchanges";
@@ -13,6 +14,7 @@ import { STALE_ROUTE_RULES } from "./stale-routes";
 /** By their headings in the docs. Findings of one level come in this order, so causes stand before their effects. */
 export const RULES_BY_TOPIC = {
   "What the broker can do": BROKER_RULES,
+  Changes: CHANGE_RULES,
   Names: NAME_RULES,
   Drift: DRIFT_RULES,
   "Which policy applies": POLICY_RANK_RULES,

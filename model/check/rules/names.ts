@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { objectsOf, type VhostPlan } from "../../plan/combine";
 import { ROUTE_KEY } from "../../rabbitmq/policy-keys";
-import { isPrimary, markerOf } from "../../rabbitmq/roles";
+import { isPrimary, isUserTag, markerOf } from "../../rabbitmq/roles";
 import { exactName } from "../../rabbitmq/routing/pattern";
 import { RoutingNode, VhostIndex } from "../../rabbitmq/routing/vhost";
 import { nearest, quote } from "../../util/text";
@@ -12,6 +12,7 @@ import { CheckContext } from "../context";
 import type { Named } from "../finding";
 import { ourPolicy } from "../rivalry";
 import { defineRule, type RuleMatch } from "../rule";
+import type { RunFacts } from "../run-facts";
 
 const vhostMissing = defineRule({
   id: "vhost-missing",
@@ -33,14 +34,21 @@ const vhostMissing = defineRule({
 const existingMissing = defineRule({
   id: "existing-missing",
   levels: ["error", "warning"],
-  summary: "A queue or exchange that the declaration counts on, and that the broker lacks. A warning for a user.",
+  summary:
+    "A queue or exchange that the declaration counts on, and that the broker lacks. A warning for a user, and for a binding that waits for another team's first deployment.",
   onlyIn: ["preview", "status"],
   isAbsence: true,
-  *find({ plan, before, broker }) {
+  *find({ plan, before, broker, run }) {
     if (plan === undefined || before === undefined) return;
     for (const { kind, name } of plan.definitions.references) {
       if (before.find({ kind, name }) !== undefined) continue;
       const meant = nearest(name, [...(kind === "queue" ? before.queues : before.exchanges).keys()]);
+      if (kind === "exchange" && meant === undefined && run?.mayAwait(name)) {
+        const message = "It is not in this vhost yet, so the bindings from it wait, and get none of its messages.";
+        const fix = "Run up again once its owner has deployed it, or correct the name.";
+        yield { level: "warning", object: { kind, name }, message, fix };
+        continue;
+      }
       const fix = `${meant ? `Did you mean ${quote(meant)}? ` : ""}Correct the name, declare it, or add dependsOn on whatever creates it.`;
       const message = "The declaration counts on it, and it is not in this vhost.";
       yield { level: "error", object: { kind, name }, cause: `${kind} ${fix}`, message, fix };
@@ -80,14 +88,15 @@ function isFirstRun({ objects }: VhostPlan, before: VhostIndex): boolean {
 }
 
 function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostIndex): Iterable<RuleMatch<"error">> {
-  const livePatterns = new Map(before.definitions.policies.map(({ name, pattern }) => [name, pattern]));
+  const { run } = context;
+  const livePolicies = new Map(before.definitions.policies.map((policy) => [policy.name, policy]));
 
   /** One that an application declared again has lost its mark, but still has the safety net that we made before it. */
   function isOurPrimary(live: RoutingNode): boolean {
     const planned = context.index.find(live);
     const hasOurPolicy = planned?.settings.matches.some(
       ({ policy }) =>
-        context.isOurs(policy, planned) && exactName(policy.pattern) !== undefined && livePatterns.has(policy.name),
+        context.isOurs(policy, planned) && exactName(policy.pattern) !== undefined && livePolicies.has(policy.name),
     );
     const alternate = before.fallbackOf(live);
     return (
@@ -95,13 +104,29 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
     );
   }
 
-  for (const { kind, object, group } of plan.objects) {
+  for (const { kind, object, group, identity } of plan.objects) {
+    // What another stack owns has a rule of its own.
+    if (run?.isOurs(identity) || run?.otherOwner(identity)) continue;
     if (kind === "policy") {
-      const pattern = livePatterns.get(object.name) ?? object.pattern;
+      const { pattern, definition } = livePolicies.get(object.name) ?? object;
+      const alternate = definition[ROUTE_KEY.exchange];
       // A listed policy is ours by definition, and a prefix may change.
-      if (pattern === object.pattern || group.kind === "policy" || exactName(object.pattern) === undefined) continue;
-      const message = `The broker has another policy of this name, with the pattern ${quote(pattern)}, which would be overwritten.`;
-      yield taken({ kind, name: object.name }, message, "Give ours another policy.name.");
+      if (group.kind === "policy" || exactName(object.pattern) === undefined) continue;
+      if (pattern !== object.pattern) {
+        const message = `The broker has another policy of this name, with the pattern ${quote(pattern)}, which would be overwritten.`;
+        yield taken({ kind, name: object.name }, message, "Give ours another policy.name.");
+      } else if (
+        run &&
+        !group.takeOver &&
+        !run.isRetired(identity) &&
+        !run.isOurs(`exchange ${group.name}`) &&
+        alternate !== object.definition[ROUTE_KEY.exchange]
+      ) {
+        const message = `The broker has a policy of this name that this stack did not create. It leads to ${quote(alternate)}, and would be overwritten.`;
+        const fix =
+          "If another stack has it, set the exchange's unroutable to { enabled: false } here. To replace it, set takeOver: true.";
+        yield taken({ kind, name: object.name }, message, fix);
+      }
     } else if (kind === "queue" || kind === "exchange") {
       const live = before.find({ kind, name: object.name });
       const ours = markerOf(object);
@@ -115,19 +140,42 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
   }
 }
 
-function* takenUsers(plan: VhostPlan, { users = [], deployer }: BrokerFacts): Iterable<RuleMatch<"error">> {
+function* takenUsers(
+  plan: VhostPlan,
+  { users = [], deployer }: BrokerFacts,
+  run?: RunFacts,
+): Iterable<RuleMatch<"error">> {
   if (objectsOf(plan, "permissions").some(({ name }) => name === deployer)) {
     const message = "This user deploys, and would lose the rights to do so.";
     yield taken({ kind: "user", name: deployer }, message, "Give the application a user of its own.");
   }
   const liveTags = new Map(users.map(({ name, tags }) => [name, tags]));
-  for (const { name, knownBy } of objectsOf(plan, "user")) {
-    if (name === deployer || (liveTags.get(name)?.some((tag) => knownBy?.includes(tag)) ?? true)) continue;
-    yield taken(
-      { kind: "user", name },
-      "The broker has a user of this name that this topology did not create. Pulumi would overwrite its password, and could then delete it.",
-      "Set existing: true to change only its permissions. To move it here, first remove it from the other topology and run up. After a rename, set renamedFrom.",
-    );
+  const isKnown = (identity: string) => run?.isOurs(identity) || run?.otherOwner(identity) !== undefined;
+  const declared = new Map(objectsOf(plan, "user").map((user) => [user.name, user]));
+  const isOurTag = (tag: string) => isUserTag(tag, plan.definitions.vhost);
+
+  for (const { name } of objectsOf(plan, "permissions")) {
+    const [user, tags] = [declared.get(name), liveTags.get(name)];
+    if (name === deployer || tags === undefined || isKnown(`user ${name}`)) continue;
+    if (user !== undefined && !tags.some((tag) => isOurTag(tag) && user.tags.includes(tag))) {
+      yield taken(
+        { kind: "user", name },
+        "The broker has a user of this name that this stack did not create. Pulumi would overwrite its password, and could then delete it.",
+        "Set existing: true to change only its permissions. If another environment has it, give this one's topology a userPrefix.",
+      );
+    } else if (
+      user === undefined &&
+      run &&
+      tags.some(isOurTag) &&
+      !run.isOurs(`permissions ${name}`) &&
+      !run.isShared(name)
+    ) {
+      yield taken(
+        { kind: "user", name },
+        "Another stack gives this user rights in this vhost and has not recorded them, so they would be overwritten.",
+        "Run up on that stack first, with this release.",
+      );
+    }
   }
 }
 
@@ -138,14 +186,14 @@ const nameTaken = defineRule({
     "A queue, exchange, policy or user of that name that we did not create, or a vhost whose settings `createVhost` would erase.",
   onlyIn: ["preview"],
   *find(context) {
-    const { plan, broker, before } = context;
+    const { plan, broker, before, run } = context;
     if (plan === undefined || broker === undefined || before === undefined) return;
-    if (plan.createVhost && broker.vhostHasSettings && isFirstRun(plan, before)) {
+    if (plan.createVhost && broker.vhostHasSettings && (run ? !run.hasCreatedVhost : isFirstRun(plan, before))) {
       const message = "It exists, and creating it again would erase its description, tags and default queue type.";
       yield taken({ kind: "vhost", name: plan.definitions.vhost }, message, "Remove createVhost.");
     }
     yield* takenObjects(context, plan, before);
-    yield* takenUsers(plan, broker);
+    yield* takenUsers(plan, broker, run);
   },
 });
 

@@ -33,11 +33,12 @@ export function planApplications(
     ...BUILT_IN_EXCHANGES.keys(),
   ]);
   const chainsFeeding = delayedExchangesByQueue(definitions, outputs);
-  const { vhost = DEFAULT_VHOST, renamedFrom = topologyName } = topology;
-  const [tag, formerTag] = [userTag(vhost, topologyName), userTag(vhost, renamedFrom)];
+  const { vhost = DEFAULT_VHOST, userPrefix = "" } = topology;
+  const tag = userTag(vhost, topologyName);
 
-  for (const [name, args] of applications) {
-    const planner = outer.at("applications", name).inGroup("application", name, false);
+  for (const [application, args] of applications) {
+    const name = args.existing ? application : userPrefix + application;
+    const planner = outer.at("applications", application).inGroup("application", name, { ...args, protect: false });
     const { publishesTo = [], consumesFrom = [], operator = false } = args;
     refuseUnknown(planner.at("publishesTo"), publishesTo, exchanges, "exchange");
     refuseUnknown(planner.at("consumesFrom"), consumesFrom, queues, "queue");
@@ -57,7 +58,7 @@ export function planApplications(
     else {
       if (args.password === undefined)
         planner.at("password").problem("This is required. Set it with `pulumi config set --secret --path`.");
-      planner.user({ name, tags: operator ? ["monitoring", tag] : [tag], knownBy: [tag, formerTag] });
+      planner.user({ name, tags: operator ? ["monitoring", tag] : [tag] });
     }
     planner.permissions(permissions);
   }

@@ -39,6 +39,8 @@ export function planPrimary(
   } else if (alternate !== undefined && !(coveredByPrefix(name, alternate) && policy === undefined)) {
     const target = { name: `${name}.unroutable`, pattern: exactPattern(name), priority: OWN_PRIORITY };
     after = [planAlternatePolicy(planner.at("unroutable"), target, alternate, policy)];
+  } else if (alternate?.prefixPolicy !== undefined) {
+    after = [alternate.prefixPolicy];
   }
 
   if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { removal: "refuse", after })];

@@ -65,7 +65,7 @@ function planExchanges(
       const here = planner.at("exchanges", name);
       const target = targetOf(args);
       if (!fanouts.has(target) && !listed.has(target)) {
-        fanouts.set(target, planOwnAlternate(here.inGroup("exchange", name, args.protect), target, args));
+        fanouts.set(target, planOwnAlternate(here.inGroup("exchange", name, args), target, args));
       } else {
         const reason = `${quote(target)} is described elsewhere in this topology. List its queues there, or name another exchange.`;
         here.at("unroutable").refuse(args.unroutable ?? {}, ["queues"], reason);
@@ -78,7 +78,7 @@ function planExchanges(
   function planExchange(name: string, args: ExchangeArgs): void {
     if (started.has(name)) return;
     started.add(name);
-    const here = planner.at("exchanges", name).inGroup("exchange", name, args.protect);
+    const here = planner.at("exchanges", name).inGroup("exchange", name, args);
 
     let alternate: Alternate | undefined;
     if (catchesUnroutable(args)) {

@@ -17,11 +17,12 @@ export interface Alternate {
   ready: PlannedObject[];
   /** Exchanges whose names start with this already have it by policy. */
   prefix?: string;
+  prefixPolicy?: PlannedObject;
 }
 
 export function planUnroutable(outer: Planner, defaultName: string, args: UnroutableArgs): Alternate {
   const { name = defaultName, queues = [{}], prefix } = args;
-  const planner = outer.inGroup("unroutable", name, args.protect);
+  const planner = outer.inGroup("unroutable", name, args);
 
   planner.exchange(name, "fanout", marker("unroutable", name), { removal: "refuse" });
   const kept = queues.map((queue, index) =>
@@ -40,7 +41,7 @@ export function planUnroutable(outer: Planner, defaultName: string, args: Unrout
     return alternate;
   }
   const target = { name: `${name}.prefix`, pattern: `^${escapePattern(prefix)}`, priority: PREFIX_PRIORITY };
-  return { ...alternate, prefix, ready: [planAlternatePolicy(planner, target, alternate, args.policy)] };
+  return { ...alternate, prefix, prefixPolicy: planAlternatePolicy(planner, target, alternate, args.policy) };
 }
 
 export function planAlternatePolicy(

@@ -13,7 +13,7 @@ import { planRetry, retryDelays } from "./retry";
 const DELIVERY_LIMIT = MOST_DELAYS + 30;
 
 export function planWorkQueue(outer: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
-  const planner = outer.inGroup("queue", name, args.protect);
+  const planner = outer.inGroup("queue", name, args);
   // First, so that a fault is reported in the user's name and not in one derived from it.
   if (!args.existing) planner.checkName(declaredNameFault(name) ?? boundNameFault(name));
   const withoutParking = whyNoParking(args);

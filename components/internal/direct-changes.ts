@@ -1,0 +1,106 @@
+// What an `up` does on the broker itself, before Pulumi's first step and after its last creation.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
+import { createBinding, createExchange, deleteBinding, deletePermissions, deletePolicy } from "../../client/changes";
+import { BrokerError, type Management } from "../../client/management";
+import { readDefinitions } from "../../client/read";
+import { undeployed } from "../../model/change/drift";
+import type { Part } from "../../model/change/succession";
+import type { Transition } from "../../model/change/transition";
+import type { PlannedObject } from "../../model/plan/planner";
+import { bindingIdentity, type Definitions } from "../../model/rabbitmq/definitions";
+import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import { quote } from "../../model/util/text";
+import { known } from "./inputs";
+import type { Verdict } from "./judge";
+import { refusal, stopOnErrors } from "./refusal";
+
+/** The node that answers may hear of a change a moment after the one that made it. */
+const LOOKS = 3;
+const BETWEEN_LOOKS = 1000;
+
+const readings = new WeakMap<Transition, { current: Promise<unknown>; next?: Promise<Definitions> }>();
+
+/** A reading that begins after this call. Components that end at about the same time share one. */
+function readAgain(management: Management, transition: Transition): Promise<Definitions> {
+  const reading = readings.get(transition) ?? { current: Promise.resolve() };
+  readings.set(transition, reading);
+  const read = () => {
+    reading.next = undefined;
+    return (reading.current = readDefinitions(management, transition.situation.vhost));
+  };
+  return (reading.next ??= reading.current.then(read, read));
+}
+
+async function inUpdate(
+  verdict: Verdict | undefined,
+  step: (management: Management, vhost: string) => Promise<void>,
+): Promise<void> {
+  if (verdict?.management === undefined || pulumi.runtime.isDryRun()) return;
+  await step(verdict.management, verdict.transition.situation.vhost).catch((error: unknown) => {
+    throw error instanceof BrokerError ? refusal(error.message) : error;
+  });
+}
+
+export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void> {
+  return inUpdate(verdict, async (management, vhost) => {
+    for (const route of verdict?.transition.routesToRemoveFirst(part) ?? [])
+      await deleteBinding(management, vhost, route);
+  });
+}
+
+/** An error here also keeps Pulumi from its deletions, so an old route stays for as long as its successor is missing. */
+export function endRun(
+  part: Part,
+  verdict: Verdict,
+  children: Map<PlannedObject, pulumi.CustomResource>,
+): Promise<void> {
+  const { transition } = verdict;
+  return inUpdate(verdict, async (management, vhost) => {
+    // What `--target` skips has no id.
+    const ids = await Promise.all([...children.values()].map(({ id }) => known(id)));
+    const made = [...children.keys()].filter(
+      (planned, index) => ids[index] && !(planned.kind === "binding" && transition.awaits(planned.object)),
+    );
+
+    let live = await readAgain(management, transition);
+    for (let looks = 1; looks < LOOKS && undeployed(part.plan, made, live).length > 0; looks++) {
+      await sleep(BETWEEN_LOOKS);
+      live = await readAgain(management, transition);
+    }
+    stopOnErrors(
+      `The broker does not have all that ${quote(part.name)} declares`,
+      undeployed(part.plan, made, live),
+      "Pulumi goes by its state, and so a plain up does not put these back.",
+    );
+    if (ids.some((id) => !id)) return;
+
+    for (const { kind, object } of transition.objectsToRemoveLast(part)) {
+      if (kind === "binding") await deleteBinding(management, vhost, object);
+      else if (kind === "policy") await deletePolicy(management, vhost, object.name);
+      else if (kind === "permissions") await deletePermissions(management, vhost, object.name);
+    }
+    await keepRecords(management, transition, part, live);
+  });
+}
+
+/** Also puts back a record of ownership that someone deleted, which is no reason to fail. */
+async function keepRecords(
+  management: Management,
+  transition: Transition,
+  part: Part,
+  live: Definitions,
+): Promise<void> {
+  const { stack, vhost } = transition.situation;
+  const groups = new Set(part.plan.objects.map(({ group }) => group));
+  const owning = [...groups].flatMap((group) => transition.records.get(group) ?? []);
+  const held = new Set(live.records?.map((record) => bindingIdentity(recordBinding(record))));
+  const missing = [...owning, ...transition.recordsToAdd(part)]
+    .map(recordBinding)
+    .filter((binding) => !held.has(bindingIdentity(binding)));
+
+  for (const record of transition.recordsToRemove(part)) await deleteBinding(management, vhost, recordBinding(record));
+  if (missing.length > 0) await createExchange(management, vhost, recordsExchange(stack));
+  for (const binding of missing) await createBinding(management, vhost, binding);
+}

@@ -1,0 +1,146 @@
+// The children that depend on what the check finds: permissions, the stack's records, and what the run lets go of.
+
+import * as pulumi from "@pulumi/pulumi";
+import type * as rabbitmq from "@pulumi/rabbitmq";
+import type { Departure } from "../../model/change/departures";
+import { logicalName, objectKey, recordKey, RECORDS_KEY } from "../../model/change/logical-names";
+import { GUARD_TYPE, type StoredChild } from "../../model/change/state";
+import { keysOf } from "../../model/change/succession";
+import type { Transition } from "../../model/change/transition";
+import type { ProtectionGroup } from "../../model/plan/planner";
+import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import { append, cached } from "../../model/util/collections";
+import type { Verdict } from "./judge";
+import type { Prepared } from "./prepare";
+import {
+  bindingInputs,
+  newBinding,
+  newExchange,
+  newPermissions,
+  newPolicy,
+  newQueue,
+  newUser,
+  type Placing,
+} from "./resources";
+import { currentRun } from "./scope";
+
+export interface LateChildren {
+  /** For the groups' guards to wait for. */
+  byGroup: Map<ProtectionGroup, pulumi.Resource[]>;
+  others: pulumi.Resource[];
+  records?: rabbitmq.Exchange;
+  releasedKeys: string[];
+}
+
+const INPUTS = [
+  "name",
+  "vhost",
+  "settings",
+  "policy",
+  "source",
+  "destination",
+  "destinationType",
+  "routingKey",
+  "arguments",
+  "argumentsJson",
+  "password",
+  "tags",
+];
+
+/** The empty alias names the resource itself. Pulumi fails a run in which two resources carry on one. */
+export function aliasTo(stored: StoredChild | undefined): string | pulumi.Alias {
+  const { carriedOn } = currentRun();
+  if (stored === undefined || carriedOn.has(stored.urn)) return {};
+  carriedOn.add(stored.urn);
+  return stored.urn;
+}
+
+/** Declared once more, unchanged, but retained and unprotected. The next run leaves it out, and Pulumi forgets it. */
+function release(
+  { name, vhost, opts }: Placing,
+  { child: { content }, fate }: Departure,
+  { owners }: Transition,
+): pulumi.Resource {
+  if (content === undefined) return new pulumi.ComponentResource(GUARD_TYPE, name, {}, opts);
+  const placing = { name, vhost, opts: { ...opts, retainOnDelete: true, ignoreChanges: INPUTS } };
+  switch (content.kind) {
+    case "exchange":
+      return newExchange(placing, content.object);
+    case "queue":
+      return newQueue(placing, content.object);
+    case "binding":
+      return newBinding(placing, bindingInputs(content.object));
+    case "policy":
+      return newPolicy(placing, content.object);
+    case "user":
+      return newUser(placing, content.object);
+    case "permissions": {
+      // It keeps what other stacks give it.
+      const { name: user } = content.object;
+      return newPermissions(placing, fate === "forget" ? owners.permissionsOf(user) : content.object, user);
+    }
+  }
+}
+
+export function declareLate(
+  parent: pulumi.Resource,
+  { name, plan, part, scope, vhost }: Prepared<unknown>,
+  verdict: Verdict | undefined,
+  dependsOn: pulumi.Resource[],
+): LateChildren {
+  const late: LateChildren = { byGroup: new Map(), others: [], releasedKeys: [] };
+  const transition = verdict?.transition;
+  const placing = (
+    key: string,
+    more: pulumi.CustomResourceOptions,
+    stored = transition?.succession.resources.get(part)?.get(key),
+  ) => ({
+    name: logicalName(name, key),
+    vhost,
+    opts: { parent, dependsOn, aliases: [aliasTo(stored)], protect: false, retainOnDelete: false, ...more },
+  });
+
+  for (const planned of plan.objects) {
+    if (planned.kind !== "permissions") continue;
+    const user = planned.object.name;
+    // Deleting shared permissions would take away what the other stacks give.
+    const opts = { deleteBeforeReplace: true, retainOnDelete: transition?.owners.isShared(user) ?? false };
+    const rights = transition?.owners.permissionsOf(user, planned.object) ?? planned.object;
+    append(
+      late.byGroup,
+      planned.group,
+      newPermissions(placing(objectKey(planned), opts), rights, scope.nameOf("user", user)),
+    );
+  }
+  if (transition === undefined) return late;
+
+  const { owners, succession, situation } = transition;
+  const departures = transition.departures.filter(({ host }) => host === part);
+  const hasRetired =
+    owners.ours.some(({ says }) => says === "retired") || departures.some(({ fate }) => fate === "retire");
+  if (plan.objects.length > 0 || hasRetired) {
+    const place = JSON.stringify([verdict?.management?.address ?? situation.provider, situation.vhost]);
+    const records = (late.records = cached(currentRun().records, place, () => {
+      const stored = succession.children.find(({ key }) => key === RECORDS_KEY);
+      return newExchange(placing(RECORDS_KEY, { deleteBeforeReplace: true }, stored), recordsExchange(owners.stack));
+    }));
+    late.others.push(records);
+    for (const group of new Set(plan.objects.map((planned) => planned.group))) {
+      const record = transition.records.get(group);
+      if (record === undefined) continue;
+      const inputs = { ...bindingInputs(recordBinding(record)), source: records.name, destination: records.name };
+      append(late.byGroup, group, newBinding(placing(recordKey(group), {}), inputs));
+    }
+  }
+
+  const releasing = departures.filter(({ isReleased, child }) => isReleased && !currentRun().carriedOn.has(child.urn));
+  const inUse = new Set(releasing.length > 0 ? keysOf(part) : []);
+  for (const departure of releasing) {
+    const { key: own, component } = departure.child;
+    const key = inUse.has(own) ? logicalName(own, component.name) : own;
+    inUse.add(key);
+    late.releasedKeys.push(key);
+    late.others.push(release(placing(key, {}, departure.child), departure, transition));
+  }
+  return late;
+}

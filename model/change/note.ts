@@ -1,0 +1,28 @@
+// What a component tells the next run.
+
+import { guardedGroup, guardKey, objectKey } from "./logical-names";
+import type { Note } from "./state";
+import type { Part } from "./succession";
+import type { Transition } from "./transition";
+
+export function noteFor({ situation, succession, owners }: Transition, part: Part, releasedKeys: string[]): Note {
+  const guarded = guardedGroup(part.plan);
+  const kept: Note["kept"] = {};
+  for (const planned of part.plan.objects) {
+    const { kind, object, removal, group } = planned;
+    kept[guardKey(guarded(group))] = guarded(group).protect;
+    if (kind === "permissions") kept[objectKey(planned)] = owners.isShared(object.name);
+    else if (removal !== "retain") kept[objectKey(planned)] = removal === "refuse" && group.protect;
+  }
+  // Those of the last run are still in the state if this one is killed before Pulumi's deletions.
+  const declared = new Set([...(succession.resources.get(part)?.keys() ?? [])]);
+  const earlier = [...(succession.own.get(part)?.children.values() ?? [])].filter(
+    ({ isReleased, key }) => isReleased && !declared.has(key),
+  );
+  return {
+    provider: situation.provider,
+    batch: part.batch,
+    kept,
+    released: [...earlier.map(({ key }) => key), ...releasedKeys].sort(),
+  };
+}

@@ -1,0 +1,108 @@
+// What the rules need to know of a transition.
+
+import type { Named } from "../check/finding";
+import type { Deployed, Retirement, RunFacts } from "../check/run-facts";
+import { routesOf } from "../rabbitmq/policy-keys";
+import { isPrimary, markerOf } from "../rabbitmq/roles";
+import { VhostIndex } from "../rabbitmq/routing/vhost";
+import { groupBy } from "../util/collections";
+import type { Departure } from "./departures";
+import { objectKey, VHOST_KEY } from "./logical-names";
+import type { StoredChild } from "./state";
+import type { Part } from "./succession";
+import type { Transition } from "./transition";
+
+/** With no note, a stored child is taken to be protected, unless all that its component declares now is not. */
+function isKept({ isKept: noted, isReleased }: StoredChild, { plan }: Part): boolean {
+  return isReleased || (noted ?? (plan.objects.length === 0 || plan.objects.some(({ group }) => group.protect)));
+}
+
+function retirementOf(unit: string | undefined, members: Departure[]): Retirement[] {
+  const nodes = members.flatMap(({ child, host, isHead }) => {
+    const { content } = child;
+    if (content?.kind !== "queue" && content?.kind !== "exchange") return [];
+    // A chain is known by the exchange that consumers publish to.
+    const isKnownBy = isHead === true || markerOf(content.object)?.role === "delayed";
+    return [{ named: { kind: content.kind, name: content.object.name }, isKnownBy, isKept: isKept(child, host) }];
+  });
+  const [first, ...rest] = nodes.sort((a, b) => Number(b.isKnownBy) - Number(a.isKnownBy));
+  if (first === undefined) return [];
+  // A whole fanout goes only when nothing of ours leads to it, and it stays as it is, so there is nothing to refuse.
+  const isProtected = !unit?.startsWith("unroutable ") && first.isKept;
+  return [{ objects: [first.named, ...rest.map(({ named }): Named => named)], isProtected }];
+}
+
+/** Only two teams that bind to each other's exchanges have no order to deploy in, and only the first time. */
+function awaitable({ plan, succession }: Transition): (exchange: string) => boolean {
+  const { definitions } = plan;
+  const awaited = new Set(
+    succession.children.flatMap(({ record }) => (record?.says === "awaits" ? record.objects : [])),
+  );
+  const isFirst = succession.children.every(({ content }) => content === undefined);
+  return (name) => {
+    const index = new VhostIndex(definitions);
+    const exchange = index.exchanges.get(name);
+    const isNeeded =
+      exchange?.incoming.length !== 0 ||
+      exchange.outgoing.length === 0 ||
+      exchange.settings.matches.some(({ policy }) => policy.pattern.endsWith("$")) ||
+      exchange.outgoing.some(
+        (binding) => binding.destinationType === "exchange" && index.destinationOf(binding)?.marker,
+      ) ||
+      definitions.policies.some((policy) => routesOf(policy).includes(name)) ||
+      index.nodesInUse.some(({ fallbackName }) => fallbackName === name);
+    return !isNeeded && (awaited.has(`exchange ${name}`) || (isFirst && definitions.exchanges.some(isPrimary)));
+  };
+}
+
+export function runFacts(transition: Transition): RunFacts {
+  const { succession, owners, departures, order, situation } = transition;
+  const { children, resources, own } = succession;
+  const owned = new Set(children.flatMap(({ identity, isReleased }) => (isReleased ? [] : (identity ?? []))));
+  const retired = new Set([
+    ...children.flatMap(({ identity, isReleased }) => (isReleased ? (identity ?? []) : [])),
+    ...owners.ours.flatMap(({ says, objects }) => (says === "retired" ? objects : [])),
+  ]);
+
+  const deployed = new Map<string, Deployed>();
+  const policies = departures.map(({ child, host }) => [child, host] as const);
+  for (const [part, matched] of resources) {
+    for (const planned of part.plan.objects) {
+      const child = planned.kind === "binding" ? undefined : matched.get(objectKey(planned));
+      if (child?.content === undefined) continue;
+      deployed.set(planned.identity, {
+        content: child.content,
+        isKept: planned.removal === "retain" || isKept(child, part),
+      });
+      policies.push([child, part]);
+    }
+  }
+
+  return {
+    isOurs: (identity) => owned.has(identity) || owners.isRecordedAsOurs(identity),
+    isRetired: (identity) => retired.has(identity),
+    otherOwner: (identity) => owners.otherOwner(identity),
+    isShared: (user) => owners.isShared(user),
+    deployed,
+    formerVhosts: [...own].flatMap(([part, { vhost, children: all }]) => {
+      const queues = [...all.values()].filter(({ content, isReleased }) => content?.kind === "queue" && !isReleased);
+      if (vhost === undefined || vhost === situation.vhost || all.size === 0) return [];
+      return { vhost, isKept: queues.some((child) => isKept(child, part)) };
+    }),
+    retirements: [
+      ...groupBy(
+        departures.filter(({ fate }) => fate === "retire"),
+        ({ unit }) => unit,
+      ),
+    ].flatMap(([unit, members]) => retirementOf(unit, members)),
+    protectedPolicies: new Set(
+      policies.flatMap(([child, part]) =>
+        child.content?.kind === "policy" && isKept(child, part) ? child.content.object.name : [],
+      ),
+    ),
+    unordered: order.unordered,
+    hasCreatedVhost: children.some(({ key }) => key === VHOST_KEY),
+    mayAwait: awaitable(transition),
+    depths: new Map(),
+  };
+}

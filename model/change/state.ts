@@ -1,0 +1,157 @@
+// What a stack's state says of our components. Secrets arrive in clear, so only the fields below are ever copied.
+
+import { z } from "zod";
+import { type Content, identityOf } from "../plan/planner";
+import type { Table } from "../rabbitmq/definitions";
+import { recordOf, type StackRecord } from "../rabbitmq/records";
+import { append } from "../util/collections";
+
+export interface StoredResource {
+  urn: string;
+  type: string;
+  /** Secrets are in clear here, so never log them. */
+  outputs: Record<string, unknown>;
+}
+
+/** What a component leaves in its outputs for the next run, since the state as we can read it has no options. */
+const noteSchema = z.object({
+  /** The URN of its provider, or "" for the default one. */
+  provider: z.string(),
+  /** Equal for components that the program constructs together. */
+  batch: z.string(),
+  /** By key, whether Pulumi is kept from deleting a child. */
+  kept: z.record(z.string(), z.boolean()),
+  /** The keys of children that it has let go of. Pulumi forgets them in the next run. */
+  released: z.array(z.string()),
+});
+
+export type Note = z.infer<typeof noteSchema>;
+
+export interface StoredChild {
+  urn: string;
+  type: string;
+  key: string;
+  component: StoredComponent;
+  /** Guards and vhosts have none. */
+  content?: Content;
+  identity?: string;
+  record?: StackRecord;
+  /** Protected or retained. Undefined where no note says. */
+  isKept?: boolean;
+  isReleased: boolean;
+}
+
+export interface StoredComponent {
+  type: string;
+  name: string;
+  vhost?: string;
+  note?: Note;
+  children: Map<string, StoredChild>;
+}
+
+export function typeToken(className: string): string {
+  return `rabbitmq-topology:index:${className}`;
+}
+
+export const GUARD_TYPE = typeToken("Guard");
+const NOT_DECLARING = [GUARD_TYPE, typeToken("Broker")];
+
+interface Outputs {
+  name: string;
+  tags?: string[];
+  settings: { type: string; durable: boolean; autoDelete: boolean; arguments?: Table; argumentsJson?: string };
+  policy: { pattern: string; applyTo: string; priority: number; definition: Record<string, string> };
+  user: string;
+  permissions: { configure: string; write: string; read: string };
+  source: string;
+  destination: string;
+  destinationType: "queue" | "exchange";
+  routingKey?: string;
+  arguments?: Table;
+  argumentsJson?: string;
+}
+
+function tableOf({ arguments: table, argumentsJson }: Partial<Outputs>): Table {
+  return argumentsJson ? (JSON.parse(argumentsJson) as Table) : (table ?? {});
+}
+
+function contentOf(type: string, outputs: Outputs): Content | undefined {
+  const { name, settings, source, destination, destinationType, routingKey } = outputs;
+  switch (type) {
+    case "rabbitmq:index/exchange:Exchange": {
+      const { durable, autoDelete } = settings;
+      const object = { name, type: settings.type, durable, autoDelete, internal: false, arguments: tableOf(settings) };
+      return { kind: "exchange", object };
+    }
+    case "rabbitmq:index/queue:Queue": {
+      const [{ durable, autoDelete }, table] = [settings, tableOf(settings)];
+      const queueType = (table["x-queue-type"] ?? "classic") as string;
+      return { kind: "queue", object: { name, type: queueType, durable, autoDelete, arguments: table } };
+    }
+    case "rabbitmq:index/binding:Binding": {
+      const object = {
+        source,
+        destination,
+        destinationType,
+        routingKey: routingKey ?? "",
+        arguments: tableOf(outputs),
+      };
+      return { kind: "binding", object };
+    }
+    case "rabbitmq:index/policy:Policy": {
+      const { pattern, applyTo, priority, definition } = outputs.policy;
+      return { kind: "policy", object: { name, pattern, applyTo, priority, definition } };
+    }
+    case "rabbitmq:index/user:User":
+      return { kind: "user", object: { name, tags: outputs.tags ?? [] } };
+    case "rabbitmq:index/permissions:Permissions": {
+      const { configure, write, read } = outputs.permissions;
+      return { kind: "permissions", object: { name: outputs.user, configure, write, read } };
+    }
+  }
+  return undefined;
+}
+
+/** A URN ends in the types of its ancestors and its own, and then its name. It does not name its parent. */
+function partsOf(urn: string): { types: string; name: string } {
+  const [, , types = "", ...name] = urn.split("::");
+  return { types, name: name.join("::") };
+}
+
+export function storedComponents(resources: StoredResource[]): StoredComponent[] {
+  const byTypes = new Map<string, StoredComponent[]>();
+  for (const { urn, type, outputs } of resources) {
+    if (!type.startsWith(typeToken("")) || NOT_DECLARING.includes(type)) continue;
+    const { types, name } = partsOf(urn);
+    const vhost = typeof outputs.vhost === "string" ? outputs.vhost : undefined;
+    append(byTypes, types, { type, name, vhost, note: noteSchema.safeParse(outputs.note).data, children: new Map() });
+  }
+  for (const siblings of byTypes.values()) siblings.sort((a, b) => b.name.length - a.name.length);
+
+  for (const { urn, type, outputs } of resources) {
+    const { types, name } = partsOf(urn);
+    const component = byTypes.get(types.slice(0, -type.length - 1))?.find((one) => name.startsWith(`${one.name}:`));
+    if (component === undefined) continue;
+    const key = name.slice(component.name.length + 1);
+    // Where a create was interrupted there are no outputs.
+    const content = Object.keys(outputs).length > 0 ? contentOf(type, outputs as unknown as Outputs) : undefined;
+    // A component of a run that failed has no outputs of its own.
+    if (typeof outputs.vhost === "string") component.vhost ??= outputs.vhost;
+    component.children.set(key, {
+      urn,
+      type,
+      key,
+      component,
+      content,
+      identity: content && identityOf(content),
+      record: content?.kind === "binding" ? recordOf(content.object) : undefined,
+      isKept: component.note?.kept[key],
+      isReleased: false,
+    });
+  }
+  const components = [...byTypes.values()].flat();
+  for (const { note, children } of components) {
+    for (const child of (note?.released ?? []).flatMap((key) => children.get(key) ?? [])) child.isReleased = true;
+  }
+  return components;
+}

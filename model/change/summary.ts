@@ -1,0 +1,104 @@
+// What a run will do, in messages: the few lines that a reviewer reads before the resources.
+
+import { describeDepths } from "../check/rules/changes";
+import { objectsOf } from "../plan/combine";
+import { describePlanned, identityOf } from "../plan/planner";
+import { describeObject } from "../rabbitmq/routing/vhost";
+import { counted, printable } from "../util/text";
+import { compareVhosts, describeDifference } from "./diff";
+import type { Transition } from "./transition";
+
+const MOST_OF_A_KIND = 10;
+
+function few(lines: string[]): string[] {
+  const unique = [...new Set(lines)];
+  const rest = unique.length - MOST_OF_A_KIND;
+  return rest > 0 ? [...unique.slice(0, MOST_OF_A_KIND), `and ${rest} more like these`] : unique;
+}
+
+function routing(transition: Transition): string[] {
+  const { before, after, plan, succession, departures, owners, facts } = transition;
+  if (before === undefined) return [];
+  const had = succession.children.flatMap(({ content, isReleased }) =>
+    content?.kind === "permissions" && !isReleased ? content.object : [],
+  );
+  const left = departures.flatMap(({ child: { content }, fate }) =>
+    content?.kind === "permissions" && fate === "forget" ? owners.permissionsOf(content.object.name) : [],
+  );
+  const difference = compareVhosts(
+    { definitions: before.definitions, permissions: facts && had },
+    {
+      definitions: {
+        ...after,
+        references: [],
+        bindings: after.bindings.filter((binding) => !transition.awaits(binding)),
+      },
+      permissions: [...objectsOf(plan, "permissions"), ...left],
+    },
+  );
+  return describeDifference(difference, { duringRun: true });
+}
+
+function retirements({ facts }: Transition): string[] {
+  return (facts?.retirements ?? []).map(({ objects }) => {
+    const depths = describeDepths(objects, facts?.depths ?? new Map<string, number>());
+    return `${describeObject(objects[0])} is retired: it stays on the broker until prune finds it drained. ${depths}`.trimEnd();
+  });
+}
+
+function changesOfOwner({ plan, departures, owners }: Transition): string[] {
+  const taken = plan.objects.flatMap((planned) => {
+    const owner =
+      planned.kind !== "binding" && planned.object.name === planned.group.name && owners.otherOwner(planned.identity);
+    return owner ? `${describePlanned(planned)} is taken over from the stack ${printable(owner)}` : [];
+  });
+  const given = departures.flatMap(({ child: { content, identity = "" }, fate, isHead }) => {
+    if (content === undefined || fate !== "forget" || !isHead) return [];
+    const owner = owners.otherOwner(identity);
+    return `${describePlanned(content)} is handed over${owner ? ` to the stack ${printable(owner)}` : ""}, and stays as it is`;
+  });
+  return [...taken, ...given];
+}
+
+/** Pulumi's list of resources does not show these. */
+function ownDeletions(transition: Transition): string[] {
+  const { parts } = transition.situation;
+  const stale = parts.flatMap((part) => transition.routesToRemoveFirst(part));
+  const policies = parts
+    .flatMap((part) => transition.objectsToRemoveLast(part))
+    .filter(({ kind }) => kind === "policy");
+  return [
+    ...(stale.length > 0
+      ? [`${counted(stale.length, "stale route")} will be removed first, so that no retry is copied`]
+      : []),
+    ...policies.map((policy) => `${describePlanned(policy)} will be deleted`),
+  ];
+}
+
+/** Pulumi believes its state, so it would not put these back. */
+function lacking({ before, plan, succession }: Transition): string[] {
+  if (before === undefined) return [];
+  const { exchanges, queues, policies, bindings } = before.definitions;
+  const held = new Set([
+    ...exchanges.map(({ name }) => `exchange ${name}`),
+    ...queues.map(({ name }) => `queue ${name}`),
+    ...policies.map(({ name }) => `policy ${name}`),
+    ...bindings.map((object) => identityOf({ kind: "binding", object })),
+  ]);
+  const stored = new Set(succession.children.map(({ identity }) => identity));
+  const [first, ...rest] = plan.objects.filter(
+    ({ kind, identity }) => kind !== "user" && kind !== "permissions" && stored.has(identity) && !held.has(identity),
+  );
+  if (first === undefined) return [];
+  const more = rest.length > 0 ? ` and ${counted(rest.length, "other object")}` : "";
+  return [`the broker has lost the ${describePlanned(first)}${more}, which only up --refresh restores`];
+}
+
+/** Empty for a run that changes nothing. */
+export function summarize(transition: Transition): string[] {
+  return [
+    ...lacking(transition),
+    ...routing(transition),
+    ...[retirements, changesOfOwner, ownDeletions].flatMap((describe) => few(describe(transition))),
+  ];
+}

@@ -1,0 +1,146 @@
+// One run in one vhost. Before is the broker, owned is the state, and after is before, less what is owned and no
+// longer planned, plus the plans.
+
+import { type Finding, reviewSource } from "../check";
+import type { BrokerFacts } from "../check/broker-facts";
+import type { RunFacts } from "../check/run-facts";
+import type { VhostPlan } from "../plan/combine";
+import { type Content, identityOf, type PlannedObject, type ProtectionGroup } from "../plan/planner";
+import { type Binding, canonicalJson, type Definitions } from "../rabbitmq/definitions";
+import { recordBinding, stackOfExchange, type StackRecord } from "../rabbitmq/records";
+import { VhostIndex } from "../rabbitmq/routing/vhost";
+import { groupBy } from "../util/collections";
+import { type Departure, departures } from "./departures";
+import { Owners } from "./owners";
+import { objectKey, RECORDS_KEY } from "./logical-names";
+import { Order } from "./order";
+import { afterRun } from "./run";
+import { runFacts } from "./run-facts";
+import { staleRoutes } from "./stale-routes";
+import type { StoredComponent } from "./state";
+import { type Part, type Setting, type Succession, succession } from "./succession";
+
+export interface Situation extends Omit<Setting, "state"> {
+  /** As `organization/project/stack`. */
+  stack: string;
+  /** The parts' plans, combined. */
+  plan: VhostPlan;
+  /** Undefined where it cannot be read. */
+  state?: StoredComponent[];
+  broker?: BrokerFacts;
+}
+
+const identityOfBinding = (object: Binding) => identityOf({ kind: "binding", object });
+const conditionOf = ({ source, routingKey, arguments: table }: Binding) => canonicalJson([source, routingKey, table]);
+
+export class Transition {
+  readonly succession: Succession;
+  readonly owners: Owners;
+  /** With the rights that other stacks give the same users. */
+  readonly plan: VhostPlan;
+  readonly records: Map<ProtectionGroup, StackRecord>;
+  readonly departures: Departure[];
+  readonly before?: VhostIndex;
+  readonly after: Definitions;
+  readonly order: Order;
+  /** Undefined with no state. */
+  readonly facts?: RunFacts;
+  private readonly stale: Binding[];
+
+  constructor(readonly situation: Situation) {
+    const { stack, plan, state, broker } = situation;
+    const live = broker?.definitions;
+    this.succession = succession({ ...situation, state: state ?? [] });
+    const { children, resources } = this.succession;
+
+    const formerNames = children.flatMap(({ key, content }) =>
+      key === RECORDS_KEY && content?.kind === "exchange" ? (stackOfExchange(content.object.name) ?? []) : [],
+    );
+    const records = live ? (live.records ?? []) : children.flatMap(({ record }) => record ?? []);
+    this.owners = new Owners(stack, formerNames, records);
+    this.records = this.owners.recordsFor(plan);
+    this.plan = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
+
+    const declared = new Set([
+      ...plan.objects.map(({ identity }) => identity),
+      ...[...this.records.values()].map((record) => identityOfBinding(recordBinding(record))),
+    ]);
+    this.departures = departures(this.succession, plan, declared, this.owners);
+    this.stale = live ? staleRoutes(live, plan) : [];
+
+    const replaced = [...resources.values()].flatMap((matched) => [...matched.values()]);
+    const deleted = this.departures.filter(({ fate }) => fate === "delete").map(({ child }) => child);
+    const going = new Set([
+      ...[...replaced, ...deleted].flatMap(({ identity }) => (identity && !declared.has(identity) ? identity : [])),
+      ...this.stale.map(identityOfBinding),
+    ]);
+    this.before = live && new VhostIndex(live);
+    this.after = live ? afterRun(live, plan, state && going) : plan.definitions;
+    this.order = new Order(plan, new VhostIndex(this.after), this.before);
+    this.facts = state && runFacts(this);
+  }
+
+  review(readFailure?: string): Finding[] {
+    const { after: definitions, plan, facts: run } = this;
+    return reviewSource({ definitions, plan, broker: this.situation.broker, run, readFailure }).findings;
+  }
+
+  /** Whether a binding has no source to be made from yet. */
+  awaits({ source }: Binding): boolean {
+    const isReferred = this.after.references.some(({ kind, name }) => kind === "exchange" && name === source);
+    return isReferred && this.before !== undefined;
+  }
+
+  /**
+   * The stale routes that go before anything is created: those that Pulumi does not know, and those that it would
+   * leave beside their successors. Meanwhile a message falls through to the next exchange, and is kept.
+   */
+  routesToRemoveFirst({ plan }: Part): Binding[] {
+    if (this.stale.length === 0) return [];
+    const sources = new Set(plan.definitions.exchanges.map(({ name }) => name));
+    const stored = new Map(
+      this.succession.children.filter(({ isReleased }) => !isReleased).map(({ identity, key }) => [identity, key]),
+    );
+    const successors = groupBy(plan.objects, (planned) => planned.kind === "binding" && conditionOf(planned.object));
+    return this.stale.filter((route) => {
+      const key = stored.get(identityOfBinding(route));
+      const isDoubled = successors.get(conditionOf(route))?.some((planned) => objectKey(planned) !== key);
+      return sources.has(route.source) && (key === undefined || isDoubled);
+    });
+  }
+
+  /** What Pulumi is kept from deleting, and so the run deletes itself once everything else is in place. */
+  objectsToRemoveLast(part: Part): Content[] {
+    const going = this.departures.filter(
+      ({ host, fate, isReleased }) => host === part && fate === "delete" && isReleased,
+    );
+    return going.flatMap(({ child }) => child.content ?? []);
+  }
+
+  /** One record for each unit that this part retires. */
+  recordsToAdd(part: Part): StackRecord[] {
+    const retired = this.departures.filter(({ host, fate }) => host === part && fate === "retire");
+    return [...groupBy(retired, ({ unit }) => unit).values()].map((members) => ({
+      stack: this.owners.stack,
+      says: "retired",
+      generation: 1,
+      objects: members.flatMap(({ child }) => (child.content?.kind === "binding" ? [] : (child.identity ?? []))).sort(),
+    }));
+  }
+
+  /** The records of retirement that this part ends, by declaring an object again or referring to it. */
+  recordsToRemove({ plan }: Part): StackRecord[] {
+    const retired = this.owners.ours.filter(({ says }) => says === "retired");
+    if (retired.length === 0) return [];
+    const used = new Set([
+      ...plan.objects.filter(({ kind }) => kind !== "policy").map(({ identity }) => identity),
+      ...plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`),
+    ]);
+    return retired.filter(({ objects }) => objects.some((identity) => used.has(identity)));
+  }
+
+  private withOthersRights(planned: PlannedObject): PlannedObject {
+    if (planned.kind !== "permissions") return planned;
+    return { ...planned, object: this.owners.permissionsOf(planned.object.name, planned.object) };
+  }
+}

@@ -1,0 +1,184 @@
+// What a run must not do to what is deployed. These need the stack's state, and stop every component of the vhost.
+
+import { describePlanned, type PlannedObject } from "../../plan/planner";
+import { markerOf } from "../../rabbitmq/roles";
+import { describeObject } from "../../rabbitmq/routing/vhost";
+import { counted, printable, quote } from "../../util/text";
+import { nodeDifferences } from "../differences";
+import { failuresOf, type Named } from "../finding";
+import { defineRule } from "../rule";
+import type { RunFacts } from "../run-facts";
+
+/** Such as: "audit" holds 12 messages, and "audit.parked" 3. */
+export function describeDepths(objects: Named[], depths: RunFacts["depths"]): string {
+  const queues = objects.filter(({ kind }) => kind === "queue");
+  const [first, ...rest] = queues.filter(({ name }, index) => index === 0 || depths.get(name));
+  if (first === undefined) return "";
+  const depth = depths.get(first.name);
+  const others = rest.map(({ name }) => `, ${quote(name)} ${depths.get(name)?.toLocaleString("en-US")}`);
+  return `${quote(first.name)} holds ${depth === undefined ? "an unknown number of messages" : counted(depth, "message")}${others.join("")}.`;
+}
+
+const removalProtected = defineRule({
+  id: "removal-protected",
+  levels: ["error"],
+  summary: "A protected queue or exchange that is no longer declared, or has another name.",
+  onlyIn: ["preview"],
+  *find({ run }) {
+    for (const { objects, isProtected } of run?.retirements ?? []) {
+      if (!isProtected || run === undefined) continue;
+      const [object] = objects;
+      const effect =
+        object.kind === "queue" ? "It would be unbound, and get no more messages." : "Its bindings would be removed.";
+      yield {
+        level: "error",
+        object,
+        cause: describeObject(object),
+        message: `It is protected, and no longer declared. ${effect} ${describeDepths(objects, run.depths)}`.trimEnd(),
+        fix: "Declare it again, or give it existing: true to hand it over. To retire it, accept this finding, or first deploy it with protect: false.",
+      };
+    }
+  },
+});
+
+const settingsPermanent = defineRule({
+  id: "settings-permanent",
+  levels: ["error"],
+  summary:
+    "A queue or exchange whose type, arguments or vhost would have to change. It cannot be accepted while protected.",
+  onlyIn: ["preview"],
+  *find({ run, plan, before }) {
+    if (run === undefined) return;
+    const onPurpose = (isKept: boolean) =>
+      `${isKept ? "first deploy it with protect: false, and then " : ""}accept this finding.`;
+    for (const { vhost, isKept } of run.formerVhosts) {
+      yield {
+        level: "error",
+        object: { kind: "vhost", name: vhost },
+        cause: vhost,
+        isFinal: isKept,
+        message:
+          "A component that is deployed here now names another vhost, so its queues would be deleted with their messages.",
+        fix: `Undo the edit, and declare a new component in the other vhost. To delete them, ${onPurpose(isKept)}`,
+      };
+    }
+
+    for (const { kind, object, identity } of plan?.objects ?? []) {
+      if (kind !== "queue" && kind !== "exchange") continue;
+      const named = { kind, name: object.name };
+      const { content, isKept = false } = run.deployed.get(identity) ?? {};
+      const live = before?.find(named);
+      const edits = content?.kind === kind ? nodeDifferences(object, content.object) : [];
+      const depth = kind === "queue" ? ` ${describeDepths([named], run.depths)}` : "";
+      if (edits.length > 0 && (isKept || live !== undefined || before === undefined)) {
+        const isWait = live?.isWait === true;
+        yield {
+          level: "error",
+          object: named,
+          cause: `${kind} ${edits.join()} ${isKept}`,
+          isFinal: isKept,
+          message: `The edit would delete it and make it again, since RabbitMQ cannot change it in place: today ${edits.join("; ")}.${depth}`,
+          fix: isWait
+            ? "Undo the edit, or give names.waitPrefix a new value too, which makes new wait queues and lets these drain."
+            : `Undo the edit, and declare the new settings under another name. To delete it${kind === "queue" ? " with its messages" : ""}, ${onPurpose(isKept)}`,
+        };
+      } else if (edits.length === 0 && live !== undefined && (run.isOurs(identity) || markerOf(live) !== undefined)) {
+        const changed = nodeDifferences(object, live.properties);
+        if (changed.length === 0 || (!run.isOurs(identity) && live.marker?.serves !== markerOf(object)?.serves))
+          continue;
+        yield {
+          level: "error",
+          object: named,
+          cause: `${kind} ${changed.join()}`,
+          message: `The broker has it with other settings, which cannot change in place: ${changed.join("; ")}.${depth}`,
+          fix: "Declare what the broker has, or choose another name. If it is retired, prune deletes it once it has drained.",
+        };
+      }
+    }
+  },
+});
+
+const fallbackRemoved = defineRule({
+  id: "fallback-removed",
+  levels: ["error"],
+  summary:
+    "An exchange or queue that would lose the alternate or dead-letter exchange that a protected policy gives it.",
+  onlyIn: ["preview"],
+  *find({ run, before, index }) {
+    if (run === undefined || before === undefined) return;
+    for (const was of before.nodesInUse) {
+      const { policy, from } = was.fallback;
+      const now = index.find(was)?.fallback;
+      if (
+        was.marker !== undefined ||
+        from !== "policy" ||
+        policy === undefined ||
+        !run.protectedPolicies.has(policy.name)
+      )
+        continue;
+      if (now === undefined || now.value !== undefined || now.doubt !== undefined) continue;
+      yield {
+        level: "error",
+        object: was,
+        cause: policy.name,
+        message: `Policy ${quote(policy.name)}, which is protected, would no longer give it ${quote(was.fallbackName)}, so its ${failuresOf(was)} would be dropped.`,
+        fix: "Undo the edit, or list it so that it gets a policy of its own. To drop them, accept this finding.",
+      };
+    }
+  },
+});
+
+const orderUnsafe = defineRule({
+  id: "order-unsafe",
+  levels: ["error"],
+  summary:
+    "Changes for which no order is known to be safe: policies that swap, or several routes to an exchange with no alternate exchange.",
+  onlyIn: ["preview"],
+  *find({ run }) {
+    for (const { object, changes } of run?.unordered ?? []) {
+      yield {
+        level: "error",
+        object,
+        cause: changes,
+        message: `Several ${changes} change, one at a time, and on the way it could drop a message that is kept before and after.`,
+        fix: "Change one of them in each run.",
+      };
+    }
+  },
+});
+
+/** A binding goes by its destination, and permissions by their user. */
+function nameOf({ kind, object }: PlannedObject): Named {
+  if (kind === "binding") return { kind: object.destinationType, name: object.destination };
+  return { kind: kind === "permissions" ? "user" : kind, name: object.name };
+}
+
+const ownedElsewhere = defineRule({
+  id: "owned-elsewhere",
+  levels: ["error"],
+  summary: "A queue, exchange, binding, policy or user that another stack owns. It cannot be accepted: set `takeOver`.",
+  onlyIn: ["preview"],
+  *find({ run, plan, ownership }) {
+    const isHead = ({ kind, object, group }: PlannedObject) => kind !== "binding" && object.name === group.name;
+    const objects = plan?.objects.filter(({ identity, group }) => !group.takeOver && run?.otherOwner(identity)) ?? [];
+    for (const planned of objects.sort((a, b) => Number(isHead(b)) - Number(isHead(a)))) {
+      const { identity, group, kind } = planned;
+      const isForTheirs = kind === "policy" && ownership?.refersTo({ kind: "exchange", name: group.name });
+      const instead = isForTheirs
+        ? `That stack already catches what ${quote(group.name)} cannot route, so set its unroutable to { enabled: false } here.`
+        : kind === "binding" || kind === "policy"
+          ? "Remove it here."
+          : "To refer to it, set existing: true.";
+      yield {
+        level: "error",
+        object: nameOf(planned),
+        cause: `${group.kind} ${group.name}`,
+        isFinal: true,
+        message: `The ${describePlanned(planned)} belongs to the stack ${printable(run?.otherOwner(identity) ?? "")}, so either could delete it for both.`,
+        fix: `${instead} To move it here, set takeOver: true, and then remove it from that stack.`,
+      };
+    }
+  },
+});
+
+export const CHANGE_RULES = [ownedElsewhere, removalProtected, settingsPermanent, fallbackRemoved, orderUnsafe];

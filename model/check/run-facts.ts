@@ -1,0 +1,44 @@
+import type { Content } from "../plan/planner";
+import type { Named } from "./finding";
+
+/** An object of the plan as the state has it. */
+export interface Deployed {
+  content: Content;
+  /** Protected or retained, so that Pulumi cannot replace it. */
+  isKept: boolean;
+}
+
+/** Queues and exchanges that leave the declaration together. The first is the one that the user removed. */
+export interface Retirement {
+  objects: [Named, ...Named[]];
+  isProtected: boolean;
+}
+
+/** Something that could drop a message during the run, whatever the order of these changes. */
+export interface Unordered {
+  object: Named;
+  changes: "of its policies" | "routes that lead to it";
+}
+
+/** What a run knows from its stack's state, and from the records of all stacks. Objects go by their identities. */
+export interface RunFacts {
+  /** The state has it, or the stack has recorded it. */
+  isOurs(identity: string): boolean;
+  /** This stack has retired it, or has let go of it. */
+  isRetired(identity: string): boolean;
+  otherOwner(identity: string): string | undefined;
+  /** Other stacks have recorded rights that they give this user. */
+  isShared(user: string): boolean;
+  deployed: ReadonlyMap<string, Deployed>;
+  /** The vhosts that components were deployed in, where that is not this one. */
+  formerVhosts: { vhost: string; isKept: boolean }[];
+  retirements: Retirement[];
+  /** The names of the protected policies in the state. */
+  protectedPolicies: ReadonlySet<string>;
+  unordered: Unordered[];
+  hasCreatedVhost: boolean;
+  /** Whether bindings may wait for this exchange, which another team has yet to deploy. */
+  mayAwait(exchange: string): boolean;
+  /** Messages by queue, where they were read. */
+  depths: Map<string, number>;
+}
