@@ -3,6 +3,7 @@
 import type { VhostPlan } from "../plan/combine";
 import { type Content, identityOf, type ProtectionGroup } from "../plan/planner";
 import type { Binding, Policy } from "../rabbitmq/definitions";
+import { plumbingOf, servedObject } from "../rabbitmq/plumbing";
 import { ROUTE_KEY } from "../rabbitmq/policy-keys";
 import { type Marker, markerOf, traitsOf } from "../rabbitmq/roles";
 import { exactName } from "../rabbitmq/routing/pattern";
@@ -31,10 +32,9 @@ export interface Departure {
 
 type Group = `${ProtectionGroup["kind"]} ${string}`;
 
-function groupOfMarker({ role, serves }: Marker): Group {
-  const whole = traitsOf(role).partOf ?? role;
-  if (whole === "work" || whole === "parked") return `queue ${serves}`;
-  return whole === "unroutable" ? `unroutable ${serves}` : `redelivery ${serves}`;
+function groupOfMarker(marker: Marker): Group {
+  if (servedObject(marker).startsWith("queue ")) return `queue ${marker.serves}`;
+  return `${plumbingOf({ marker }) === undefined ? "unroutable" : "redelivery"} ${marker.serves}`;
 }
 
 /** The groups of stored objects, worked out from their markers, since the state does not give them. */
@@ -127,7 +127,7 @@ export function departures(
   const groupFates = new Map<Group | undefined, Pick<Departure, "fate" | "unit">>();
   for (const child of leaving) {
     const [group, identity] = [groups.of(child), child.identity ?? ""];
-    nodeFates.set(identity, isPassedOn(identity) ? { fate: "forget" } : { fate: "retire", unit: identity });
+    nodeFates.set(identity, isPassedOn(identity) ? { fate: "forget" } : { fate: "retire", unit: `part of ${group}` });
     if (lasting.has(group) || groupFates.get(group)?.fate === "forget") continue;
     const goesWhole =
       (isHeadOf(group, identity) && referred.has(identity)) || owners.otherOwner(identity) !== undefined;
@@ -149,6 +149,9 @@ export function departures(
     if (ofGroup) return ofGroup;
     if (drainsByItself(content, transients)) return { fate: "forget" };
     if (content.kind === "binding") {
+      // Plumbing that stays on the broker must go on leading somewhere.
+      const ofSource = group && nodeFates.get(`exchange ${content.object.source}`);
+      if (ofSource) return ofSource;
       const end = `${content.object.destinationType} ${content.object.destination}`;
       return { fate: nodeFates.has(end) && owners.otherOwner(end) !== undefined ? "forget" : "delete" };
     }

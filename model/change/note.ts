@@ -12,7 +12,7 @@ export function noteFor({ situation, succession, owners }: Transition, part: Par
     const { kind, object, removal, group } = planned;
     kept[guardKey(guarded(group))] = guarded(group).protect;
     if (kind === "permissions") kept[objectKey(planned)] = owners.isShared(object.name);
-    else if (removal !== "retain") kept[objectKey(planned)] = removal === "refuse" && group.protect;
+    else kept[objectKey(planned)] = removal === "refuse" && group.protect;
   }
   // Those of the last run are still in the state if this one is killed before Pulumi's deletions.
   const declared = new Set([...(succession.resources.get(part)?.keys() ?? [])]);

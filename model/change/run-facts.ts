@@ -25,7 +25,9 @@ function retirementOf(unit: string | undefined, members: Departure[]): Retiremen
     const isKnownBy = isHead === true || markerOf(content.object)?.role === "delayed";
     return [{ named: { kind: content.kind, name: content.object.name }, isKnownBy, isKept: isKept(child, host) }];
   });
-  const [first, ...rest] = nodes.sort((a, b) => Number(b.isKnownBy) - Number(a.isKnownBy));
+  const [first, ...rest] = nodes.sort(
+    (a, b) => Number(b.isKnownBy) - Number(a.isKnownBy) || Number(b.isKept) - Number(a.isKept),
+  );
   if (first === undefined) return [];
   // A whole fanout goes only when nothing of ours leads to it, and it stays as it is, so there is nothing to refuse.
   const isProtected = !unit?.startsWith("unroutable ") && first.isKept;

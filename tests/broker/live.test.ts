@@ -83,7 +83,7 @@ describe("a declaration laid over a live broker", () => {
     );
   });
 
-  it("stops on a user of another topology, whose old declaration would delete it, unless that is a rename", async () => {
+  it("stops on a user of another topology, whose old declaration would delete it", async () => {
     await vhost.broker.management.send(
       "PUT",
       ["users", "mover"],
@@ -92,7 +92,7 @@ describe("a declaration laid over a live broker", () => {
     );
     const args = { ...SHOP, applications: { mover: { password: "p", consumesFrom: ["billing"] } } };
     assert.deepEqual(await errors(args), ["name-taken mover"]);
-    assert.deepEqual(await errors({ ...args, renamedFrom: "store" }), []);
+    assert.deepEqual(await errors({ ...args, userPrefix: "other-" }), []);
   });
 
   it("knows its own exchange, with no safety net or after an application declared it again", async () => {

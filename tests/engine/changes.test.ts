@@ -130,6 +130,58 @@ describe("changes under traffic, with protection on", () => {
     assertExact(await traffic.drain(["orders.unprocessed"]));
   });
 
+  it("narrows a prefix, renames a chain's wait queues, and says where a moved key goes meanwhile", async () => {
+    const shop = (prefix, waitPrefix, holder) => ({
+      shop: {
+        vhost: vhost.name,
+        unroutable: { prefix },
+        exchanges: { orders: { type: "topic", redelivery: { limit: 2, delays: ["200ms"], names: { waitPrefix } } } },
+        queues: {
+          billing: { bindings: [{ exchange: "orders", key: "order.paid" }] },
+          a: {},
+          b: {},
+          [holder]: { bindings: [{ exchange: "orders", key: "moved" }] },
+        },
+      },
+    });
+    await stack.topologies(shop("ord", "early", "a")).up();
+    traffic = startTraffic({
+      fail: republish({ delayedExchange: "orders.delayed", countHeader: "redeliver-count" }, 200),
+    });
+    const strays = startTraffic({ key: "stray", queue: "a", perSecond: 300 });
+    try {
+      await traffic.flow(25);
+      assert.match((await stack.topologies(shop("ord.eu", "late", "b")).up()).output, /orders \/ moved.*both/);
+      await strays.stopPublishing();
+      assert.equal(await vhost.depth("shop.unroutable"), strays.confirmed);
+    } finally {
+      await strays.close();
+    }
+    await traffic.flow(25);
+    assertExact(await traffic.drain(["orders.unprocessed"], ["shop.unroutable"]));
+  });
+
+  it("is not green while the broker lacks what it declares, and mends lost state and an emptied vhost", async () => {
+    await declare({ retry: { delays: ["10ms", "20ms", "30ms"] } }).up();
+    await vhost.api("DELETE", "policies", ["orders.unroutable"]);
+    assert.match(
+      await stack.fail("up", "--skip-preview", "--yes"),
+      /policy "orders.unroutable" is missing.\s+Restore it with pulumi up --refresh/,
+    );
+
+    await vhost.remove();
+    await Vhost.create({ name: vhost.name });
+    await vhost.load({ exchanges: [{ name: "orders", type: "topic" }] });
+    await stack.up("--refresh");
+
+    stack = await Stack.create();
+    await declare({ retry: { delays: ["40ms", "50ms", "60ms"] } }).up();
+    traffic = startTraffic({ messages: 100 });
+    await traffic.flow(100);
+    assertExact(await traffic.drain(["billing.parked"]));
+    assert.equal(traffic.deliveries, 400);
+  });
+
   it("finishes an up that was killed halfway", async () => {
     await declare({ retry: { delays: ["200ms", "300ms"] } }).up();
     traffic = startTraffic();

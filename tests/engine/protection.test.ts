@@ -1,159 +1,138 @@
 import assert from "node:assert/strict";
 import { Traffic } from "../../bench/traffic";
-import { Vhost } from "../support/broker";
+import { Vhost, waitFor } from "../support/broker";
 import { Stack } from "../support/stack";
 
 const UP = ["up", "--skip-preview", "--yes"];
-/** With one, a rename is stopped even sooner, by the look at the broker. */
-const NO_APPLICATIONS = { applications: {} };
+const PASSWORD = "not-a-real-one";
 
-describe("protection", () => {
-  let vhost: Vhost, stack: Stack, traffic: Traffic, deployed;
+describe("a protected stack under traffic", () => {
+  let vhost: Vhost, stack: Stack, traffic: Traffic;
 
-  const billing = { bindings: [{ exchange: "orders", key: "order.paid" }], retry: { delays: ["200ms"] }, ttl: "1h" };
+  const orders = { type: "topic" };
+  const paid = [{ exchange: "orders", key: "order.paid" }];
+  const billing = { bindings: paid, retry: { delays: ["200ms"] }, ttl: "1h" };
   const audit = { bindings: [{ exchange: "orders", key: "order.audited" }] };
+  const biller = () => ({ [`${vhost.name}-billing`]: { password: PASSWORD, consumesFrom: ["billing"] } });
   const shop = (changes = {}) => ({
     vhost: vhost.name,
-    exchanges: { orders: { type: "topic" } },
+    exchanges: { orders },
     queues: { billing, audit },
-    applications: { [`${vhost.name}-billing`]: { password: "not-a-real-one", consumesFrom: ["billing"] } },
+    applications: biller(),
     ...changes,
   });
+  const withBilling = (more) => shop({ queues: { billing: { ...billing, ...more }, audit } });
+  const accepting = (rule, name) => ({ accept: [{ rule, name, reason: "On purpose." }] });
+  const everything = async () => [await vhost.snapshot(), await vhost.api("GET", "permissions", Object.keys(biller()))];
 
-  async function assertNothingDeleted() {
-    const now = await vhost.snapshot();
-    for (const kind of ["queues", "exchanges", "bindings"]) {
-      assert.deepEqual(
-        deployed[kind].filter((object) => !now[kind].includes(object)),
-        [],
-      );
-    }
-    assert.deepEqual(await vhost.names("policies"), ["billing.limits", "orders.unroutable", "shop.unroutable.limits"]);
-    assert.ok(await vhost.api("GET", "permissions", [`${vhost.name}-billing`]));
-    assert.equal(await vhost.depth("audit"), 1);
+  async function assertNothingLost(ends = ["billing.parked"]) {
     await traffic.flow(25);
-  }
-
-  async function assertNothingLost() {
-    const { lost, unexpected, duplicated } = await traffic.drain(["billing.parked", "shop.unroutable"], ["audit"]);
+    const { lost, unexpected, duplicated } = await traffic.drain(ends, ["audit", "shop.unroutable"]);
     assert.deepEqual({ lost, unexpected, duplicated }, { lost: 0, unexpected: 0, duplicated: 0 });
+    assert.equal(await vhost.depth("audit"), 1);
   }
 
-  async function deploy() {
+  beforeEach(async () => {
     [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
     await stack.topologies({ shop: shop() }).up();
-    deployed = await vhost.snapshot();
     await vhost.publish("orders", "order.audited");
-  }
-
-  function startTraffic() {
     const route = { vhost: vhost.name, exchange: "orders", key: "order.paid", queue: "billing" };
-    traffic = new Traffic({ brokers: [vhost.broker], ...route, perSecond: 50 });
-  }
-
-  async function remove() {
+    traffic = new Traffic({ brokers: [vhost.broker], ...route, perSecond: 20 });
+  });
+  afterEach(async () => {
     await traffic?.close();
     await vhost.remove();
-  }
-
-  // A refused run leaves what was deployed, so these share a deployment.
-  describe("against mistakes under traffic", () => {
-    before(() => deploy().then(startTraffic));
-    after("nothing was lost or multiplied", () => assertNothingLost().finally(remove));
-
-    it("refuses to destroy", async () => {
-      assert.match(await stack.fail("destroy", "--skip-preview", "--yes"), /protect/);
-      await assertNothingDeleted();
-    });
-
-    it("refuses to remove a queue", async () => {
-      assert.match(await stack.topologies({ shop: shop({ queues: { billing } }) }).fail(...UP), /protect/);
-      await assertNothingDeleted();
-    });
-
-    it("refuses to change a queue's type, in the preview and without one", async () => {
-      stack.topologies({ shop: shop({ queues: { billing, audit: { ...audit, type: "classic" } } }) });
-      assert.match(await stack.fail("preview"), /protect/);
-      assert.match(await stack.fail(...UP), /protect/);
-      await assertNothingDeleted();
-    });
-
-    it("refuses to change an exchange's type", async () => {
-      assert.match(
-        await stack.topologies({ shop: shop({ exchanges: { orders: { type: "direct" } } }) }).fail(...UP),
-        /protect/,
-      );
-      await assertNothingDeleted();
-    });
-
-    it("refuses a rename, and the documented way back leaves nothing to change", async () => {
-      assert.match(await stack.topologies({ store: shop(NO_APPLICATIONS) }).fail(...UP), /protect/);
-      await assertNothingDeleted();
-
-      const { urn } = (await stack.resources()).find((resource) => resource.urn.endsWith("Topology::store"));
-      await stack
-        .topologies({ shop: shop() })
-        .succeed("state", "delete", urn, "--target-dependents", "--force", "--yes");
-      await stack.up("--refresh");
-      await assertNothingDeleted();
-      assert.deepEqual((await vhost.snapshot()).policies, deployed.policies);
-    });
   });
 
-  describe("through a rename under traffic", () => {
-    beforeEach(() => deploy().then(startTraffic));
-    afterEach(remove);
+  it("is left as it was by each run that it refuses, in the broker and the state", async () => {
+    const held = async () => [
+      await everything(),
+      (await stack.resources()).map(({ urn, id, outputs }) => [urn, id, urn.includes(":Stack::") || outputs]),
+    ];
+    const before = await held();
+    await waitFor("the statistics", async () => (await vhost.api("GET", "queues", ["audit"])).messages === 1);
+    for (const [topologies, expected] of [
+      [
+        { shop: shop({ queues: { billing, ledger: audit } }) },
+        /removal-protected {2}queue "audit"\s+.*"audit" holds 1 message\./,
+      ],
+      [{ store: withBilling({ parking: { queue: { name: "dead" } } }) }, /removal-protected {2}queue "billing.parked"/],
+      [
+        { shop: withBilling({ names: { returnPrefix: "back" } }) },
+        /settings-permanent {2}queue "billing.wait.1.200ms"/,
+      ],
+      [{ shop: shop({ exchanges: { orders: { type: "direct" } } }) }, /settings-permanent {2}exchange "orders"/],
+      [{}, /removal-protected {2}exchange "orders"/],
+    ]) {
+      const output = await stack.topologies(topologies).fail(...UP);
+      assert.match(output, expected);
+      assert.doesNotMatch(output, /^\s+at .*:\d+|unhandled|pulumi state/m);
+    }
+    assert.match(await stack.fail("destroy", "--skip-preview", "--yes"), /protect/);
+    assert.deepEqual(await held(), before);
 
-    it("renames on purpose, with renamedFrom", async () => {
-      const { output } = await stack
-        .topologies({ outlet: shop({ renamedFrom: "shop", unroutable: { name: "shop.unroutable" } }) })
-        .up();
-      assert.doesNotMatch(output, /created|deleted|replaced/);
-      assert.ok((await stack.resources()).some(({ urn }) => urn.endsWith("::outlet:queue:billing")));
-      await assertNothingDeleted();
-      await assertNothingLost();
-    });
-
-    it("keeps every message even when a refused rename is forced through with state unprotect", async () => {
-      await stack
-        .topologies({ market: shop({ ...NO_APPLICATIONS, unroutable: { name: "shop.unroutable" } }) })
-        .fail(...UP);
-      await stack.succeed("state", "unprotect", "--all", "--yes");
-      await stack.up();
-      assert.equal(await vhost.depth("audit"), 1);
-
-      // The old names took their bindings with them, so new messages are caught until a refresh puts those back.
-      await traffic.until("a message to be caught", async () => (await vhost.depth("shop.unroutable")) > 0);
-      await stack.topologies({ market: shop({ unroutable: { name: "shop.unroutable" } }) }).up("--refresh");
-      await assertNothingDeleted();
-      await assertNothingLost();
-    });
+    const { output } = await stack.topologies({ shop: shop() }).up("--expect-no-changes");
+    assert.doesNotMatch(output, /In vhost|Diagnostics/);
+    await assertNothingLost();
   });
 
-  describe("when it is lifted", () => {
-    beforeEach(deploy);
-    afterEach(remove);
-
-    it("removes a queue on purpose, once it has been deployed unprotected", async () => {
-      await stack.topologies({ shop: shop({ queues: { billing, audit: { ...audit, protect: false } } }) }).up();
-      await stack.topologies({ shop: shop({ queues: { billing } }) }).up();
-      assert.deepEqual(
-        (await vhost.names("queues")).filter((name) => name.startsWith("audit")),
-        [],
-      );
+  it("is renamed, split, handed over and put together again, with no change to its routes", async () => {
+    const withoutRecords = async () => {
+      const [{ bindings, ...rest }, permissions] = await everything();
+      return [bindings.filter((binding) => !binding.includes("rabbitmq-topology:")), rest, permissions];
+    };
+    const before = await withoutRecords();
+    const unroutable = { name: "shop.unroutable" };
+    const fromTheirs = paid.map((binding) => ({ ...binding, existing: true }));
+    const team = (queue) => ({
+      vhost: vhost.name,
+      queues: { billing: { ...queue, bindings: fromTheirs } },
+      applications: biller(),
     });
+    const rest = shop({ unroutable, queues: { audit }, applications: {} });
 
-    it("hands a queue over on purpose, with its messages, by leaving it out of the state", async () => {
-      await vhost.publish("orders", "order.paid");
-      await stack.succeed("state", "unprotect", "--all", "--yes");
-      const queues = { billing: { existing: true, bindings: billing.bindings } };
-      await stack.topologies({ shop: shop({ queues }) }).up();
-      await vhost.publish("orders", "order.paid");
-      assert.equal(await vhost.depth("billing"), 2);
-      assert.ok(
-        !(await stack.resources()).some(({ urn }) => urn.endsWith(":queue:billing") && urn.includes("rabbitmq:index")),
-      );
-      assert.match(await stack.fail("destroy", "--skip-preview", "--yes"), /protect/);
-    });
+    for (const topologies of [
+      { store: rest, team: team(billing) },
+      { store: rest, team: team({ existing: true }) },
+      { shop: shop() },
+    ]) {
+      const { output } = await stack.topologies(topologies).up();
+      assert.ok(!output.includes(PASSWORD));
+      assert.deepEqual(await withoutRecords(), before);
+    }
+    assert.ok(
+      !JSON.stringify((await stack.resources()).filter(({ type }) => type !== "pulumi:pulumi:Stack")).includes(
+        PASSWORD,
+      ),
+    );
+    await assertNothingLost();
+  });
+
+  it("retires what is removed on purpose, which keeps its messages", async () => {
+    const emptied = {
+      vhost: vhost.name,
+      exchanges: { orders },
+      queues: { audit },
+      ...accepting("removal-protected", "billing"),
+    };
+    const { output } = await stack.topologies({ store: emptied }).succeed("up", "--yes");
+    assert.match(output, /orders \/ order.paid no longer reaches billing; it will be kept in store.unroutable/);
+    assert.match(output, /queue "billing" is retired.*"billing" holds \d+ message/);
+    await traffic.until("a message to be caught", async () => (await vhost.depth("store.unroutable")) > 0);
+
+    const dropping = { orders: { ...orders, unroutable: { enabled: false } } };
+    await stack.topologies({ store: shop({ exchanges: dropping, ...accepting("fallback-removed", "orders") }) }).up();
+    assert.ok(!(await vhost.names("policies")).includes("orders.unroutable"));
+
+    // The last topology of the vhost goes.
+    await stack.topologies({ store: shop({ protect: false }) }).up();
+    await traffic.flow(25);
+    await traffic.stopPublishing();
+    await stack.topologies({}).up();
+    await stack.up();
+    const { lost, duplicated } = await traffic.drain(["billing.parked", "store.unroutable"], ["audit"]);
+    assert.deepEqual([lost, duplicated, await vhost.depth("audit")], [0, 0, 1]);
+    const records = (await vhost.api("GET", "bindings")).filter(({ routing_key }) => routing_key === "retired");
+    assert.ok(records.some((record) => record.arguments.objects.includes("queue audit")));
   });
 });

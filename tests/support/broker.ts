@@ -16,6 +16,7 @@ import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
 import { waitFor } from "../../dev/system";
 import { can, type Capability, releasesWithout } from "../../model/rabbitmq/capabilities";
 import type { Definitions } from "../../model/rabbitmq/definitions";
+import { stackOfExchange } from "../../model/rabbitmq/records";
 
 export { waitFor };
 
@@ -125,12 +126,12 @@ export class Vhost {
     return this.broker.management.send(method, [kind, this.name, ...rest], {}, body);
   }
 
-  /** The names of the queues, exchanges or policies, without the built-in ones. */
+  /** The names of the queues, exchanges or policies, without the built-in ones and the stacks' records. */
   async names(kind: string) {
     const objects = await this.api("GET", kind);
     return objects
       .map(({ name }) => name)
-      .filter((name) => name !== "" && !name.startsWith("amq."))
+      .filter((name) => name !== "" && !name.startsWith("amq.") && stackOfExchange(name) === undefined)
       .sort();
   }
 

@@ -11,18 +11,22 @@ import { start } from "./process";
 
 export class Stack {
   readonly folder = scratchFolder();
-  readonly file = join(this.folder, "Pulumi.test.yaml");
+  readonly file: string;
   env: Record<string, string>;
 
+  private constructor(name: string) {
+    this.file = join(this.folder, `Pulumi.${name}.yaml`);
+  }
+
   /** The program is the project's own index.ts until `program` replaces it. */
-  static async create({ broker = undefined, env = {} } = {}) {
-    const stack = new Stack();
+  static async create({ broker = undefined, env = {}, name = "test" } = {}) {
+    const stack = new Stack(name);
     stack.env = {
       ...(await findPulumi()).env,
       ...(broker === null ? {} : (broker ?? (await sharedBroker())).env),
       PULUMI_BACKEND_URL: `file://${stack.folder}`,
       PULUMI_CONFIG_PASSPHRASE: "",
-      PULUMI_STACK: "test",
+      PULUMI_STACK: name,
       // Pulumi's programs live for seconds, and would spend a tenth of them collecting garbage.
       GOGC: "400",
       ...env,
@@ -31,7 +35,7 @@ export class Stack {
     stack.write("Pulumi.yaml", "name: rabbitmq-topology\nruntime: nodejs\nmain: index.js\n");
     stack.write("package.json", "{}");
     stack.main(`module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
-    await stack.succeed("stack", "init", "test");
+    await stack.succeed("stack", "init", name);
     return stack;
   }
 

@@ -1,0 +1,282 @@
+// What a run does with its stack's state. The engine tests show the same on Pulumi and a broker.
+
+import assert from "node:assert/strict";
+import { formatFinding } from "../../model/check";
+import { storedComponents } from "../../model/change/state";
+import { identityOf } from "../../model/plan/planner";
+import { trace } from "../../model/rabbitmq/routing/trace";
+import { SimulatedStack } from "../support/simulated-stack";
+
+const orders = { type: "topic" };
+const billing = { bindings: [{ exchange: "orders", key: "paid" }], retry: { delays: ["1s"] }, ttl: "1h" };
+const theirBilling = { ...billing, bindings: [{ exchange: "orders", key: "paid", existing: true }] };
+const biller = { password: "p", consumesFrom: ["billing"] };
+const shop = (changes = {}) => ({ exchanges: { orders }, queues: { billing }, ...changes });
+const accepting = (rule, name) => ({ accept: [{ rule, name, reason: "On purpose." }] });
+
+function deployed(topologies, broker = undefined, name = undefined) {
+  const stack = new SimulatedStack(broker, name);
+  assert.deepEqual(stack.up(topologies).errors, []);
+  return stack;
+}
+
+/** What the run changes on the broker, apart from its records. */
+function changes(stack, topologies) {
+  const run = stack.preview(topologies);
+  assert.deepEqual(run.errors, []);
+  const titles = run.steps().flatMap(({ title }) => title ?? []);
+  stack.up(topologies);
+  return titles;
+}
+
+const routed = ({ broker }, key, follow = undefined) =>
+  trace(broker.definitions, { exchange: "orders", key }, { follow }).endsIn;
+const retired = ({ broker }) =>
+  broker.definitions.records.filter(({ says }) => says === "retired").map(({ objects }) => objects);
+
+describe("a run that knows its state", () => {
+  it("says nothing and does nothing where nothing changed", () => {
+    const topologies = { shop: shop({ applications: { biller } }) };
+    const stack = deployed(topologies);
+    assert.deepEqual([stack.preview(topologies).lines(), changes(stack, topologies)], [[], []]);
+  });
+
+  it("moves a queue to another topology and back with no change", () => {
+    const stack = deployed({ shop: shop() });
+    const apart = { shop: shop({ queues: {} }), team: { queues: { billing: theirBilling } } };
+    assert.deepEqual([changes(stack, apart), changes(stack, { shop: shop() })], [[], []]);
+  });
+
+  it("renames a topology, and retires the fanout that had its name", () => {
+    const stack = deployed({ shop: shop({ applications: { biller } }) });
+    const titles = changes(stack, { store: shop({ applications: { biller } }) });
+    assert.deepEqual(
+      titles.filter((title) => title.startsWith("delete")),
+      [],
+    );
+    assert.deepEqual([routed(stack, "paid"), routed(stack, "other")], [["billing"], ["store.unroutable"]]);
+    assert.ok(retired(stack)[0].includes("queue shop.unroutable"));
+    changes(stack, { shop: shop() });
+    assert.deepEqual(
+      retired(stack).map((objects) => objects.includes("queue store.unroutable")),
+      [true],
+    );
+  });
+
+  it("hands a queue over with its retries and limits, and takes it back", () => {
+    const stack = deployed({ shop: shop() });
+    const handed = { shop: shop({ queues: { billing: { existing: true, bindings: billing.bindings } } }) };
+    assert.deepEqual(stack.preview(handed).lines(), ['queue "billing" is handed over, and stays as it is']);
+    assert.deepEqual([changes(stack, handed), changes(stack, handed), retired(stack)], [[], [], []]);
+    changes(stack, { shop: shop({ queues: { billing: { ...billing, retry: { delays: ["2s", "3s"] } } } }) });
+    assert.deepEqual(routed(stack, "paid", "rejection"), ["billing.parked"]);
+  });
+
+  const withBilling = (more) => shop({ queues: { billing: { ...billing, ...more } } });
+  for (const [expected, title, edited] of [
+    ["removal-protected billing", "removing a queue", shop({ queues: {} })],
+    ["removal-protected billing", "renaming a queue", shop({ queues: { invoices: billing } })],
+    [
+      "removal-protected billing.parked",
+      "renaming a parked queue",
+      withBilling({ parking: { queue: { name: "dead" } } }),
+    ],
+    ["removal-protected orders", "removing an exchange", { queues: { billing: { retry: billing.retry, ttl: "1h" } } }],
+    [
+      "fallback-removed orders",
+      "turning off the alternate exchange",
+      shop({ exchanges: { orders: { ...orders, unroutable: { enabled: false } } } }),
+    ],
+  ]) {
+    it(`refuses ${title}, until that is accepted or unprotected, and deletes no queue`, () => {
+      const [rule, name] = expected.split(" ");
+      const [stack, unprotected] = [deployed({ shop: shop() }), deployed({ shop: shop({ protect: false }) })];
+      assert.deepEqual(stack.preview({ shop: edited }).errors, [expected]);
+      assert.deepEqual(stack.preview({ shop: { ...edited, protect: false } }).errors, [expected]);
+      for (const titles of [
+        changes(stack, { shop: { ...edited, ...accepting(rule, name) } }),
+        changes(unprotected, { shop: edited }),
+      ]) {
+        assert.ok(titles.some((step) => step.startsWith("delete")));
+        assert.deepEqual(
+          titles.filter((step) => /^delete (queue|exchange)/.test(step)),
+          [],
+        );
+      }
+      assert.deepEqual(changes(stack, { shop: edited }), []);
+    });
+  }
+
+  it("unbinds a removed queue, and leaves it able to retry and park", () => {
+    const stack = deployed({ shop: shop({ protect: false }) });
+    assert.deepEqual(changes(stack, { shop: shop({ queues: {} }) }), [
+      'delete binding ["orders","queue","billing","paid",{}]',
+    ]);
+    const { endsIn } = trace(stack.broker.definitions, { exchange: "", key: "billing" }, { follow: "rejection" });
+    assert.deepEqual([routed(stack, "paid"), endsIn], [["shop.unroutable"], ["billing.parked"]]);
+    assert.ok(
+      ["queue billing", "queue billing.parked", "policy billing.limits"].every((one) =>
+        retired(stack)[0].includes(one),
+      ),
+    );
+    changes(stack, { shop: shop() });
+    assert.deepEqual([routed(stack, "paid"), retired(stack)], [["billing"], []]);
+  });
+
+  it("refuses a permanent setting whatever is accepted, unless the queue was deployed unprotected", () => {
+    const edited = { ...withBilling({ deliveryLimit: 9 }), ...accepting("settings-permanent", "billing") };
+    const { findings, transition } = deployed({ shop: shop() }).preview({ shop: edited });
+    assert.equal(findings.length, 1);
+    transition.facts.depths.set("billing", 1200);
+    assert.equal(
+      formatFinding(transition.review()[0]),
+      `error  settings-permanent  queue "billing"
+  The edit would delete it and make it again, since RabbitMQ cannot change it in place: today x-delivery-limit is 50, not 9. "billing" holds 1,200 messages.
+  Undo the edit, and declare the new settings under another name. To delete it with its messages, first deploy it with protect: false, and then accept this finding.`,
+    );
+    const unprotected = deployed({ shop: shop({ protect: false }) });
+    assert.deepEqual(unprotected.preview({ shop: withBilling({ deliveryLimit: 9 }) }).errors, [
+      "settings-permanent billing",
+    ]);
+    assert.deepEqual(unprotected.preview({ shop: edited }).errors, []);
+  });
+
+  it("refuses a new returnPrefix alone, and takes it with a new waitPrefix", () => {
+    const stack = deployed({ shop: shop() });
+    assert.deepEqual(stack.preview({ shop: withBilling({ names: { returnPrefix: "back" } }) }).errors, [
+      "settings-permanent billing.wait.1.1s",
+    ]);
+    changes(stack, { shop: withBilling({ names: { returnPrefix: "back", waitPrefix: "later" } }) });
+    assert.deepEqual(routed(stack, "paid", "rejection"), ["billing.parked"]);
+  });
+
+  it("does not blame a policy that is going", () => {
+    const policies = { short: { pattern: "^billing\\.parked$", definition: { "message-ttl": 1000 } } };
+    const stack = deployed({ shop: shop({ policies, ...accepting("ttl-drops", "short") }) });
+    assert.deepEqual(changes(stack, { shop: shop() }), ["delete policy short"]);
+    assert.deepEqual(changes(stack, { shop: withBilling({ policy: { name: "mine" } }) }), [
+      "put policy mine",
+      "delete policy billing.limits",
+    ]);
+  });
+
+  it("lets an unroutable queue gain a TTL, and a chain become uncounted, with protection on", () => {
+    const chain = (redelivery, more) => ({ shop: shop({ exchanges: { orders: { ...orders, redelivery } }, ...more }) });
+    const stack = deployed(chain({}));
+    changes(stack, chain({ uncounted: true }, { unroutable: { queues: [{ ttl: "7d" }] } }));
+    assert.equal(retired(stack).length, 2);
+    changes(stack, chain({}));
+    assert.deepEqual(retired(stack), []);
+  });
+
+  it("takes its own objects over after the state is lost, and first removes the routes of other delays", () => {
+    const { broker } = deployed({ shop: withBilling({ retry: { delays: ["1s", "2s", "3s"] } }) });
+    const stack = new SimulatedStack(broker);
+    const titles = changes(stack, { shop: withBilling({ retry: { delays: ["4s", "5s", "6s"] } }) });
+    assert.deepEqual(
+      titles.slice(0, 4).map((title) => title.split(" ")[0]),
+      ["delete", "delete", "delete", "put"],
+    );
+    const { hops } = trace(broker.definitions, { exchange: "orders", key: "paid" }, { follow: "rejection" });
+    assert.equal(hops.filter(({ end }) => end === "queued").length, 1);
+  });
+
+  it("refuses two prefix policies that swap, and two routes to an exchange that drops", () => {
+    const swapped = (a, b) => ({
+      one: { unroutable: { prefix: a }, exchanges: { [`${a}x`]: orders } },
+      two: { unroutable: { prefix: b }, exchanges: { [`${b}x`]: orders } },
+    });
+    assert.match(deployed(swapped("a.", "b.")).preview(swapped("b.", "a.")).errors.join(), /^order-unsafe [ab]\.x$/);
+
+    const from = (exchange) => ({
+      shop: {
+        exchanges: {
+          a: orders,
+          b: orders,
+          sink: { ...orders, unroutable: { enabled: false }, bindings: [{ exchange, key: "k" }] },
+        },
+      },
+    });
+    assert.deepEqual(deployed(from("a")).preview(from("b")).errors, ["order-unsafe sink"]);
+  });
+
+  it("copies no secret out of the state", () => {
+    const { state } = deployed({ shop: shop({ applications: { biller } }) });
+    const withSecrets = state.map((resource) => ({
+      ...resource,
+      outputs: { ...resource.outputs, password: "hunter2" },
+    }));
+    const [{ children, note }] = storedComponents(withSecrets);
+    assert.ok(children.has("user:biller"));
+    assert.doesNotMatch(
+      JSON.stringify([note, ...[...children.values()].map((child) => ({ ...child, component: null }))]),
+      /hunter2/,
+    );
+  });
+});
+
+describe("several stacks in one vhost", () => {
+  const beside = ({ broker }) => new SimulatedStack(broker, "org/project/b");
+
+  it("refuses what another stack owns, by name, whatever is accepted", () => {
+    const b = beside(deployed({ shop: shop() }));
+    const run = b.preview({ team: { queues: { billing: theirBilling }, ...accepting("owned-elsewhere", "billing") } });
+    assert.deepEqual(run.errors, ["owned-elsewhere billing"]);
+    assert.match(run.findings[0].message, /belongs to the stack org\/project\/a,/);
+    assert.deepEqual(b.preview({ team: { exchanges: { orders: { existing: true } } } }).errors, [
+      "owned-elsewhere orders.unroutable",
+    ]);
+  });
+
+  it("does not take the policy of a stack that has no records yet", () => {
+    const a = deployed({ shop: shop() });
+    for (const identity of a.broker.keys()) if (identity.includes("rabbitmq-topology:")) a.broker.delete(identity);
+    assert.deepEqual(beside(a).preview({ team: { exchanges: { orders: { existing: true } } } }).errors, [
+      "name-taken orders.unroutable",
+    ]);
+    assert.deepEqual(a.preview({ shop: shop() }).errors, []);
+  });
+
+  it("moves a queue in, then out, and back again, and deletes nothing", () => {
+    const a = deployed({ shop: shop() });
+    const b = beside(a);
+    changes(b, { team: { queues: { billing: { ...theirBilling, takeOver: true } } } });
+    assert.deepEqual(a.preview({ shop: shop() }).errors, ["owned-elsewhere billing"]);
+    assert.deepEqual(changes(b, { team: { queues: { billing: theirBilling } } }), []);
+    assert.deepEqual([changes(a, { shop: shop({ queues: {} }) }), retired(a)], [[], []]);
+    changes(a, { shop: shop({ takeOver: true }) });
+    assert.deepEqual(changes(b, { team: {} }), []);
+    assert.deepEqual(routed(a, "paid", "rejection"), ["billing.parked"]);
+  });
+
+  it("gives one on-call user every team's rights, and takes back only a team's own", () => {
+    const a = deployed({ shop: shop({ applications: { oncall: { password: "p", operator: true } } }) });
+    const reads = () =>
+      ["billing.parked", "mail.parked"].filter((queue) =>
+        new RegExp(a.broker.get("permissions oncall").object.read).test(queue),
+      );
+    const b = beside(a);
+    changes(b, { team: { queues: { mail: {} }, applications: { oncall: { existing: true, operator: true } } } });
+    changes(a, { shop: shop({ applications: { oncall: { password: "p", operator: true } } }) });
+    assert.deepEqual(reads(), ["billing.parked", "mail.parked"]);
+    const { departures, owners } = b.preview({ team: { queues: { mail: {} } } }).transition;
+    const { fate, isReleased } = departures.find(
+      ({ child }) => child.content && identityOf(child.content) === "permissions oncall",
+    );
+    assert.deepEqual([fate, isReleased], ["forget", true]);
+    assert.doesNotMatch(owners.permissionsOf("oncall").read, /mail/);
+  });
+
+  it("lets a first deployment wait for another team's exchange, but not a later one, nor for a slip", () => {
+    const bound = (exchange) => ({ shop: shop({ queues: { q: { bindings: [{ exchange, existing: true }] } } }) });
+    const { findings } = new SimulatedStack().preview(bound("payments"));
+    assert.deepEqual(
+      findings.map(({ level, rule }) => `${level} ${rule}`),
+      ["warning existing-missing"],
+    );
+    const a = deployed({ shop: shop({ queues: {} }) });
+    assert.deepEqual(a.preview(bound("payments")).errors, ["existing-missing payments"]);
+    const slip = { team: { exchanges: { mail: orders }, queues: bound("ordres").shop.queues } };
+    assert.deepEqual(beside(a).preview(slip).errors, ["existing-missing ordres"]);
+  });
+});
