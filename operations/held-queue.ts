@@ -96,6 +96,7 @@ export class HeldQueue {
     const options: ScanOptions = {
       ...bounds,
       signal,
+      isClassic: this.router.index.queues.get(this.name)?.type === "classic",
       // Messages that stay do not count toward the limit, so a scan can pass it.
       onVisit: (done, depth) => onProgress?.({ done, total: Math.max(done, Math.min(depth, most)) }),
     };

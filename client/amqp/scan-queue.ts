@@ -36,6 +36,8 @@ export interface ScanOptions {
   ahead?: number;
   /** Ends the scan once the visits that have begun are settled. */
   signal?: AbortSignal;
+  /** The queues are classic ones, whose `get` moves the expired messages on before it counts the rest. */
+  isClassic?: boolean;
   /** Called as each visit begins, with a count that includes it. */
   onVisit?: (visited: number, depth: number) => void;
 }
@@ -312,8 +314,8 @@ class QueueScan {
  * Stops at the depth that the queue had at the start, so a message that comes back is not visited again.
  *
  * Several queues are read as one, where each passes what expires in it to the next. Reading a queue lets the expired
- * messages behind its head move on, and so does putting them back. So the last is measured first, and nothing is put
- * back until all are read: a message is then counted once, and visited once.
+ * messages behind its head move on, and so does putting them back. So all are measured first, in the order
+ * that counts such a message once, and nothing is put back until all are read.
  */
 export async function scanQueue(
   connection: AmqpConnection,
@@ -326,7 +328,8 @@ export async function scanQueue(
   const failure = () => scans.find(({ result }) => result.failure)?.result.failure;
   const total = (count: ScanCount) => totalOf(scans, count);
 
-  for (const scan of scans.toReversed()) if (failure() === undefined) await scan.attempt(() => scan.open());
+  for (const scan of options.isClassic ? scans : scans.toReversed())
+    if (failure() === undefined) await scan.attempt(() => scan.open());
   let arriving = 0;
   for (const scan of scans) arriving = (await scan.attempt(() => scan.read(arriving))) ?? 0;
   for (const scan of scans.toReversed()) await scan.attempt(() => scan.putBack());

@@ -54,7 +54,7 @@ describe("an unroutable message with an expiration", () => {
       );
     await waitFor("a publisher to be refused", async () => (await isRefused()) && (await vhost.depth(SECOND)) >= 5);
     const held = async () =>
-      (await status(targetOf(vhost))).vhosts[0].holding.find(({ name }) => name === FIRST).messages;
+      (await status(targetOf(vhost), { wait: 0 })).vhosts[0].holding.find(({ name }) => name === FIRST).messages;
     await waitFor(`status to count all ${confirmed}`, async () => (await held()) === confirmed);
   });
 
