@@ -40,7 +40,12 @@ export function isOwnRoute(index: VhostIndex, binding: Binding): boolean {
 /** Each set of an exchange's own routes that take the same message to several places. */
 export function rivalRoutes(index: VhostIndex, exchange: RoutingNode): Binding[][] {
   if (exchange.outgoing.length < 2 || !(isRerouted(exchange) || exchange.marker?.role === "park")) return [];
-  const own = exchange.outgoing.filter((binding) => isOwnRoute(index, binding));
+  // A gate gets every message of its control exchange, so a count that both list goes both ways.
+  const throughGate = (binding: Binding) => {
+    const next = index.destinationOf(binding);
+    return next?.marker?.role === "gate" ? next.outgoing : [binding];
+  };
+  const own = exchange.outgoing.flatMap(throughGate).filter((binding) => isOwnRoute(index, binding));
   return [...groupBy(own, (binding) => canonicalJson(binding.arguments)).values()].filter(
     (routes) => new Set(routes.map((route) => index.destinationOf(route))).size > 1,
   );

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { findBroker } from "../../client/broker-target";
-import { createBinding, deleteBinding } from "../../client/changes";
+import { deleteBinding } from "../../client/changes";
 import { readDefinitions } from "../../client/read";
 import { readCounts } from "../../client/statistics";
 import { check } from "../../model/check";
@@ -100,7 +100,10 @@ describe("retired objects", () => {
         stdout,
         /^delete {2}policy "billing.limits".*\ndelete {2}the record of queue "billing".*\nDeleted 10 objects/m,
       );
-      assert.deepEqual(await objectsOf(vhost), ["shop.unroutable", "orders", "shop.unroutable", "orders.unroutable"]);
+      assert.deepEqual(
+        await objectsOf(vhost),
+        before.filter((name) => !name.startsWith("billing")),
+      );
       assert.deepEqual(await retiredRecords(vhost), []);
       received.push(...(await drain(vhost, "shop.unroutable")));
       assert.deepEqual(
@@ -197,15 +200,15 @@ describe("retired objects", () => {
       const before = await vhost.snapshot();
       for (const [tags, rights, code, about] of [
         ["monitoring", { configure: "^billing\\.(wait|return)" }, "no-rights", "billing"],
-        ["policymaker", { configure: "^billing($|\\.[^f])" }, "no-rights", "billing.first"],
+        ["monitoring,policymaker", { configure: "^billing($|\\.[^f])" }, "no-rights", "billing.first"],
         ["monitoring", {}, "no-rights", "billing.limits"],
-        ["policymaker", { read: "^billing" }, "no-record-rights", undefined],
+        ["monitoring,policymaker", { read: "^billing" }, "no-record-rights", undefined],
       ] as const) {
         const { retired } = await pruned(await user(vhost, tags, rights));
         assert.deepEqual([retired[0].keep.code, retired[0].keep.object?.name], [code, about]);
       }
       assert.deepEqual(await vhost.snapshot(), before);
-      assert.equal((await pruned(await user(vhost, "policymaker", {}), { idle: 0 })).deleted.length, 10);
+      assert.equal((await pruned(await user(vhost, "monitoring,policymaker", {}), { idle: 0 })).deleted.length, 10);
     });
 
     it("spares a queue that is declared again while it asks", async () => {
@@ -279,7 +282,7 @@ describe("retired objects", () => {
       const all = ["", ".", "..", "null", "a/b ~%2E#", "é"].flatMap((key) =>
         [{}, { count: 5 }, { count: "5" }].flatMap((table) => bind("amq.headers", "q", key, table).bindings),
       );
-      for (const binding of all) await createBinding(broker.management, vhost.name, binding);
+      await vhost.load({ bindings: all });
       for (const [done, binding] of all.entries()) {
         await deleteBinding(broker.management, vhost.name, binding);
         await deleteBinding(broker.management, vhost.name, binding);

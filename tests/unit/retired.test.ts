@@ -244,6 +244,13 @@ describe("stale routes", () => {
       ["x.delayed > x.delayed.1s", "x.delayed.longest > x.delayed.1s"],
       ["x.delayed.longest"],
     ],
+    [
+      "a chain's lower limit",
+      chain({ limit: 5 }),
+      chain({ limit: 3 }),
+      ["x.redelivery.control > x.unprocessed", "x.redelivery.gate > x.redelivery.gate.pass"],
+      ["x.redelivery.control"],
+    ],
   ] as const) {
     it(`are found after ${title}, and check is content once they are gone`, () => {
       const live = both(before, after);
