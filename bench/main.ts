@@ -4,11 +4,12 @@ import { cpus } from "node:os";
 import { main } from "../dev/system";
 import * as broker from "./broker";
 import * as check from "./check";
+import * as diff from "./diff";
 import * as planning from "./planning";
 import * as preview from "./preview";
 import * as replay from "./replay";
 
-const BENCHMARKS = { broker, preview, planning, check, replay };
+const BENCHMARKS = { broker, preview, planning, check, diff, replay };
 
 main(async () => {
   const chosen = process.argv.slice(2);

@@ -14,6 +14,7 @@ const COMMANDS = [
   "check",
   "trace",
   "diagram",
+  "diff",
   "definitions",
   "import",
   "status",

@@ -2,16 +2,18 @@
 
 import type { Command } from "commander";
 import { isUrl } from "../client/access";
-import { type BrokerChoice, findBroker } from "../client/broker-target";
+import { type BrokerChoice, type BrokerTarget, findBroker } from "../client/broker-target";
 import { FileError, readDocument } from "../client/files";
 import { BrokerError } from "../client/management";
 import { readDefinitions, readVhostNames } from "../client/read";
 import { findStack, planConfig, readStackFile } from "../client/stack-file";
 import type { VhostPlan } from "../model/plan/combine";
+import { combineStacks } from "../model/plan/several-stacks";
 import type { StackPlan } from "../model/plan/stack";
 import type { Definitions } from "../model/rabbitmq/definitions";
 import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/rabbitmq/parse-export";
 import { isPlainObject } from "../model/util/collections";
+import { DeclarationError } from "../model/util/problems";
 import { quote } from "../model/util/text";
 
 export interface SourceVhost {
@@ -22,11 +24,57 @@ export interface SourceVhost {
 
 export type SourceOptions = BrokerChoice;
 
+export interface SourcesOptions extends Omit<SourceOptions, "stack"> {
+  stack?: string[];
+}
+
 export function withSource(command: Command, stackHelp = "read what this stack declares"): Command {
   return command
     .argument("[source]", "a stack file, a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
     .option("--stack <name or file>", `${stackHelp}; with a URL, take the user, TLS and vhosts from it`)
     .option("--endpoint <url>", "a management URL, in place of the source");
+}
+
+/** As `withSource`, for a command that takes several stacks as one. */
+export function withSources(command: Command): Command {
+  return command
+    .argument("[sources...]", "stack files, or a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
+    .option(
+      "--stack <name or file>",
+      "read what this stack declares (repeat it for several); with a URL, take the user, TLS and vhosts from it",
+      (stack: string, earlier: string[] = []) => [...earlier, stack],
+    )
+    .option("--endpoint <url>", "a management URL, in place of the source");
+}
+
+/** As `readSource`, but several stacks may be given, which are taken to be on one broker. */
+export async function readSources(sources: string[], options: SourcesOptions = {}): Promise<SourceVhost[]> {
+  const { stack: stacks = [], endpoint, vhost } = options;
+  if (sources.length <= 1 && stacks.length <= 1) return readSource(sources[0], { ...options, stack: stacks[0] });
+  if (endpoint !== undefined || sources.some(isUrl)) {
+    throw new Error("A broker is a source on its own. Give one URL and at most one --stack, or stack files alone.");
+  }
+  const parts = [
+    ...sources.map((file) => ({ name: file, plan: naming(file, () => readOnlyStack(file)) })),
+    ...stacks.map((name) => ({ name, plan: naming(name, () => planConfig(findStack(name))) })),
+  ];
+  return onlyVhost(declaredIn({ vhosts: combineStacks(parts) }), vhost);
+}
+
+function readOnlyStack(file: string): StackPlan {
+  const content = readDocument(file);
+  if (isStackFile(content) || !looksLikeDefinitions(content)) return readStackFile(file, content);
+  throw new FileError(`${quote(file)} is a definitions export. Only stack files can be taken together.`);
+}
+
+/** A declaration's problems give only a path, which does not say which of several files has them. */
+export function naming<Result>(file: string, read: () => Result): Result {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof DeclarationError)) throw error;
+    throw new FileError(`In ${quote(file)}:\n${error.message}`);
+  }
 }
 
 /** Each vhost of a source, by name, or only the one asked for. */
@@ -50,23 +98,35 @@ function onlyVhost(vhosts: SourceVhost[], vhost: string | undefined): SourceVhos
   throw new Error(`The source has no vhost ${quote(vhost)}. It has ${listVhosts(vhosts)}.`);
 }
 
-export function listVhosts(vhosts: SourceVhost[]): string {
+export function listVhosts(vhosts: Pick<SourceVhost, "definitions">[]): string {
   const names = vhosts.slice(0, 20).map(({ definitions }) => quote(definitions.vhost));
   return (names.join(", ") || "none") + (vhosts.length > names.length ? " and more" : "");
 }
 
-const declaredIn = ({ vhosts }: StackPlan) => vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
+export const declaredIn = ({ vhosts }: Pick<StackPlan, "vhosts">) =>
+  vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
+
+export const isStackFile = (content: unknown) => isPlainObject(content) && "config" in content;
 
 function readFile(file: string, vhost: string | undefined): SourceVhost[] {
   const content = readDocument(file);
-  if (isPlainObject(content) && "config" in content) return declaredIn(readStackFile(file, content));
+  if (isStackFile(content)) return declaredIn(readStackFile(file, content));
+  return fromExport(file, content, (json) => parseDefinitions(json, vhost).map((definitions) => ({ definitions })));
+}
+
+/** For the content of a file that is not a stack's. */
+export function fromExport<Result>(
+  file: string,
+  content: unknown,
+  parse: (json: Record<string, unknown>) => Result,
+): Result {
   if (!looksLikeDefinitions(content)) {
     throw new FileError(
       `${quote(file)} is neither a stack file, which has a config section, nor a definitions export, which has lists of queues and exchanges.`,
     );
   }
   try {
-    return parseDefinitions(content, vhost).map((definitions) => ({ definitions }));
+    return parse(content);
   } catch (error) {
     if (!(error instanceof DefinitionsError)) throw error;
     throw new FileError(`Cannot read the definitions in ${quote(file)}.\n${error.message}`);
@@ -75,12 +135,18 @@ function readFile(file: string, vhost: string | undefined): SourceVhost[] {
 
 /** The vhost that was asked for, or the stack's, or else every one that the user can see. */
 export async function readBroker(choice: BrokerChoice): Promise<SourceVhost[]> {
-  const { management, vhosts, declared } = findBroker(choice);
-  const names = choice.vhost === undefined && declared.size === 0 ? await readVhostNames(management) : vhosts;
-  if (names.length === 0) {
-    throw new BrokerError("forbidden", `User ${quote(management.access.username)} has no permissions on any vhost.`);
-  }
+  const target = findBroker(choice);
   const read: SourceVhost[] = [];
-  for (const name of names) read.push({ definitions: await readDefinitions(management, name) });
+  for (const name of await vhostsToRead(target, choice))
+    read.push({ definitions: await readDefinitions(target.management, name) });
   return read;
+}
+
+export async function vhostsToRead(
+  { management, vhosts, declared }: BrokerTarget,
+  { vhost }: BrokerChoice,
+): Promise<string[]> {
+  const names = vhost === undefined && declared.size === 0 ? await readVhostNames(management) : vhosts;
+  if (names.length > 0) return names;
+  throw new BrokerError("forbidden", `User ${quote(management.access.username)} has no permissions on any vhost.`);
 }

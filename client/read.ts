@@ -1,7 +1,7 @@
 // Reads what a broker holds. The API's own export would be one request, but it needs the administrator tag.
 
-import { type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
-import { parseDefinitions } from "../model/rabbitmq/parse-export";
+import { type Definitions, emptyDefinitions, type Permissions } from "../model/rabbitmq/definitions";
+import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
 import { BrokerError, type Management } from "./management";
 
@@ -24,6 +24,16 @@ export async function readDefinitions(management: Management, vhost: string): Pr
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
   return { ...(parseDefinitions(json, vhost)[0] ?? emptyDefinitions(vhost)), isLive: true };
+}
+
+/** Undefined unless the user is an administrator. */
+export async function readPermissions(management: Management, vhost: string): Promise<Permissions[] | undefined> {
+  try {
+    return parsePermissions({ permissions: await management.get(["vhosts", vhost, "permissions"]) })(vhost);
+  } catch (error) {
+    if (error instanceof BrokerError && error.fault === "forbidden") return undefined;
+    throw error;
+  }
 }
 
 /** Recent brokers answer 404 for a vhost that the user may not use. With the `monitoring` tag it is still listed. */

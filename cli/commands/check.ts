@@ -3,9 +3,9 @@ import { type Finding, formatFinding, type Level, LEVELS, reviewSource, worstFir
 import { groupBy } from "../../model/util/collections";
 import { counted, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { readSource, type SourceOptions, withSource } from "../source";
+import { readSources, type SourcesOptions, withSources } from "../source";
 
-interface CheckFlags extends SourceOptions {
+interface CheckFlags extends SourcesOptions {
   json?: boolean;
   all?: boolean;
   failOn: Level;
@@ -15,7 +15,7 @@ interface CheckFlags extends SourceOptions {
 const FINDINGS_SHOWN = 3;
 
 export function define(command: Command): void {
-  withSource(command)
+  withSources(command)
     .description("Find where a topology can lose, duplicate, strand or endlessly retry a message.")
     .option("--vhost <name>", "check only this vhost")
     .addOption(
@@ -26,8 +26,8 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: CheckFlags): Promise<void> {
-  const vhosts = await readSource(source, options);
+async function run(sources: string[], options: CheckFlags): Promise<void> {
+  const vhosts = await readSources(sources, options);
   const reviews = vhosts.map((vhost) => reviewSource(vhost));
   const findings = worstFirst(reviews.flatMap((one) => one.findings));
   const accepted = reviews.flatMap((one) => one.accepted);

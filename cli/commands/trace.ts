@@ -5,9 +5,9 @@ import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq
 import { isPlainObject } from "../../model/util/collections";
 import { nearest, quote } from "../../model/util/text";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { listVhosts, readSource, type SourceOptions, type SourceVhost, withSource } from "../source";
+import { listVhosts, readSources, type SourcesOptions, type SourceVhost, withSources } from "../source";
 
-interface TraceFlags extends SourceOptions, TraceOptions {
+interface TraceFlags extends SourcesOptions, TraceOptions {
   exchange: string;
   key: string;
   headers?: string;
@@ -17,7 +17,7 @@ interface TraceFlags extends SourceOptions, TraceOptions {
 const LONGEST_KEY = 255;
 
 export function define(command: Command): void {
-  withSource(command)
+  withSources(command)
     .description("Follow one message to the queues that get it, or to where it is lost.")
     .requiredOption("--exchange <name>", 'the exchange that it is published to; "" is the default exchange')
     .option("--key <key>", "its routing key", "")
@@ -33,12 +33,12 @@ export function define(command: Command): void {
     .action(run);
 }
 
-async function run(source: string | undefined, options: TraceFlags): Promise<void> {
+async function run(sources: string[], options: TraceFlags): Promise<void> {
   const { exchange, key } = options;
   if (Buffer.byteLength(key) > LONGEST_KEY)
     throw new Error(`--key is longer than RabbitMQ's limit of ${LONGEST_KEY} bytes.`);
   const headers = parseHeaders(options.headers);
-  const { definitions } = chooseVhost(await readSource(source, options), exchange);
+  const { definitions } = chooseVhost(await readSources(sources, options), exchange);
   const router = new Router(definitions);
   const result = trace(router, { exchange, key, headers }, options);
   if (result.outcome !== "kept") process.exitCode = PROBLEM_FOUND;

@@ -1,11 +1,18 @@
 // Reads RabbitMQ's definitions format: an export from 3.0 on, of a broker or of one vhost, or a file written by hand.
 
 import { z } from "zod";
-import { DEFAULT_VHOST, type Definitions, emptyDefinitions, type Policy, type Table } from "./definitions";
+import {
+  DEFAULT_VHOST,
+  type Definitions,
+  emptyDefinitions,
+  type Permissions,
+  type Policy,
+  type Table,
+} from "./definitions";
 import { recordOf, stackOfExchange } from "./records";
 import { formatPath, type Path } from "../util/problems";
 import { counted } from "../util/text";
-import { isPlainObject } from "../util/collections";
+import { groupBy, isPlainObject } from "../util/collections";
 
 export const MOST_OBJECTS = 500_000;
 const DEEPEST_TABLE = 16;
@@ -50,6 +57,7 @@ const policyFields = {
 };
 const policySchema = entry({ name: text, ...policyFields });
 const policyParameterSchema = entry({ name: text, value: entry(policyFields) });
+const permissionsSchema = entry({ user: text, configure: text, write: text, read: text });
 const vhostSchema = entry({ name: text });
 
 function read<T>(schema: z.ZodType<T>, value: unknown, path: Path): T {
@@ -168,6 +176,19 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
 
   if (vhosts.size === 0) inVhost();
   return [...vhosts.values()].map(withoutRepeats).sort((a, b) => (a.vhost < b.vhost ? -1 : 1));
+}
+
+/** Gives those of a vhost, or undefined if the export has no such section, as that of one vhost has not. */
+export function parsePermissions(json: Record<string, unknown>): (vhost: string) => Permissions[] | undefined {
+  const schema = z.array(permissionsSchema, { error: "This must be a list." }).nullish();
+  const list = read(schema, json.permissions, ["permissions"]);
+  const byVhost = groupBy(list ?? [], ({ vhost }) => vhost ?? undefined);
+  return (vhost) =>
+    list
+      ? [vhost, undefined]
+          .flatMap((name) => byVhost.get(name) ?? [])
+          .map(({ user, configure, write, read }) => ({ name: user, configure, write, read }))
+      : undefined;
 }
 
 /** On import the first queue or exchange of a name stays, and the last policy. */

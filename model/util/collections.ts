@@ -20,6 +20,11 @@ export function cached<Key, Item>(cache: Map<Key, Item>, key: Key, make: () => I
   return made;
 }
 
+export function without<Item>(items: Iterable<Item>, others: Iterable<Item>): Item[] {
+  const excluded = new Set(others);
+  return [...items].filter((item) => !excluded.has(item));
+}
+
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (value === null || typeof value !== "object") return false;
   const prototype: unknown = Object.getPrototypeOf(value);

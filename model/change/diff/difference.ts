@@ -87,7 +87,7 @@ export interface Difference {
   doubts: Doubt[];
   settings: SettingChange[];
   permissions: PermissionChange[];
-  /** Without plumbing. */
+  /** Without wait queues, and without the holding queue that comes with a new queue. */
   queues: NameChanges;
   /** Those that clients can publish to. */
   exchanges: NameChanges;

@@ -37,11 +37,12 @@ export const SIDE_NAMES = ["before", "after"] as const;
 export const differs = ({ lost, gained }: Probe) => lost.length + gained.length > 0;
 
 /** What the searches from all exchanges share. */
-export class Survey {
+export class SearchContext {
   /** A word that no binding has, in its key or as a header's value. */
   readonly unused: string;
   private readonly indexes = new Map<readonly Binding[], BindingIndex>();
   private readonly stars = new Map<string, number>();
+  private readonly onward = new Map<string, string[]>();
 
   constructor(readonly sides: Sides) {
     const used = new Set<unknown>();
@@ -75,8 +76,6 @@ export class Survey {
     }
     return most;
   }
-
-  private readonly onward = new Map<string, string[]>();
 }
 
 /** For the messages that are published to one exchange. */
@@ -86,14 +85,14 @@ export class Prober {
   private mostStars?: number;
 
   constructor(
-    readonly survey: Survey,
+    readonly context: SearchContext,
     readonly entry: string,
   ) {}
 
   probe(region: Region, spend: Spend): Probe[] {
     return cached(this.byRegion, region.id, () => {
-      const stars = region.words.includes(ANY) ? (this.mostStars ??= this.survey.mostStarsFrom(this.entry)) : 0;
-      return plainestOf(region, this.survey.unused, stars, spend).map((one) =>
+      const stars = region.words.includes(ANY) ? (this.mostStars ??= this.context.mostStarsFrom(this.entry)) : 0;
+      return plainestOf(region, this.context.unused, stars, spend).map((one) =>
         cached(this.byMessage, one.id, () => this.route(one, spend)),
       );
     });
@@ -101,8 +100,8 @@ export class Prober {
 
   private route(region: Region, spend: Spend): Probe {
     const message = { exchange: this.entry, key: region.words.join("."), headers: region.headers };
-    const before = arrivalOf(this.survey.sides.before, message, spend);
-    const after = arrivalOf(this.survey.sides.after, message, spend);
+    const before = arrivalOf(this.context.sides.before, message, spend);
+    const after = arrivalOf(this.context.sides.after, message, spend);
     const only = (own: Arrival, other: Arrival) => [...own.queues].filter((queue) => !other.queues.has(queue));
     return { region, message, before, after, lost: only(before, after), gained: only(after, before) };
   }

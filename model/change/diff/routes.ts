@@ -3,9 +3,9 @@
 import type { Binding } from "../../rabbitmq/definitions";
 import { Budget } from "./budget";
 import type { BindingSummary, Difference, Doubt, RouteChange } from "./difference";
-import { Prober, SIDE_NAMES, Survey } from "./probes";
+import { Prober, SIDE_NAMES, SearchContext } from "./probes";
 import { detailedChanges, plainChanges, routeChangeOf, type ScopedChange } from "./scopes";
-import { type Findings, Search } from "./search";
+import { type SearchResult, Search } from "./search";
 import type { Sides } from "./sides";
 
 /** A step is about one hop of one message, or one pair of patterns. */
@@ -18,24 +18,24 @@ export function compareRoutes(sides: Sides, details = detailBudget()): Pick<Diff
   const entries = [...sides.rerouted].filter((name) => sides.before.isEntry(name) || sides.after.isEntry(name)).sort();
   if (entries.length === 0) return { changes: [], doubts: [] };
 
-  const survey = new Survey(sides);
-  const searches = SIDE_NAMES.map((side) => new Search(survey, side));
+  const context = new SearchContext(sides);
+  const searches = SIDE_NAMES.map((side) => new Search(context, side));
   const bindings = Math.max(...SIDE_NAMES.map((side) => sides[side].router.index.definitions.bindings.length));
   const { forVhost, forEachBinding, forEachExchange } = SEARCH_STEPS;
   const budget = new Budget(forVhost + forEachBinding * bindings, forEachExchange);
   const doubts = new Map<string, string>();
 
   const changes = entries.flatMap((entry) => {
-    const prober = new Prober(survey, entry);
-    const findings: Findings = { regions: new Map(), doubts };
-    const finished = budget.attempt((spend) => searches.map((search) => search.from(prober, findings, spend)));
+    const prober = new Prober(context, entry);
+    const result: SearchResult = { regions: new Map(), doubts };
+    const finished = budget.attempt((spend) => searches.map((search) => search.from(prober, result, spend)));
     if (finished === undefined) doubts.set(entry, "its bindings overlap in too many ways to compare them all");
-    return changesIn(findings, prober, details);
+    return changesIn(result, prober, details);
   });
   return { changes, doubts: [...doubts.keys()].sort().map((name) => doubtOf(sides, name, doubts.get(name) ?? "")) };
 }
 
-function changesIn({ regions }: Findings, prober: Prober, details: Budget): RouteChange[] {
+function changesIn({ regions }: SearchResult, prober: Prober, details: Budget): RouteChange[] {
   const changes = new Map<string, ScopedChange>();
   for (const region of regions.values()) {
     // The search has routed the plainest messages, so they cost nothing more.

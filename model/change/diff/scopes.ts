@@ -36,15 +36,15 @@ export function plainChanges(prober: Prober, region: Region, spend: Spend): Scop
 
 /** The region, and each part of it that other bindings on its way pick out. Wider parts tend to come first. */
 function split(prober: Prober, whole: Region, spend: Spend): Region[] {
-  const { survey } = prober;
+  const { context } = prober;
   const parts = new Map([[whole.id, whole]]);
   for (const part of parts.values()) {
     const probes = prober.probe(part, spend);
     for (const side of SIDE_NAMES) {
       for (const name of new Set(probes.flatMap((probe) => [...probe[side].exchanges]))) {
-        const node = survey.sides[side].exchange(name);
-        if (node === undefined || survey.sides[side].router.matcherOf(node) === undefined) continue;
-        for (const { region } of survey.indexOf(side, node.outgoing).near(part, spend)) {
+        const node = context.sides[side].exchange(name);
+        if (node === undefined || context.sides[side].router.matcherOf(node) === undefined) continue;
+        for (const { region } of context.indexOf(side, node.outgoing).near(part, spend)) {
           if (!covers(region, part)) for (const piece of intersect(part, region, spend)) parts.set(piece.id, piece);
         }
       }

@@ -10,7 +10,7 @@ import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
 import type { Spend } from "./budget";
-import { differs, type Prober, type SideName, type Survey } from "./probes";
+import { differs, type Prober, type SideName, type SearchContext } from "./probes";
 import { EVERYTHING, intersect, type Region } from "./regions";
 
 interface Step {
@@ -20,7 +20,7 @@ interface Step {
   isBroken: boolean;
 }
 
-export interface Findings {
+export interface SearchResult {
   /** By id. Each has a plainest message that is routed differently. */
   regions: Map<string, Region>;
   /** Why an exchange could not be followed, by its name. */
@@ -35,15 +35,15 @@ export class Search {
   private readonly toExchanges = new Map<RoutingNode, Binding[]>();
 
   constructor(
-    private readonly survey: Survey,
+    private readonly context: SearchContext,
     private readonly side: SideName,
   ) {
     this.other = side === "before" ? "after" : "before";
-    this.own = new Set([...survey.sides[side].ownBindings.values()].flat());
+    this.own = new Set([...context.sides[side].ownBindings.values()].flat());
   }
 
-  from(prober: Prober, findings: Findings, spend: Spend): void {
-    const { sides } = this.survey;
+  from(prober: Prober, result: SearchResult, spend: Spend): void {
+    const { sides } = this.context;
     const isOpen = (side: SideName) => {
       const entry = sides[side].exchange(prober.entry);
       return entry !== undefined && !entry.properties.internal;
@@ -61,14 +61,14 @@ export class Search {
       const node = sides[this.side].exchange(exchange);
       if (node === undefined) continue;
       const doubt = this.doubtAt(node);
-      if (doubt !== undefined) findings.doubts.set(exchange, doubt);
+      if (doubt !== undefined) result.doubts.set(exchange, doubt);
       if (sides[this.side].router.matcherOf(node) === undefined) continue;
 
       const followed = isBroken ? node.outgoing : this.leadingToChanges(node);
       for (const [piece, bindings] of this.meet(this.side, followed, region, spend)) {
         spend(bindings.length);
         for (const binding of bindings) {
-          if (binding.destinationType === "queue") this.examine(prober, piece, binding.destination, findings, spend);
+          if (binding.destinationType === "queue") this.examine(prober, piece, binding.destination, result, spend);
           else go(binding.destination, piece, isBroken || this.own.has(binding));
         }
       }
@@ -84,13 +84,13 @@ export class Search {
 
   private doubtAt(node: RoutingNode): string | undefined {
     if (node.type === undefined) return "it is declared elsewhere, and its type is not given";
-    if (this.survey.sides[this.side].router.matcherOf(node) === undefined)
+    if (this.context.sides[this.side].router.matcherOf(node) === undefined)
       return `a plugin decides how its type, ${quote(node.type)}, routes`;
     return node.fallback.doubt && `its alternate exchange is uncertain: ${node.fallback.doubt}`;
   }
 
   private leadingToChanges(node: RoutingNode): Binding[] {
-    const { rerouted } = this.survey.sides;
+    const { rerouted } = this.context.sides;
     const leads = (binding: Binding) =>
       this.own.has(binding) || (binding.destinationType === "exchange" && rerouted.has(binding.destination));
     return cached(this.towardChanges, node, () => node.outgoing.filter(leads));
@@ -98,13 +98,13 @@ export class Search {
 
   /** Each part of the region that some of the bindings match, with those. */
   private *meet(side: SideName, bindings: Binding[], region: Region, spend: Spend): Iterable<[Region, Binding[]]> {
-    for (const group of this.survey.indexOf(side, bindings).near(region, spend)) {
+    for (const group of this.context.indexOf(side, bindings).near(region, spend)) {
       for (const piece of intersect(region, group.region, spend)) yield [piece, group.bindings];
     }
   }
 
   /** `start` is a region whose messages may reach `queue` on this side alone. */
-  private examine(prober: Prober, start: Region, queue: string, findings: Findings, spend: Spend): void {
+  private examine(prober: Prober, start: Region, queue: string, result: SearchResult, spend: Spend): void {
     const regions = new Map([[start.id, start]]);
     for (const region of regions.values()) {
       const blockers = new Set<Binding[]>();
@@ -112,11 +112,11 @@ export class Search {
         spend(1);
         if (!probe[this.side].queues.has(queue)) continue;
         const { queues, caught, unmatchedAt } = probe[this.other];
-        if (differs(probe) && !queues.has(queue)) findings.regions.set(region.id, region);
+        if (differs(probe) && !queues.has(queue)) result.regions.set(region.id, region);
 
         // Any binding could keep a message from the alternate that leads to this queue. One to an exchange could drop it.
         const mayBeDropped = this.other === "after" && queues.size > 0 && caught.size === queues.size;
-        for (const node of unmatchedAt.flatMap((name) => this.survey.sides[this.other].exchange(name) ?? [])) {
+        for (const node of unmatchedAt.flatMap((name) => this.context.sides[this.other].exchange(name) ?? [])) {
           if (caught.has(queue)) blockers.add(node.outgoing);
           else if (mayBeDropped) blockers.add(this.leadingToExchanges(node));
         }

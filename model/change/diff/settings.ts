@@ -2,6 +2,7 @@
 
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import type { Table, Value } from "../../rabbitmq/definitions";
+import { plumbingOf } from "../../rabbitmq/plumbing";
 import { KEYS_THAT_MATTER, ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { expiryIn, followDeaths, type Stay } from "../../rabbitmq/routing/deaths";
 import { headerRule } from "../../rabbitmq/routing/matchers";
@@ -10,7 +11,7 @@ import { type Router, Trail } from "../../rabbitmq/routing/router";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { groupBy } from "../../util/collections";
 import type { SettingChange } from "./difference";
-import { isSame, onwardOf, type Sides } from "./sides";
+import { isSame, onwardOf, type Side, type Sides } from "./sides";
 
 /** Stale retry routes multiply a message at every attempt. */
 const MOST_RETRY_HOPS = 2000;
@@ -46,10 +47,11 @@ function exchangeSettings({ settings, type }: RoutingNode): Table {
 
 /** The exchange, and the plumbing of the same queue or chain that it leads to. */
 function plumbingFrom({ index }: Router, first: RoutingNode | undefined): RoutingNode[] {
-  const found = new Set(first?.marker ? [first] : []);
+  const served = first && plumbingOf(first);
+  const found = new Set(first && served ? [first] : []);
   for (const node of found) {
     for (const next of onwardOf(node).flatMap((name) => index.exchanges.get(name) ?? [])) {
-      if (next.marker?.serves === first?.marker?.serves) found.add(next);
+      if (plumbingOf(next) === served) found.add(next);
     }
   }
   return [...found];
@@ -77,13 +79,13 @@ function retrySettings(router: Router, queue: RoutingNode): Table {
   return { "retry-delays": listOrNone(delays), parking: listOrNone(ends.map(({ destination }) => destination).sort()) };
 }
 
-/** Ranges, such as "5 to 9" and "12 or more". `counts` has the number after each that any binding names. */
+/** Ranges, such as "5-9" and "12+". `counts` has the number after each that any binding names. */
 function describeCounts(counts: number[], isStopped: (count: number) => boolean): string[] {
   const turns = counts.filter((count, index) => isStopped(count) !== (index > 0 && isStopped(counts[index - 1] ?? 0)));
   return turns.flatMap((first, index) => {
     const end = turns[index + 1];
     if (index % 2 === 1) return [];
-    return end === undefined ? `${first} or more` : end === first + 1 ? `${first}` : `${first} to ${end - 1}`;
+    return end === undefined ? `${first}+` : end === first + 1 ? `${first}` : `${first}-${end - 1}`;
   });
 }
 
@@ -109,32 +111,31 @@ function chainSettings(router: Router, members: RoutingNode[]): Table {
 
   const waits = [...queuesOf(members)].filter(({ isWait }) => isWait);
   const delays = waits.map(({ settings }) => Number(settings.get("message-ttl").value)).sort((a, b) => a - b);
+  const limit = [...stopped][0] ?? null;
+  const ranges = describeCounts(counts, (count) => stopped.has(count));
   return {
     "delayed-exchange": members.find(({ marker }) => marker?.role === "delayed")?.name ?? null,
     delays: listOrNone(delays),
-    limit: [...stopped][0] ?? null,
-    "stopped-counts": listOrNone(describeCounts(counts, (count) => stopped.has(count))),
+    limit,
+    "stopped-counts": listOrNone(ranges),
     "count-header": header ?? null,
     "count-required": stops({}),
     "unprocessed-queue": listOrNone(unprocessed),
   };
 }
 
-function compareChains({ before, after, rerouted }: Sides): SettingChange[] {
-  const [earlier, later] = [before, after].map(({ router }) => {
-    const marked = [...router.index.exchanges.values()].filter(({ marker }) => marker !== undefined);
-    const primaries = new Set(marked.flatMap(({ marker }) => (marker?.role === "control" ? marker.serves : [])));
-    return groupBy(
-      marked.filter(({ marker }) => primaries.has(marker?.serves ?? "")),
-      ({ marker }) => marker?.serves ?? "",
-    );
-  }) as [Map<string, RoutingNode[]>, Map<string, RoutingNode[]>];
+/** The exchanges of each chain, by its primary. */
+function chainsOf({ router }: Side): Map<string, RoutingNode[]> {
+  const members = [...router.index.exchanges.values()].filter((node) => plumbingOf(node)?.startsWith("exchange "));
+  return groupBy(members, ({ marker }) => marker?.serves ?? "");
+}
 
+function compareChains({ before, after, rerouted }: Sides): SettingChange[] {
+  const [earlier, later] = [chainsOf(before), chainsOf(after)];
   return [...new Set([...earlier.keys(), ...later.keys()])].flatMap((primary) => {
     const [left = [], right = []] = [earlier.get(primary), later.get(primary)];
     // The chain of a new exchange changes nothing that anyone had.
-    if (before.exchange(primary) === undefined || ![...left, ...right].some(({ name }) => rerouted.has(name)))
-      return [];
+    if (before.exchange(primary) === undefined || ![...left, ...right].some(({ name }) => rerouted.has(name))) return [];
     return changesBetween("chain", primary, chainSettings(before.router, left), chainSettings(after.router, right));
   });
 }

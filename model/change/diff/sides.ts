@@ -1,46 +1,38 @@
 // The two vhosts side by side: which objects differ, and which others lead to those.
 
-import { type Binding, bindingIdentity, BUILT_IN_EXCHANGES, type Definitions } from "../../rabbitmq/definitions";
-import { routesOf } from "../../rabbitmq/policy-keys";
+import { type Binding, bindingIdentity, type Definitions } from "../../rabbitmq/definitions";
+import { argumentFor, ROUTE_KEY, routesOf } from "../../rabbitmq/policy-keys";
 import { Router } from "../../rabbitmq/routing/router";
-import type { RoutingNode } from "../../rabbitmq/routing/vhost";
-import { append } from "../../util/collections";
+import type { RoutingNode, VhostIndex } from "../../rabbitmq/routing/vhost";
+import { append, groupBy } from "../../util/collections";
 
 /** Deep equality of plain data, in any order of keys. */
 export function isSame(left: unknown, right: unknown): boolean {
   if (left === right) return true;
   if (typeof left !== "object" || typeof right !== "object" || left === null || right === null) return false;
   const keys = Object.keys(left) as (keyof typeof left)[];
-  return keys.length === Object.keys(right).length && keys.every((key) => isSame(left[key], right[key]));
+  for (const key of keys) if (!isSame(left[key], right[key])) return false;
+  return keys.length === Object.keys(right).length;
 }
 
 export class Side {
   readonly router: Router;
   /** The exchanges that are only referred to, and may have more bindings. */
-  readonly elsewhere = new Set<string>();
+  readonly elsewhere: Set<string>;
   /** By exchange: the bindings that the other side lacks, or matches in another way. */
   readonly ownBindings = new Map<string, Binding[]>();
 
   /** What either side only refers to exists on both. With its type known, an exchange routes by the known bindings. */
   constructor(definitions: Definitions, other: Definitions) {
     const references = [...definitions.references, ...other.references];
-    const namesOf = (objects: { name: string }[]) =>
-      new Set(references.length > 0 ? objects.map(({ name }) => name) : []);
-    const declared = namesOf(definitions.exchanges);
-    const known =
-      references.length > 0 ? [...references.filter(({ kind }) => kind === "exchange"), ...other.exchanges] : [];
-    const types = new Map([
-      ...known.flatMap(({ name, type }) => (type ? [[name, type] as const] : [])),
-      ...BUILT_IN_EXCHANGES,
-    ]);
-    for (const { kind, name } of references) if (kind === "exchange" && !declared.has(name)) this.elsewhere.add(name);
+    const referred = references.filter(({ kind }) => kind === "exchange");
+    this.elsewhere = new Set(referred.map(({ name }) => name));
+    for (const { name } of definitions.exchanges) this.elsewhere.delete(name);
 
-    const theirs = new Map(this.elsewhere.size > 0 ? other.exchanges.map((exchange) => [exchange.name, exchange]) : []);
-    const assumed = [...this.elsewhere].flatMap((name) => {
-      const type = types.get(name);
-      if (type === undefined) return [];
-      return theirs.get(name) ?? { name, type, durable: true, autoDelete: false, internal: false, arguments: {} };
-    });
+    const plain = { durable: true, autoDelete: false, internal: false, arguments: {} };
+    const typed = referred.flatMap(({ name, type }) => (type === undefined ? [] : { name, type, ...plain }));
+    // Of several with one name, the router takes the first.
+    const assumed = [...other.exchanges, ...typed].filter(({ name }) => this.elsewhere.has(name));
     this.router = new Router({ ...definitions, exchanges: [...definitions.exchanges, ...assumed], references });
   }
 
@@ -116,14 +108,30 @@ export class Sides {
   private withUpstream(names: string[]): Set<string> {
     const found = new Set(names);
     if (found.size === 0) return found;
-    const sources = new Map<string, string[]>();
-    for (const { router } of [this.before, this.after]) {
-      for (const node of router.index.exchanges.values())
-        for (const next of onwardOf(node)) append(sources, next, node.name);
-    }
-    for (const name of found) for (const source of sources.get(name) ?? []) found.add(source);
+    const lookups = [this.before, this.after].map(({ router }) => sourcesIn(router.index));
+    for (const name of found) for (const source of lookups.flatMap((sourcesOf) => sourcesOf(name))) found.add(source);
     return found;
   }
+}
+
+/** Gives the exchanges that pass messages to one. Policies are worked out only if one of them names it. */
+function sourcesIn({ exchanges, definitions }: VhostIndex): (name: string) => string[] {
+  const argument = argumentFor("exchange", ROUTE_KEY.exchange);
+  const byArgument = groupBy(exchanges.values(), (node) => node.arguments[argument]);
+  const inPolicies = new Set(definitions.policies.flatMap(routesOf));
+  let byPolicy: Map<string, RoutingNode[]> | undefined;
+  function fallingBackTo(name: string): RoutingNode[] {
+    if (!inPolicies.has(name)) return byArgument.get(name) ?? [];
+    if (byPolicy === undefined) {
+      byPolicy = new Map();
+      for (const node of exchanges.values()) for (const alternate of alternatesOf(node)) append(byPolicy, alternate, node);
+    }
+    return byPolicy.get(name) ?? [];
+  }
+  return (name) => [
+    ...(exchanges.get(name)?.incoming ?? []).map(({ source }) => source),
+    ...fallingBackTo(name).map((node) => node.name),
+  ];
 }
 
 /** The alternate exchange, or each that it may be. */

@@ -1,7 +1,7 @@
 // A difference as a few lines for a reviewer, the worst first.
 
 import type { Value } from "../../rabbitmq/definitions";
-import { groupBy } from "../../util/collections";
+import { groupBy, without } from "../../util/collections";
 import { formatDuration } from "../../util/duration";
 import { counted, quote } from "../../util/text";
 import type {
@@ -27,23 +27,20 @@ const MOST_LINES = 20;
 const MOST_NAMES = 3;
 /** More routes than this that only feed new queues are summed up. */
 const MOST_ADDITIONS = 5;
+/** Longer than this together, two patterns are of no use in a sentence. */
+const LONGEST_PATTERNS = 80;
 
 const DURATIONS = /(^|-)(delays|ttl|expires|timeout)$|^delayed-retry-m/;
 const SETTING_NAMES = new Map([
   ["retry-delays", "retry delays change"],
   ["delays", "delays change"],
-  ["stopped-counts", "the counts that stop a message change"],
+  ["stopped-counts", "stopped counts change"],
 ]);
 const VERBS = { configure: "configure", write: "write to", read: "read" };
 
 interface Move extends RouteChange {
   lost: string[];
   gained: string[];
-}
-
-function without(names: string[], others: string[]): string[] {
-  const excluded = new Set(others);
-  return names.filter((name) => !excluded.has(name));
 }
 
 const allOf = <Item>(items: Item[], pick: (item: Item) => string[]) => [...new Set(items.flatMap(pick))].sort();
@@ -122,16 +119,24 @@ class Wording {
     const conditions = Object.entries(headers).map(
       ([name, value]) => this.name(name) + (value === null ? "" : ` = ${this.json(value)}`),
     );
-    const keys = pattern === "#" ? "any key" : this.name(pattern ?? key);
+    if (pattern === "#") return conditions.length === 0 ? "any key" : `a message with ${conditions.join(" & ")}`;
+    // To a direct exchange a wildcard is a plain word.
+    const isLikePattern = pattern === undefined && /(^|\.)[*#](\.|$)/.test(key);
+    const keys = (isLikePattern ? "the very key " : "") + this.name(pattern ?? key);
     return conditions.length === 0 ? keys : `${keys} with ${conditions.join(" & ")}`;
   }
 
   private scope({ scope, key, headers }: RouteChange): string {
     const whole = this.selection(scope);
-    if (scope.except) return `${whole} (except ${this.list(scope.except, (part) => this.selection(part))})`;
+    const exception = ({ headers: all = {}, ...keys }: Selection) => {
+      const added = Object.entries(all).filter(([name, value]) => scope.headers?.[name] !== value);
+      return this.selection({ ...keys, headers: Object.fromEntries(added) }).replace(/^a message with/, "one with");
+    };
+    if (scope.except) return `${whole} (except ${this.list(scope.except, exception)})`;
     if (!scope.inPart || scope.pattern === undefined) return whole;
     const example = this.selection({ key, headers });
-    return whole === "any key" ? `a key such as ${example}` : `${whole} (for keys such as ${example})`;
+    if (scope.pattern !== "#") return `${whole} (for keys such as ${example})`;
+    return scope.headers ? `${whole} (for some keys and other headers)` : `a key such as ${example}`;
   }
 
   /** One line for the keys of an exchange that fare alike. */
@@ -181,7 +186,7 @@ class Wording {
 
   private closed(exchange: string, moves: Move[]): string {
     const reached = allOf(moves, ({ before }) => before);
-    return `exchange ${this.name(exchange)} is removed or made internal, so publishing to it will fail${reached.length > 0 ? `; it reached ${this.names(reached)}` : ""}`;
+    return `exchange ${this.name(exchange)} can no longer be published to${reached.length > 0 ? `; it reached ${this.names(reached)}` : ""}`;
   }
 
   private doubt({ exchange, reason, bound, unbound }: Doubt): string {
@@ -202,15 +207,31 @@ class Wording {
     return this.json(value);
   }
 
+  private settingsOfOne(changes: SettingChange[]): string {
+    const change = (name: string) => changes.find(({ setting }) => setting === name);
+    const [entry, limit, counts] = ["delayed-exchange", "limit", "stopped-counts"].map(change);
+    if (entry?.after === null) return "the chain is removed";
+    if (entry?.before === null) {
+      const terms = ["limit", "delays"].flatMap((name) => change(name) ?? []);
+      return `the chain is new, with ${terms.map(({ setting, after }) => `${setting} ${this.value(setting, after)}`).join(" and ")}`;
+    }
+    const followsLimit = (["before", "after"] as const).every(
+      (side) => limit && counts && quote(counts[side]) === quote([`${quote(limit[side])}+`]),
+    );
+    return changes
+      .filter((one) => one !== counts || !followsLimit)
+      .map(({ setting, before, after }) => {
+        const subject = SETTING_NAMES.get(setting) ?? `${setting} changes`;
+        return `${subject} from ${this.value(setting, before)} to ${this.value(setting, after)}`;
+      })
+      .join("; ");
+  }
+
   /** One line for each object, which those that change alike share. */
   private settings(changes: SettingChange[]): string[] {
     const objects = [...groupBy(changes, ({ kind, name }) => `${kind} ${name}`).values()].map((own) => {
       const [{ kind, name }] = own as [SettingChange];
-      const texts = own.map(({ setting, before, after }) => {
-        const subject = SETTING_NAMES.get(setting) ?? `${setting} changes`;
-        return `${subject} from ${this.value(setting, before)} to ${this.value(setting, after)}`;
-      });
-      return { kind, name, text: texts.join("; ") };
+      return { kind, name, text: this.settingsOfOne(own) };
     });
     return [...groupBy(objects, ({ kind, text }) => kind + text).values()].map((alike) => {
       const [{ kind, text }] = alike as [(typeof objects)[number]];
@@ -226,7 +247,9 @@ class Wording {
     const isSummed = newcomers.length > MOST_NAMES && !this.isWhole;
     const lines = (isSummed ? users.filter((user) => !isNew(user)) : users).map(([user, own]) => {
       const parts = own.flatMap(({ right, before, after, granted, revoked }) => {
-        if (granted.length + revoked.length === 0)
+        const isNamed = granted.length + revoked.length > 0;
+        if (!isNamed && !this.isWhole && `${before}${after}`.length > LONGEST_PATTERNS) return `has another ${right} pattern`;
+        if (!isNamed)
           return `has its ${right} pattern changed from ${this.value(right, before)} to ${this.value(right, after)}`;
         return [
           ...(revoked.length > 0 ? [`may no longer ${VERBS[right]} ${this.names(revoked)}`] : []),

@@ -1,0 +1,113 @@
+// Reads the two sources of `diff`, and pairs their vhosts.
+
+import { basename, dirname } from "node:path";
+import { isUrl } from "../client/access";
+import { findBroker } from "../client/broker-target";
+import { readDocument } from "../client/files";
+import { BrokerError } from "../client/management";
+import { findProject } from "../client/project";
+import { readDefinitions, readPermissions } from "../client/read";
+import { readStackFile } from "../client/stack-file";
+import { deployment, type StackHint, type VhostSide } from "../model/change/diff";
+import { objectsOf, type VhostPlan } from "../model/plan/combine";
+import { emptyDefinitions } from "../model/rabbitmq/definitions";
+import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
+import { quote } from "../model/util/text";
+import { warn } from "./report";
+import { fromExport, isStackFile, listVhosts, naming, type SourceOptions, vhostsToRead } from "./source";
+
+interface Declared {
+  plans: VhostPlan[];
+  hint: StackHint;
+}
+
+/** A stack file is planned at once. The rest wait, since the other source may say which vhosts matter. */
+interface Opened {
+  declared?: Declared;
+  read(other?: Declared): Promise<VhostSide[]>;
+}
+
+const nothingIn = (vhost: string): VhostSide => ({ definitions: emptyDefinitions(vhost), permissions: [] });
+const vhostOf = ({ definitions }: VhostSide | VhostPlan) => definitions.vhost;
+
+function openStack(file: string, content: unknown, { vhost }: SourceOptions): Opened {
+  const { vhosts } = naming(file, () => readStackFile(file, content));
+  const hint = { project: findProject(dirname(file))?.name, stack: /^Pulumi\.(.+)\.\w+$/.exec(basename(file))?.[1] };
+  const sides = vhosts.map((plan) => ({ definitions: plan.definitions, permissions: objectsOf(plan, "permissions") }));
+  const plans = vhosts.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
+  return { declared: { plans, hint }, read: () => Promise.resolve(sides) };
+}
+
+function openExport(file: string, content: unknown, { vhost }: SourceOptions): Opened {
+  function read(other?: Declared): VhostSide[] {
+    // The export of one vhost may not name it.
+    const [only, another] = other?.plans.map(vhostOf) ?? [];
+    return fromExport(file, content, (json) => {
+      const permissionsIn = parsePermissions(json);
+      return parseDefinitions(json, vhost ?? (another === undefined ? only : undefined)).map((definitions) => ({
+        definitions,
+        permissions: permissionsIn(definitions.vhost),
+      }));
+    });
+  }
+  return { read: (other) => Promise.resolve(read(other)) };
+}
+
+function openBroker(endpoint: string, options: SourceOptions): Opened {
+  const target = findBroker({ ...options, endpoint });
+  async function read(other?: Declared): Promise<VhostSide[]> {
+    const sides: VhostSide[] = [];
+    for (const vhost of other?.plans.map(vhostOf) ?? (await vhostsToRead(target, options))) {
+      try {
+        const definitions = await readDefinitions(target.management, vhost);
+        sides.push({ definitions, permissions: await readPermissions(target.management, vhost) });
+      } catch (error) {
+        const isToCome = other?.plans.some((plan) => vhostOf(plan) === vhost && plan.createVhost);
+        if (!isToCome || !(error instanceof BrokerError) || error.fault !== "not-found") throw error;
+      }
+    }
+    return sides;
+  }
+  return { read };
+}
+
+function open(source: string, options: SourceOptions): Opened {
+  if (isUrl(source)) return openBroker(source, options);
+  const content = readDocument(source);
+  return (isStackFile(content) ? openStack : openExport)(source, content, options);
+}
+
+/** Before and after, for each vhost. Against a broker or an export, a stack stands for what deploying it there gives. */
+export async function readPairs(sources: [string, string], options: SourceOptions): Promise<[VhostSide, VhostSide][]> {
+  if (options.stack !== undefined && !sources.some(isUrl)) {
+    throw new Error(
+      "--stack says how to reach a broker, and neither source is a URL. Give the stack's file as a source.",
+    );
+  }
+  const [first, second] = [open(sources[0], options), open(sources[1], options)];
+  const [earlier, later] = await Promise.all([first.read(second.declared), second.read(first.declared)]);
+  const finder = (sides: VhostSide[]) => {
+    const byVhost = new Map(sides.map((side) => [vhostOf(side), side]));
+    return (vhost: string) => byVhost.get(vhost) ?? nothingIn(vhost);
+  };
+  const [before, after] = [finder(earlier), finder(later)];
+  const stack = first.declared && second.declared ? undefined : (first.declared ?? second.declared);
+
+  const all = stack === undefined ? [...earlier, ...later] : first.declared ? earlier : later;
+  const distinct = [...new Map(all.map((side) => [vhostOf(side), side])).values()];
+  const vhosts = distinct.map(vhostOf).filter((name) => (options.vhost ?? name) === name);
+  if (options.vhost !== undefined && vhosts.length === 0) {
+    const [lacks, has] = stack ? ["The stack has no", "It has"] : ["Neither source has a", "They have"];
+    throw new Error(`${lacks} vhost ${quote(options.vhost)}. ${has} ${listVhosts(distinct)}.`);
+  }
+  if (stack === undefined) return vhosts.sort().map((vhost) => [before(vhost), after(vhost)]);
+
+  const existing = new Set((first.declared ? later : earlier).map(vhostOf));
+  return stack.plans.map((plan) => {
+    const vhost = vhostOf(plan);
+    if (!existing.has(vhost) && !plan.createVhost)
+      warn(`The export has no vhost ${quote(vhost)}, so it is taken to be empty.`);
+    const { now, then } = deployment((first.declared ? after : before)(vhost), plan, stack.hint);
+    return first.declared ? [then, now] : [now, then];
+  });
+}

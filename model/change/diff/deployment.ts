@@ -1,0 +1,110 @@
+// A broker, and what deploying a stack would make of it, worked out with no Pulumi state.
+
+import { objectsOf, type VhostPlan } from "../../plan/combine";
+import { type Binding, bindingIdentity, type Definitions, type Policy } from "../../rabbitmq/definitions";
+import { routesOf } from "../../rabbitmq/policy-keys";
+import { ownersIn, type StackRecord } from "../../rabbitmq/records";
+import { exactName } from "../../rabbitmq/routing/pattern";
+import { VhostIndex } from "../../rabbitmq/routing/vhost";
+import { Owners } from "../owners";
+import { afterRun } from "../run";
+import type { VhostSide } from "./difference";
+
+/** What the place of a stack's file says of its name. */
+export interface StackHint {
+  project?: string;
+  stack?: string;
+}
+
+/** The one recorded stack that has this name. With part of the name unknown, it must also own something declared. */
+function recordedName(records: StackRecord[], { objects }: VhostPlan, hint: StackHint): string | undefined {
+  const owners = ownersIn(records);
+  const claimed = objects.filter(({ kind, group }) => kind !== "permissions" && !group.takeOver);
+  const owning = new Set(claimed.map(({ identity }) => owners.get(identity)?.stack));
+  const named = [...new Set(records.map(({ stack }) => stack))].filter((name) => {
+    const [, project, stack] = name.split("/");
+    return (hint.project ?? project) === project && (hint.stack ?? stack) === stack;
+  });
+  const candidates =
+    hint.project && hint.stack && named.length === 1 ? named : named.filter((name) => owning.has(name));
+  return candidates.length === 1 ? candidates[0] : undefined;
+}
+
+/** The broker, without what the stack has there and no longer declares. */
+function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): Definitions {
+  const index = new VhostIndex(live);
+  const declared = new Set(plan.objects.map(({ identity }) => identity));
+  const referred = new Set(plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`));
+  const isGivenUp = (identity: string) => !declared.has(identity) && owners.otherOwner(identity) === undefined;
+  const workQueues = new Set(
+    [...index.queues.values()].flatMap(({ name, marker }) => (marker?.role === "work" ? `queue ${name}` : [])),
+  );
+
+  const going = new Set<string>();
+  for (const { objects } of owners.ours.filter(({ says }) => says === "owns")) {
+    const nodes = objects.filter((identity) => /^(queue|exchange) /.test(identity));
+    const workQueue = nodes.find((identity) => workQueues.has(identity));
+    // A queue that is handed over keeps its plumbing. An exchange, a fanout or a chain is retired as it is.
+    const staysWhole = workQueue
+      ? referred.has(workQueue)
+      : nodes.length > 0 && !nodes.some((identity) => declared.has(identity) || referred.has(identity));
+    for (const identity of objects.filter(isGivenUp)) {
+      if (identity.startsWith("binding ") || !(staysWhole || referred.has(identity))) going.add(identity);
+    }
+  }
+
+  // A binding is declared by its destination, except in plumbing, where it is part of the source's pattern.
+  function isUnbound(binding: Binding): boolean {
+    const identity = `binding ${bindingIdentity(binding)}`;
+    const source = index.exchanges.get(binding.source);
+    if (going.has(identity)) return true;
+    if (source?.marker !== undefined && !declared.has(`exchange ${source.name}`)) return false;
+    const isOwnEnd = declared.has(`${binding.destinationType} ${binding.destination}`);
+    return isOwnEnd && isGivenUp(identity);
+  }
+  function isLifted(policy: Policy): boolean {
+    const isToOwnFanout = routesOf(policy).some((name) => index.exchanges.get(name)?.marker?.role === "unroutable");
+    const isForOwnExchange = isToOwnFanout && declared.has(`exchange ${exactName(policy.pattern)}`);
+    return going.has(`policy ${policy.name}`) || (isForOwnExchange && isGivenUp(`policy ${policy.name}`));
+  }
+  return {
+    ...live,
+    queues: live.queues.filter(({ name }) => !going.has(`queue ${name}`)),
+    bindings: live.bindings.filter((binding) => !isUnbound(binding)),
+    policies: live.policies.filter((policy) => !isLifted(policy)),
+  };
+}
+
+/** Both sides have the permissions only of the users to whom the stack gives or gave some. */
+export function deployment(
+  live: VhostSide,
+  plan: VhostPlan,
+  hint: StackHint = {},
+): { now: VhostSide; then: VhostSide } {
+  const { records = [] } = live.definitions;
+  const owners = new Owners(recordedName(records, plan, hint) ?? "", [], records);
+  const given = new Map(objectsOf(plan, "permissions").map((permissions) => [permissions.name, permissions]));
+  const recorded = new Map(
+    owners.ours.flatMap(({ objects, rights }) =>
+      objects
+        .flatMap((identity) => /^permissions (.*)/s.exec(identity)?.[1] ?? [])
+        .map((user) => [user, rights] as const),
+    ),
+  );
+  const users = new Set([...given.keys(), ...recorded.keys()]);
+  const remaining = (own: typeof recorded) =>
+    [...users].flatMap((user) =>
+      own.has(user) || owners.isShared(user) ? owners.permissionsOf(user, own.get(user)) : [],
+    );
+  // Only an administrator can read permissions, but the records say what stacks have given.
+  const had =
+    live.permissions?.filter(({ name }) => users.has(name)) ??
+    (owners.ours.length > 0 ? remaining(recorded) : undefined);
+  return {
+    now: { definitions: live.definitions, permissions: users.size === 0 ? [] : had },
+    then: {
+      definitions: afterRun(withoutUndeclared(live.definitions, plan, owners), plan),
+      permissions: remaining(given),
+    },
+  };
+}
