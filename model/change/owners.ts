@@ -3,12 +3,9 @@
 import type { VhostPlan } from "../plan/combine";
 import type { PlannedObject, ProtectionGroup } from "../plan/planner";
 import type { Permissions } from "../rabbitmq/definitions";
+import { mergedPermissions, type Rights } from "../rabbitmq/permissions";
 import { ownersIn, type StackRecord } from "../rabbitmq/records";
 import { append, groupBy } from "../util/collections";
-
-type Rights = NonNullable<StackRecord["rights"]>;
-
-const NOTHING = "^$";
 
 /** Routes and wait queues come and go with the delays, and belong to whoever owns the queue. */
 function isClaimed({ removal, stableName, kind, group, object }: PlannedObject): boolean {
@@ -16,16 +13,6 @@ function isClaimed({ removal, stableName, kind, group, object }: PlannedObject):
   return (
     removal === "delete" && stableName === undefined && object.destination === group.name && group.kind !== "redelivery"
   );
-}
-
-/** A user has one set of patterns in a vhost, so it allows whatever any stack does. */
-function together(name: string, all: Rights[]): Permissions {
-  const either = (right: keyof Rights) =>
-    [...new Set(all.map((rights) => rights[right]))]
-      .filter((pattern) => pattern !== NOTHING)
-      .sort()
-      .join("|") || NOTHING;
-  return { name, configure: either("configure"), write: either("write"), read: either("read") };
 }
 
 export class Owners {
@@ -66,7 +53,7 @@ export class Owners {
 
   /** What the user must be allowed, once this stack gives it `own`. */
   permissionsOf(user: string, own?: Rights): Permissions {
-    return together(user, [...(this.foreignRights.get(`permissions ${user}`) ?? []), ...(own ? [own] : [])]);
+    return mergedPermissions(user, [...(this.foreignRights.get(`permissions ${user}`) ?? []), ...(own ? [own] : [])]);
   }
 
   /** One record for each group. */

@@ -23,14 +23,18 @@ describe("diff of a broker and a stack file", () => {
     const file = join(scratchFolder(), "Pulumi.production.yaml");
     writeFileSync(file, JSON.stringify({ config: { "rabbitmq-topology:topologies": { shop: args } } }));
     const { endpoint, username, password } = vhost.broker.management.access;
-    return cli(["diff", endpoint, file, ...options], { env: { RABBITMQ_USERNAME: username, RABBITMQ_PASSWORD: password } });
+    return cli(["diff", endpoint, file, ...options], {
+      env: { RABBITMQ_USERNAME: username, RABBITMQ_PASSWORD: password },
+    });
   }
 
   it("shows only what the stack would change, with examples that the broker routes as it says", async () => {
     const plan = planTopology("shop", shop(DEPLOYED));
     const records = [...new Owners(STACK, [], []).recordsFor(plan).values()];
     const theirs = topology(queue("theirs"), bind("orders", "theirs", "order.paid"));
-    await vhost.load(topology(plan.definitions, theirs, { exchanges: [recordsExchange(STACK)], bindings: records.map(recordBinding) }));
+    await vhost.load(
+      topology(plan.definitions, theirs, { exchanges: [recordsExchange(STACK)], bindings: records.map(recordBinding) }),
+    );
 
     const edited = shop({ billing: { ...on("order.*.eu"), retry: { delays: ["5s", "1m"] } } });
     const [same, json] = await Promise.all([diff(shop(DEPLOYED)), diff(edited, "--json")]);
@@ -43,8 +47,14 @@ describe("diff of a broker and a stack file", () => {
         ["billing", "message-ttl", 3_600_000, null],
       ],
     );
-    assert.deepEqual(queues.removed.map(({ name }) => name), ["old", "old.parked"]);
-    assert.deepEqual(changes.map(({ key }) => key), ["order.old", "order.other", "order.paid", "other.old"]);
+    assert.deepEqual(
+      queues.removed.map(({ name }) => name),
+      ["old", "old.parked"],
+    );
+    assert.deepEqual(
+      changes.map(({ key }) => key),
+      ["order.old", "order.other", "order.paid", "other.old"],
+    );
 
     async function holdTo(side: "before" | "after") {
       for (const change of changes) await vhost.publish(change.exchange, change.key);

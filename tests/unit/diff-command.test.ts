@@ -26,7 +26,10 @@ const UNBOUND = "orders / order.paid no longer reaches billing; it will be kept 
 
 describe("diff", () => {
   const pair = () =>
-    saved({ "a.yaml": stack({ shop: shop({ billing: on("order.paid") }) }), "b.yaml": stack({ shop: shop({ billing: {} }) }) });
+    saved({
+      "a.yaml": stack({ shop: shop({ billing: on("order.paid") }) }),
+      "b.yaml": stack({ shop: shop({ billing: {} }) }),
+    });
 
   it("prints text and JSON, and nothing for no change", async () => {
     const [a, b] = pair();
@@ -55,7 +58,9 @@ describe("diff", () => {
     const exportOf = (isBound, read) => ({
       exchanges: [{ vhost: "a", name: "x", type: "direct" }],
       queues: ["a", "b"].map((vhost) => ({ vhost, name })),
-      bindings: isBound ? [{ vhost: "a", source: "x", destination: name, destination_type: "queue", routing_key: "_k_" }] : [],
+      bindings: isBound
+        ? [{ vhost: "a", source: "x", destination: name, destination_type: "queue", routing_key: "_k_" }]
+        : [],
       permissions: [{ vhost: "b", user: "app", configure: "", write: "", read }],
     });
     const files = saved({ before: exportOf(true, ".*"), after: exportOf(false, "^other") });
@@ -76,7 +81,10 @@ describe("diff", () => {
   it("names the file that is wrong, and a vhost that neither has", async () => {
     const [good] = pair();
     const [bad] = saved({ "bad.yaml": stack({ shop: { queues: { q: { ttl: "soon" } } } }) });
-    const [invalid, missing] = await Promise.all([cli(["diff", good, bad]), cli(["diff", good, good, "--vhost", "shop"])]);
+    const [invalid, missing] = await Promise.all([
+      cli(["diff", good, bad]),
+      cli(["diff", good, good, "--vhost", "shop"]),
+    ]);
     assert.deepEqual([invalid.status, missing.status], [2, 2]);
     assert.match(invalid.stderr, /^In ".*bad.yaml":\ntopologies.shop.queues.q.ttl: /);
     assert.equal(missing.stderr, 'Neither source has a vhost "shop". They have "/".\n');
@@ -92,13 +100,17 @@ describe("diff", () => {
       "infra/package.json": "{}",
       "infra/node_modules/.bin/rabbitmq-topology": `#!/bin/sh\nexec ${program.map((word) => `"${word}"`).join(" ")} "$@"\n`,
     });
-    const commit = "git add -A && git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm change";
+    const commit =
+      "git add -A && git -c user.name=t -c user.email=t@example.com -c commit.gpgsign=false commit -qm change";
     await execute("bash", ["-ec", `git init -q && ${commit}`], { cwd: repository });
 
     async function summaryAfter(files): Promise<string> {
       write(repository, files);
       const env = { RUNNER_TEMP: scratchFolder(), GITHUB_STEP_SUMMARY: join(scratchFolder(), "summary") };
-      const { status, output } = await execute("bash", ["-ec", `${commit}\n${run}`], { cwd: join(repository, "infra"), env });
+      const { status, output } = await execute("bash", ["-ec", `${commit}\n${run}`], {
+        cwd: join(repository, "infra"),
+        env,
+      });
       assert.equal(status, 0, output);
       return readFileSync(env.GITHUB_STEP_SUMMARY, "utf8");
     }
@@ -134,7 +146,10 @@ describe("several stack files", () => {
       readSources(files(shop({ billing: {} }), billing())),
       /b\.yaml" at topologies\.team\.queues\.billing: The .* is also declared by ".*a\.yaml" at topologies\.shop\.queues\.billing,/,
     );
-    await assert.rejects(readSources(files(shop({ billing: { takeOver: true } }), billing({ takeOver: true }))), /also declared/);
+    await assert.rejects(
+      readSources(files(shop({ billing: { takeOver: true } }), billing({ takeOver: true }))),
+      /also declared/,
+    );
   });
 
   it("give a queue, with its retries and bindings, to the one that takes it over", async () => {
@@ -144,16 +159,27 @@ describe("several stack files", () => {
     );
     for (const order of [both, both.toReversed()]) {
       const [{ definitions, plan }] = await readSources(order);
-      assert.deepEqual(definitions.queues.map(({ name }) => name).filter((name) => name.includes("wait")), ["billing.wait.1.9s"]);
-      assert.deepEqual(definitions.bindings.filter(({ source }) => source === "orders").map(({ routingKey }) => routingKey), ["order.paid"]);
+      assert.deepEqual(
+        definitions.queues.map(({ name }) => name).filter((name) => name.includes("wait")),
+        ["billing.wait.1.9s"],
+      );
+      assert.deepEqual(
+        definitions.bindings.filter(({ source }) => source === "orders").map(({ routingKey }) => routingKey),
+        ["order.paid"],
+      );
       assert.deepEqual(check(plan), []);
     }
   });
 
   it("merge the permissions of one user", async () => {
-    const reads = (queue) => ({ queues: { [queue]: {} }, applications: { app: { existing: true, consumesFrom: [queue] } } });
+    const reads = (queue) => ({
+      queues: { [queue]: {} },
+      applications: { app: { existing: true, consumesFrom: [queue] } },
+    });
     const [{ plan }] = await readSources(files(reads("a"), reads("b")));
-    assert.deepEqual(objectsOf(plan, "permissions"), [{ name: "app", configure: "^$", write: "^$", read: "^(?:a)$|^(?:b)$" }]);
+    assert.deepEqual(objectsOf(plan, "permissions"), [
+      { name: "app", configure: "^$", write: "^$", read: "^(?:a)$|^(?:b)$" },
+    ]);
   });
 
   it("cannot be mixed with an export or a broker", async () => {

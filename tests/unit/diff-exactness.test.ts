@@ -12,7 +12,7 @@ import { bind, exchange, queue, topology } from "../support/topologies";
 
 const EXCHANGES = ["x", "y", "z"];
 const QUEUES = ["p", "q", "r"];
-const RUNS = Number(process.env.RABBITMQ_TOPOLOGY_DIFF_RUNS ?? 150);
+const RUNS = 150;
 
 const oneOf = (values) => fc.constantFrom(...values);
 const defined = (table) => Object.fromEntries(Object.entries(table).filter(([, value]) => value !== undefined));

@@ -6,8 +6,13 @@ import { objectsOf } from "../../model/plan/combine";
 import { bind, exchange, link, operatorPolicy, policy, queue, sink, topology } from "../support/topologies";
 
 const on = (...keys) => ({ bindings: [{ exchange: "orders", keys }] });
-const shop = (queues, orders = {}, rest = {}) => ({ exchanges: { orders: { type: "topic", ...orders } }, queues, ...rest });
-const many = (count, make) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`q${index}`, make(index)]));
+const shop = (queues, orders = {}, rest = {}) => ({
+  exchanges: { orders: { type: "topic", ...orders } },
+  queues,
+  ...rest,
+});
+const many = (count, make) =>
+  Object.fromEntries(Array.from({ length: count }, (_, index) => [`q${index}`, make(index)]));
 const SHOP = shop({ billing: on("order.paid") });
 
 /** A topology's arguments, or definitions. */
@@ -23,7 +28,12 @@ const headers = (match) =>
 const elsewhere = (key) => ({ queues: { q: { bindings: [{ exchange: "events", existing: true, key }] } } });
 const application = (app) => shop({ a: {}, b: {} }, {}, { applications: { app: { existing: true, ...app } } });
 const CATCHER = topology(exchange("x", "direct", { "alternate-exchange": "rest" }), sink("rest"), queue("audit"));
-const HASHED = topology(exchange("x", "topic"), exchange("hash", "x-consistent-hash"), queue("q"), bind("hash", "q", "1"));
+const HASHED = topology(
+  exchange("x", "topic"),
+  exchange("hash", "x-consistent-hash"),
+  queue("q"),
+  bind("hash", "q", "1"),
+);
 
 const CASES: [string, object, object, string[]][] = [
   [
@@ -141,7 +151,12 @@ const CASES: [string, object, object, string[]][] = [
     application({ consumesFrom: ["b"], publishesTo: ["orders"] }),
     ["user app may now write to orders; may no longer read a; may now read b"],
   ],
-  ["a queue and an exchange that are handed over", SHOP, shop({ billing: { existing: true, ...on("order.paid") } }, { existing: true }), []],
+  [
+    "a queue and an exchange that are handed over",
+    SHOP,
+    shop({ billing: { existing: true, ...on("order.paid") } }, { existing: true }),
+    [],
+  ],
   [
     "that it cannot tell at an exchange of unknown type",
     elsewhere("a"),
@@ -177,13 +192,17 @@ const CASES: [string, object, object, string[]][] = [
 
 describe("a difference in words", () => {
   for (const [title, before, after, expected] of CASES) {
-    it(`reports ${expected.length === 0 ? "nothing for " : ""}${title}`, () => assert.deepEqual(lines(before, after), expected));
+    it(`reports ${expected.length === 0 ? "nothing for " : ""}${title}`, () =>
+      assert.deepEqual(lines(before, after), expected));
   }
 
   it("reports nothing for the same vhost in another order", () => {
     for (const [, , source] of CASES) {
       const { definitions } = side(source);
-      const reversed = Object.entries(structuredClone(definitions)).map(([key, value]) => [key, value?.toReversed?.() ?? value]);
+      const reversed = Object.entries(structuredClone(definitions)).map(([key, value]) => [
+        key,
+        value?.toReversed?.() ?? value,
+      ]);
       assert.deepEqual(lines(definitions, Object.fromEntries(reversed)), []);
     }
   });
@@ -213,7 +232,10 @@ describe("a difference in words", () => {
     const before = topology(common, bind("hard", "q", Array(30).fill("#.*").join(".")), bind("plain", "q", "k"));
     const [dropped, doubt] = lines(before, common);
     assert.equal(dropped, "plain / k no longer reaches q; it will be dropped");
-    assert.match(doubt, /^cannot tell all that changes at hard, since its bindings overlap .*; it no longer binds #\.\*/);
+    assert.match(
+      doubt,
+      /^cannot tell all that changes at hard, since its bindings overlap .*; it no longer binds #\.\*/,
+    );
   });
 });
 
@@ -221,7 +243,12 @@ describe("a stack against a broker", () => {
   const owns = (stack, objects, rest = {}) => ({ stack, says: "owns", generation: 1, objects, ...rest });
   const deployed = planTopology("shop", shop({ billing: on("order.paid"), old: on("order.old") }));
   const records = [...new Owners("acme/shop/prod", [], []).recordsFor(deployed).values()];
-  const live = topology(deployed.definitions, queue("theirs"), bind("orders", "theirs", "their.key"), sink("unrelated"));
+  const live = topology(
+    deployed.definitions,
+    queue("theirs"),
+    bind("orders", "theirs", "their.key"),
+    sink("unrelated"),
+  );
 
   function deploying(args, broker, hint = {}) {
     const { now, then } = deployment({ definitions: broker }, planTopology("shop", args), hint);
@@ -264,10 +291,13 @@ describe("a stack against a broker", () => {
   });
 
   it("keeps the rights that another stack gives a user", () => {
-    const reads = (stack, name) => owns(stack, ["permissions app"], { rights: { configure: "^$", write: "^$", read: `^(?:${name})$` } });
+    const reads = (stack, name) =>
+      owns(stack, ["permissions app"], { rights: { configure: "^$", write: "^$", read: `^(?:${name})$` } });
     const shared = [...records, reads("acme/shop/prod", "old"), reads("acme/audit/prod", "theirs")];
     const applications = { app: { existing: true, consumesFrom: ["billing"] } };
     const args = shop({ billing: on("order.paid"), old: on("order.old") }, {}, { applications });
-    assert.deepEqual(deploying(args, { ...live, records: shared }), ["user app may no longer read old; may now read billing"]);
+    assert.deepEqual(deploying(args, { ...live, records: shared }), [
+      "user app may no longer read old; may now read billing",
+    ]);
   });
 });

@@ -135,7 +135,8 @@ function compareChains({ before, after, rerouted }: Sides): SettingChange[] {
   return [...new Set([...earlier.keys(), ...later.keys()])].flatMap((primary) => {
     const [left = [], right = []] = [earlier.get(primary), later.get(primary)];
     // The chain of a new exchange changes nothing that anyone had.
-    if (before.exchange(primary) === undefined || ![...left, ...right].some(({ name }) => rerouted.has(name))) return [];
+    if (before.exchange(primary) === undefined || ![...left, ...right].some(({ name }) => rerouted.has(name)))
+      return [];
     return changesBetween("chain", primary, chainSettings(before.router, left), chainSettings(after.router, right));
   });
 }

@@ -124,7 +124,8 @@ function sourcesIn({ exchanges, definitions }: VhostIndex): (name: string) => st
     if (!inPolicies.has(name)) return byArgument.get(name) ?? [];
     if (byPolicy === undefined) {
       byPolicy = new Map();
-      for (const node of exchanges.values()) for (const alternate of alternatesOf(node)) append(byPolicy, alternate, node);
+      for (const node of exchanges.values())
+        for (const alternate of alternatesOf(node)) append(byPolicy, alternate, node);
     }
     return byPolicy.get(name) ?? [];
   }

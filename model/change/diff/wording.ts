@@ -248,7 +248,8 @@ class Wording {
     const lines = (isSummed ? users.filter((user) => !isNew(user)) : users).map(([user, own]) => {
       const parts = own.flatMap(({ right, before, after, granted, revoked }) => {
         const isNamed = granted.length + revoked.length > 0;
-        if (!isNamed && !this.isWhole && `${before}${after}`.length > LONGEST_PATTERNS) return `has another ${right} pattern`;
+        if (!isNamed && !this.isWhole && `${before}${after}`.length > LONGEST_PATTERNS)
+          return `has another ${right} pattern`;
         if (!isNamed)
           return `has its ${right} pattern changed from ${this.value(right, before)} to ${this.value(right, after)}`;
         return [
