@@ -5,6 +5,7 @@ import type { TopologyDeclaration } from "../model/declaration/arguments";
 import type { Definitions } from "../model/rabbitmq/definitions";
 import { planTopology } from "../model/plan";
 import { declare, type Nodes, withBrokers } from "./brokers";
+import { Partition } from "./partition";
 import { type Counts, type Handler, reject, republish, Traffic } from "./traffic";
 
 /** Long enough that the wait queues are never empty, and short enough to run out while a broker restarts. */
@@ -46,29 +47,43 @@ const DESIGNS: Design[] = [
 export interface Fault {
   name: string;
   nodes: number;
-  /** How many times it strikes, evenly spread over the messages. */
-  times: number;
-  strike(nodes: Nodes): Promise<void>;
+  /** Where the clients connect. Default: to the first node that answers. */
+  sides?(nodes: Nodes): LocalBroker[][];
+  /** What is done to the nodes, evenly spread over the messages. */
+  strikes(nodes: Nodes, traffic: Traffic[]): (() => Promise<void>)[];
 }
 
 export const TWO_KILLS: Fault = {
   name: "two kill -9",
   nodes: 1,
-  times: 2,
-  async strike([broker]) {
-    await broker.stop("SIGKILL");
-    await broker.start();
+  strikes([broker]) {
+    const crash = async () => {
+      await broker.stop("SIGKILL");
+      await broker.start();
+    };
+    return [crash, crash];
   },
 };
 
 export const NODE_LOSS: Fault = {
   name: "one node of three lost",
   nodes: 3,
-  times: 1,
-  strike: ([first]) => first.stop("SIGKILL"),
+  strikes: ([first]) => [() => first.stop("SIGKILL")],
+};
+
+export const PARTITION: Fault = {
+  name: "one node of three cut off",
+  nodes: 3,
+  sides: ([first, ...others]) => [[first], others],
+  strikes(nodes, traffic) {
+    const partition = new Partition(nodes, traffic);
+    return [() => partition.cut(), () => partition.heal()];
+  },
 };
 
 export interface FaultResult extends Counts {
+  /** RabbitMQ's. */
+  version: string;
   design: string;
   /** Run with RabbitMQ's default dead-lettering in place of ours, to show what the fault can cost. */
   control: boolean;
@@ -100,7 +115,7 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
         const vhost = control ? `${design.name}-control` : design.name;
         const { definitions } = planTopology("shop", { ...design.declaration, vhost });
         await declare(nodes[0], control ? withDefaultDeadLettering(definitions) : definitions);
-        const route = { brokers: nodes, vhost, exchange: "jobs", queue: "work" };
+        const route = { brokers: nodes, sides: fault.sides?.(nodes), vhost, exchange: "jobs", queue: "work" };
         const traffic = new Traffic({ ...route, fail: design.fail, messages: 0, perSecond: MOST_PER_SECOND });
         const ends = definitions.queues.map(({ name }) => name).filter((name) => ENDS.includes(name));
         started.push({ design: design.name, control, traffic, ends });
@@ -111,6 +126,7 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
       await publishThrough(fault, nodes, all, messages);
       return await Promise.all(
         started.map(async ({ design, control, traffic, ends }) => ({
+          version: nodes[0].version,
           design,
           control,
           ...(await traffic.drain(ends)),
@@ -138,7 +154,8 @@ async function publishThrough(fault: Fault, nodes: Nodes, all: Traffic[], messag
   let allowed = 0;
   // In rounds, so that no design finishes early and sits out a fault.
   const round = () => {
-    allowed = Math.min(messages, allowed + ROUND);
+    // The publishers of two sides can pass what was allowed between them.
+    allowed = Math.min(messages, Math.max(allowed, ...all.map(({ confirmed }) => confirmed)) + ROUND);
     return Promise.all(
       all.map((traffic) => {
         traffic.messages = allowed;
@@ -147,13 +164,11 @@ async function publishThrough(fault: Fault, nodes: Nodes, all: Traffic[], messag
     );
   };
 
-  for (let strikes = 1; strikes <= fault.times; strikes++) {
-    while (allowed < (messages * strikes) / (fault.times + 1)) await round();
+  const strikes = fault.strikes(nodes, all);
+  for (const [index, strike] of strikes.entries()) {
+    while (allowed < (messages * (index + 1)) / (strikes.length + 1)) await round();
     // The next round is under way, so the fault meets unconfirmed publishes too.
-    await Promise.all([
-      round(),
-      Promise.all(all.map((traffic) => traffic.flow(ROUND / 5))).then(() => fault.strike(nodes)),
-    ]);
+    await Promise.all([round(), Promise.all(all.map((traffic) => traffic.flow(ROUND / 5))).then(strike)]);
   }
   while (allowed < messages) await round();
 }

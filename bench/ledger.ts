@@ -21,6 +21,7 @@ export class Ledger {
   private readonly run = randomBytes(4).toString("hex");
   private readonly copies = new Map<string, number>();
   private readonly confirms = new Set<string>();
+  private readonly labels = new Map<string, string>();
   private readonly found: Record<string, number> = {};
   private unexpected = 0;
 
@@ -29,9 +30,10 @@ export class Ledger {
   }
 
   /** The body for the next message. None is sent twice, so a second copy is never the publisher's doing. */
-  issue(): string {
+  issue(label = ""): string {
     const body = `${this.run}-${this.copies.size + 1}`;
     this.copies.set(body, 0);
+    this.labels.set(body, label);
     return body;
   }
 
@@ -44,6 +46,15 @@ export class Ledger {
     const copies = this.copies.get(body);
     if (copies === undefined) this.unexpected++;
     else this.copies.set(body, copies + 1);
+  }
+
+  /** How many messages were lost, by the label that they were issued with. */
+  losses(): Map<string, number> {
+    const losses = new Map<string, number>();
+    for (const [body, label] of this.labels) {
+      if (this.confirms.has(body) && this.copies.get(body) === 0) losses.set(label, (losses.get(label) ?? 0) + 1);
+    }
+    return losses;
   }
 
   counts(): Counts {

@@ -11,15 +11,16 @@ export function median(samples: number[]): number {
 }
 
 /**
- * Runs every contender once to warm up, then `repeats` times in turn. Each round starts one further along, so that
+ * Runs every contender once to warm up, unless they `areWarm`, then `repeats` times in turn. Each round starts one further along, so that
  * drift in the machine and the place in a round favour nobody. Returns the samples by name, in round order.
  */
 export async function interleave<T>(
   repeats: number,
   contenders: Record<string, () => Promise<T>>,
+  { areWarm = false } = {},
 ): Promise<Record<string, T[]>> {
   const entries = Object.entries(contenders).map(([name, measure]) => ({ name, measure, samples: [] as T[] }));
-  for (const { measure } of entries) await measure();
+  if (!areWarm) for (const { measure } of entries) await measure();
   for (let round = 0; round < repeats; round++) {
     const first = round % entries.length;
     for (const { measure, samples } of [...entries.slice(first), ...entries.slice(0, first)]) {
@@ -46,6 +47,14 @@ export function summary(samples: number[], digits = 0): string {
 
 export function verdict(target: string, met: boolean): string {
   return `${target}: ${met ? "met" : "missed"}`;
+}
+
+/** The parts that the command line names, or all of them. */
+export function chosenParts<Part>(parts: Record<string, Part>, chosen: string[]): Part[] {
+  const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
+  if (unknown !== undefined)
+    throw new Error(`There is no part "${unknown}". Choose from ${Object.keys(parts).join(", ")}.`);
+  return Object.entries(parts).flatMap(([name, part]) => (chosen.length === 0 || chosen.includes(name) ? [part] : []));
 }
 
 /** As Markdown, ready for the docs. */

@@ -1,16 +1,16 @@
-// `pulumi preview` of 100 work queues, from the built package and written by hand, each in a default TypeScript project.
+// Pulumi's runs of 100 work queues, from the built package and written by hand, each in a default TypeScript project.
 
-import { execFileSync } from "node:child_process";
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
-import { findPulumi } from "../dev/find-pulumi";
+import { join } from "node:path";
+import type { LocalBroker } from "../dev/local-broker";
 import { CHECKOUT } from "../dev/system";
 import { planTopology } from "../model/plan";
 import { withBrokers } from "./brokers";
 import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
 import { declarationOf } from "./planning";
+import { Project, UP } from "./project";
 
 const QUEUES = 100;
+const NO_CHECKPOINTS = { PULUMI_SKIP_CHECKPOINTS: "true" };
 
 /** What `pulumi new typescript` writes. */
 const TSCONFIG = {
@@ -29,20 +29,20 @@ const WITH_PACKAGE = `
 import { Topology } from ${JSON.stringify(join(CHECKOUT, "dist/components"))};
 new Topology("shop", require("./declaration.json"));`;
 
-/** The same objects in plain loops, with no component, guard, ordering or broker check. */
+/** The same objects in plain loops, with no component, guard, record, ordering or broker check. */
 const BY_HAND = `
 import * as rabbitmq from "@pulumi/rabbitmq";
-const { exchanges, queues, bindings, policies } = require("./definitions.json");
+const { vhost, exchanges, queues, bindings, policies } = require("./definitions.json");
 const made: Record<string, rabbitmq.Queue | rabbitmq.Exchange> = {};
 for (const { name, type, arguments: args } of exchanges) {
-  made["exchange " + name] = new rabbitmq.Exchange(name, { name, settings: { type, durable: true, arguments: args } });
+  made["exchange " + name] = new rabbitmq.Exchange(name, { name, vhost, settings: { type, durable: true, arguments: args } });
 }
 for (const { name, arguments: args } of queues) {
-  made["queue " + name] = new rabbitmq.Queue(name, { name, settings: { durable: true, argumentsJson: JSON.stringify(args) } });
+  made["queue " + name] = new rabbitmq.Queue(name, { name, vhost, settings: { durable: true, argumentsJson: JSON.stringify(args) } });
 }
 for (const { source, destination, destinationType, routingKey, arguments: args } of bindings) {
   new rabbitmq.Binding(source + " " + destination, {
-    vhost: "/",
+    vhost,
     source: made["exchange " + source].name,
     destination: made[destinationType + " " + destination].name,
     destinationType,
@@ -50,78 +50,61 @@ for (const { source, destination, destinationType, routingKey, arguments: args }
     argumentsJson: JSON.stringify(args),
   });
 }
-for (const { name, ...policy } of policies) new rabbitmq.Policy(name, { name, vhost: "/", policy });`;
+for (const { name, ...policy } of policies) new rabbitmq.Policy(name, { name, vhost, policy });`;
 
-/** Makes a project, and returns a function that gives the seconds that a Pulumi command takes in it. */
-function project(
-  folder: string,
-  program: string,
-  queues: number,
-  env: NodeJS.ProcessEnv,
-): (...args: string[]) => number {
-  const declaration = { ...declarationOf(queues), vhost: basename(folder), createVhost: true };
+/** A project, and the empty vhost that it deploys to. */
+async function project(broker: LocalBroker, vhost: string, program: string, queues: number): Promise<Project> {
+  const declaration = { ...declarationOf(queues), vhost };
+  await broker.management.send("PUT", ["vhosts", vhost]);
   const files = {
-    "Pulumi.yaml": "name: bench\nruntime: nodejs\n",
     "package.json": '{ "main": "index.ts" }',
     "tsconfig.json": JSON.stringify(TSCONFIG),
     "index.ts": program,
     "declaration.json": JSON.stringify(declaration),
     "definitions.json": JSON.stringify(planTopology("shop", declaration).definitions),
   };
-  mkdirSync(folder);
-  symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));
-  for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
-
-  const options = {
-    cwd: folder,
-    env: { ...env, PULUMI_BACKEND_URL: `file://${folder}` },
-    maxBuffer: Infinity,
-    stdio: "pipe" as const,
-  };
-  const pulumi = (...args: string[]) => {
-    const start = performance.now();
-    execFileSync("pulumi", [...args, "--stack", "bench", "--non-interactive"], options);
-    return (performance.now() - start) / 1000;
-  };
-  pulumi("stack", "init");
-  return pulumi;
+  return Project.create(join(broker.folder, vhost), files, broker.env);
 }
 
-async function comparePreviews(folder: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const preview = (name: string, program: string) => {
-    const pulumi = project(join(folder, name), program, QUEUES, env);
-    return () => Promise.resolve(pulumi("preview"));
+async function comparePreviews(broker: LocalBroker, queues: number, { deployed = false } = {}): Promise<void> {
+  const prepare = async (vhost: string, program: string) => {
+    const stack = await project(broker, vhost, program, queues);
+    if (deployed) await stack.succeed(UP, NO_CHECKPOINTS);
+    return async () => (await stack.succeed(deployed ? ["preview", "--expect-no-changes"] : ["preview"])).seconds;
   };
-  const { ours = [], byHand = [] } = await interleave(3, {
-    ours: preview("ours", WITH_PACKAGE),
-    byHand: preview("by-hand", BY_HAND),
-  });
+  const [withPackage, plain] = await Promise.all([prepare("ours", WITH_PACKAGE), prepare("by-hand", BY_HAND)]);
+  // Deploying has run each program once.
+  const { ours = [], byHand = [] } = await interleave(3, { ours: withPackage, byHand: plain }, { areWarm: deployed });
   const ratio = ratios(ours, byHand);
+  const title = `Seconds for ${queues} work queues, ${deployed ? "deployed" : "on an empty stack"}`;
   const target = verdict("at most 0.75", median(ratio) <= 0.75);
   printTable(
     ["Preview", "Topology", "By hand", "Ratio", "Target"],
-    [[`Seconds for ${QUEUES} work queues`, summary(ours, 1), summary(byHand, 1), summary(ratio, 2), target]],
+    [[title, summary(ours, 1), summary(byHand, 1), summary(ratio, 2), target]],
   );
 }
 
 /** One run each, to show the trend. */
-function timeFirstUps(folder: string, env: NodeJS.ProcessEnv): void {
-  const up = ["up", "--skip-preview", "--yes"];
-  const rows = [1, 10, 30].map((queues) => {
-    const usual = project(join(folder, `usual-${queues}`), WITH_PACKAGE, queues, env);
-    const quick = project(join(folder, `quick-${queues}`), WITH_PACKAGE, queues, {
-      ...env,
-      PULUMI_SKIP_CHECKPOINTS: "true",
-    });
-    return [queues, usual(...up), quick(...up), usual(...up)].map((figure) => formatNumber(figure));
-  });
+async function timeFirstUps(broker: LocalBroker, sizes: number[]): Promise<void> {
+  const rows: string[][] = [];
+  for (const queues of sizes) {
+    const usual = await project(broker, `usual-${queues}`, WITH_PACKAGE, queues);
+    const quick = await project(broker, `quick-${queues}`, WITH_PACKAGE, queues);
+    const runs = [await usual.succeed(UP), await quick.succeed(UP, NO_CHECKPOINTS), await usual.succeed(UP)];
+    rows.push([queues, ...runs.map(({ seconds }) => seconds)].map((figure) => formatNumber(figure)));
+  }
   printTable(["Work queues", "First up, s", "Without checkpoints", "Unchanged up"], rows);
 }
 
-export function run(): Promise<void> {
+/** A stack that is deployed and unchanged, as most previews find it. */
+export function run(queues = QUEUES): Promise<void> {
+  return withBrokers(1, {}, ([broker]) => comparePreviews(broker, queues, { deployed: true }));
+}
+
+/** A new stack: its preview, and its first `up`. */
+export function runFirst(queues = QUEUES, sizes = [1, 10, 30]): Promise<void> {
   return withBrokers(1, {}, async ([broker]) => {
-    const env = { ...process.env, ...(await findPulumi()).env, ...broker.env, PULUMI_CONFIG_PASSPHRASE: "" };
-    await comparePreviews(broker.folder, env);
-    timeFirstUps(broker.folder, env);
+    await comparePreviews(broker, queues);
+    await timeFirstUps(broker, sizes);
   });
 }

@@ -40,20 +40,37 @@ export function republish(
   };
 }
 
+export interface Route {
+  exchange: string;
+  key: string;
+  /** What `losses` counts its messages under. */
+  label?: string;
+}
+
 export interface TrafficOptions {
   /** One broker, or the nodes of a cluster. Clients use the first that answers. */
   brokers: LocalBroker[];
+  /** Groups of those nodes, each of which gets a publisher and a consumer of its own. Default: one, of them all. */
+  sides?: LocalBroker[][];
   vhost: string;
-  exchange: string;
+  /** Without it nothing is published until `routes` is set. */
+  exchange?: string;
   key?: string;
-  /** The queue whose deliveries fail. */
-  queue: string;
+  /** The queue whose deliveries fail. `failIn` adds others. */
+  queue?: string;
   /** Default: `reject`. */
   fail?: Handler;
   /** The publisher pauses once this many are confirmed. Default: 50,000. */
   messages?: number;
   /** At most. Default: 100. */
   perSecond?: number;
+}
+
+/** The clients of one group of nodes. */
+export interface Side {
+  brokers: LocalBroker[];
+  confirmed: number;
+  unconfirmed: number;
 }
 
 const LIFETIME = 30 * 60_000;
@@ -70,24 +87,43 @@ export class Traffic {
   deliveries = 0;
   /** The publisher pauses once this many are confirmed. Raise it to go on. */
   messages: number;
+  /** Published to in turn. */
+  routes: Route[];
+  readonly sides: Side[];
 
   private readonly ledger = new Ledger();
   private readonly clients: Promise<void>[] = [];
   private readonly deadline = Date.now() + LIFETIME;
   private closed = false;
-  private unconfirmed = 0;
+  private published = 0;
   private lastActivity = Date.now();
   private lastError = "none";
 
   /** Starts publishing and consuming at once. */
   constructor(private readonly options: TrafficOptions) {
-    const { queue, fail = reject, messages = 50_000 } = options;
+    const { exchange, key = "", queue, messages = 50_000, sides = [options.brokers] } = options;
     this.messages = messages;
-    this.keepConnected((channel, isOpen) => this.publish(channel, isOpen));
-    this.consume(queue, (channel, message) => {
-      this.deliveries++;
-      fail(channel, message);
-    });
+    this.routes = exchange === undefined ? [] : [{ exchange, key }];
+    this.sides = sides.map((brokers) => ({ brokers, confirmed: 0, unconfirmed: 0 }));
+    for (const side of this.sides)
+      this.keepConnected(side.brokers, (channel, isOpen) => this.publish(side, channel, isOpen));
+    if (queue !== undefined) this.failIn(queue);
+  }
+
+  /** Starts failing the deliveries of a queue. */
+  failIn(queue: string): void {
+    const { fail = reject } = this.options;
+    for (const { brokers } of this.sides) {
+      this.consume(brokers, queue, (channel, message) => {
+        this.deliveries++;
+        fail(channel, message);
+      });
+    }
+  }
+
+  /** After `drain`: the lost messages, by the labels of their routes. */
+  losses(): Map<string, number> {
+    return this.ledger.losses();
   }
 
   get confirmed(): number {
@@ -109,7 +145,7 @@ export class Traffic {
 
   async stopPublishing(): Promise<void> {
     this.messages = 0;
-    await this.until("the last confirms", () => this.unconfirmed === 0);
+    await this.until("the last confirms", () => this.sides.every(({ unconfirmed }) => unconfirmed === 0));
   }
 
   /**
@@ -120,7 +156,7 @@ export class Traffic {
     try {
       await this.stopPublishing();
       for (const end of ends) {
-        this.consume(end, (channel, message) => {
+        this.consume(this.options.brokers, end, (channel, message) => {
           this.ledger.find(message.content.toString(), end);
           channel.ack(message);
         });
@@ -161,25 +197,30 @@ export class Traffic {
     return queues.filter(({ messages }) => messages !== 0).map(({ name }) => name);
   }
 
-  private async publish(channel: ConfirmChannel, isOpen: () => boolean): Promise<void> {
-    const { exchange, key = "", perSecond = 100 } = this.options;
+  private async publish(side: Side, channel: ConfirmChannel, isOpen: () => boolean): Promise<void> {
+    const perSecond = (this.options.perSecond ?? 100) / this.sides.length;
     const batch = Math.ceil((perSecond * PUBLISH_INTERVAL) / 1000);
     while (isOpen()) {
-      const room = Math.min(MOST_UNCONFIRMED, this.messages - this.confirmed) - this.unconfirmed;
+      // Only its own unconfirmed messages hold a side up, or one that is cut off would stop the others.
+      const room = Math.min(MOST_UNCONFIRMED, this.messages - this.confirmed) - side.unconfirmed;
       for (let left = Math.min(batch, room); left > 0; left--) {
-        const body = this.ledger.issue();
-        channel.publish(exchange, key, Buffer.from(body), { persistent: true }, (error) => {
-          this.unconfirmed--;
-          if (!error) this.ledger.confirm(body);
+        const route = this.routes[this.published++ % this.routes.length];
+        if (route === undefined) break;
+        const body = this.ledger.issue(route.label);
+        channel.publish(route.exchange, route.key, Buffer.from(body), { persistent: true }, (error) => {
+          side.unconfirmed--;
+          if (error) return;
+          side.confirmed++;
+          this.ledger.confirm(body);
         });
-        this.unconfirmed++;
+        side.unconfirmed++;
       }
       await sleep((1000 * batch) / perSecond);
     }
   }
 
-  private consume(queue: string, handle: Handler): void {
-    this.keepConnected(async (channel, isOpen) => {
+  private consume(brokers: LocalBroker[], queue: string, handle: Handler): void {
+    this.keepConnected(brokers, async (channel, isOpen) => {
       let cancelled = false;
       await channel.prefetch(PREFETCH);
       await channel.consume(queue, (message) => {
@@ -192,8 +233,11 @@ export class Traffic {
   }
 
   /** Runs `client` on a new connection each time it ends, until the traffic is closed. */
-  private keepConnected(client: (channel: ConfirmChannel, isOpen: () => boolean) => Promise<void>): void {
-    const { brokers, vhost } = this.options;
+  private keepConnected(
+    brokers: LocalBroker[],
+    client: (channel: ConfirmChannel, isOpen: () => boolean) => Promise<void>,
+  ): void {
+    const { vhost } = this.options;
     const running = () => !this.closed && Date.now() < this.deadline;
     const note = (error: Error) => void (this.lastError = error.message);
 

@@ -18,4 +18,13 @@ describe("the ledger of a fault test", () => {
       found: { parked: 4, unroutable: 2 },
     });
   });
+
+  it("puts each loss down to the label that it was issued with", () => {
+    const ledger = new Ledger();
+    const [kept, ...lost] = ["first", "first", "second", "second"].map((label) => ledger.issue(label));
+    ledger.issue("unconfirmed");
+    for (const body of [kept, ...lost]) ledger.confirm(body);
+    ledger.find(kept, "parked");
+    assert.deepEqual(Object.fromEntries(ledger.losses()), { first: 1, second: 2 });
+  });
 });

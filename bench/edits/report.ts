@@ -1,0 +1,50 @@
+// The tables of a run of random edits.
+
+import { formatNumber, printTable } from "../measure";
+import { EDIT_KINDS } from "./kinds";
+import type { RunRecord, SequenceReport } from "./sequence";
+
+const ENDINGS = ["green", "refused", "killed", "asks for refresh", "failed"] as const;
+
+export function printReports(version: string, reports: SequenceReport[]): void {
+  const runs = reports.flatMap((report) => report.runs);
+  const edits = runs.filter(({ kinds }) => kinds.length > 0);
+  const row = (title: string, some: RunRecord[]) => [
+    title,
+    ...[some.length, ...ENDINGS.map((name) => some.filter(({ ending }) => ending === name).length)].map(String),
+  ];
+  const names = [...EDIT_KINDS.map(({ name }) => name), "go back"];
+  printTable(
+    ["Edit", "Runs", "Green", "Refused", "Killed", "Asked for a refresh", "Failed"],
+    [
+      ...names.map((name) =>
+        row(
+          name,
+          edits.filter(({ kinds }) => kinds.includes(name)),
+        ),
+      ),
+      row("All edits", edits),
+      row(
+        "Those with a preview",
+        edits.filter(({ preview }) => preview),
+      ),
+      row(
+        "Runs after a kill",
+        reports.flatMap((report) => report.runs.slice(1)).filter(({ kinds }) => kinds.length === 0),
+      ),
+    ],
+  );
+
+  const total = (count: "confirmed" | "lost" | "unexpected" | "duplicated") =>
+    formatNumber(reports.reduce((sum, { counts }) => sum + counts[count], 0));
+  printTable(
+    ["Seeds", "RabbitMQ", "Confirmed", "Lost", "Unexpected", "Duplicated"],
+    [
+      [
+        `${reports[0]?.seed} to ${reports.at(-1)?.seed}`,
+        version,
+        ...(["confirmed", "lost", "unexpected", "duplicated"] as const).map(total),
+      ],
+    ],
+  );
+}
