@@ -5,7 +5,6 @@ import type * as rabbitmq from "@pulumi/rabbitmq";
 import type { Departure } from "../../model/change/departures";
 import { logicalName, objectKey, recordKey, RECORDS_KEY } from "../../model/change/logical-names";
 import { GUARD_TYPE, type StoredChild } from "../../model/change/state";
-import { keysOf } from "../../model/change/succession";
 import type { Transition } from "../../model/change/transition";
 import type { ProtectionGroup } from "../../model/plan/planner";
 import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
@@ -133,12 +132,8 @@ export function declareLate(
     }
   }
 
-  const releasing = departures.filter(({ isReleased, child }) => isReleased && !currentRun().carriedOn.has(child.urn));
-  const inUse = new Set(releasing.length > 0 ? keysOf(part) : []);
-  for (const departure of releasing) {
-    const { key: own, component } = departure.child;
-    const key = inUse.has(own) ? logicalName(own, component.name) : own;
-    inUse.add(key);
+  for (const [key, departure] of transition.releases(part)) {
+    if (currentRun().carriedOn.has(departure.child.urn)) continue;
     late.releasedKeys.push(key);
     late.others.push(release(placing(key, {}, departure.child), departure, transition));
   }

@@ -13,8 +13,12 @@ export function refusal(message: string): pulumi.RunError {
   const run = currentRun();
   // Pulumi prints an error once, however many resources it fails.
   const error = cached(run.errors, message, () =>
-    // Once the program has returned, and for one in another language, it prints the stack of any error.
-    Object.assign(new pulumi.RunError(message), { stack: message }),
+    Object.defineProperties(new pulumi.RunError(message), {
+      // Once the program has returned, and for one in another language, it prints the stack of any error.
+      stack: { value: message },
+      // It would put "error serializing property" in front, once for each output that the error fails.
+      message: { get: () => message, set: () => undefined },
+    }),
   );
   run.refusal ??= error;
   return error;

@@ -168,7 +168,8 @@ export function departures(
 
     const { fate, unit } = fateOf(child, content, identity);
     const couldBeKept = content.kind === "policy" || (key.startsWith("binding:") && groups.of(child) !== undefined);
-    const isReleased = fate === "delete" ? (isKept ?? couldBeKept) : !drainsByItself(content, transients);
+    const isRetained = child.releasedAs !== undefined || (isKept ?? couldBeKept);
+    const isReleased = fate === "delete" ? isRetained : !drainsByItself(content, transients);
     return {
       child,
       host,

@@ -44,6 +44,20 @@ export function recordKey({ kind, name }: GroupName): string {
   return keyOf("record", kind, name);
 }
 
+const RELEASED = "released:";
+
+/**
+ * What a run lets go of moves to a key that is not `taken`. The object may be gone by the next run, so if that
+ * declares it again, Pulumi must create it, and not find it in the state.
+ */
+export function releasedKey(key: string, taken: Set<string>): string {
+  return taken.has(RELEASED + key) ? releasedKey(RELEASED + key, taken) : RELEASED + key;
+}
+
+export function declaredKey(key: string): string {
+  return key.startsWith(RELEASED) ? declaredKey(key.slice(RELEASED.length)) : key;
+}
+
 /** For each group, the one whose guard stands in front of it. An application must stay free to go, so it has another's. */
 export function guardedGroup({ objects }: VhostPlan): (group: ProtectionGroup) => ProtectionGroup {
   const shelter = objects.find(({ group }) => group.protect)?.group;

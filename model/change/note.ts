@@ -15,14 +15,12 @@ export function noteFor({ situation, succession, owners }: Transition, part: Par
     else kept[objectKey(planned)] = removal === "refuse" && group.protect;
   }
   // Those of the last run are still in the state if this one is killed before Pulumi's deletions.
-  const declared = new Set([...(succession.resources.get(part)?.keys() ?? [])]);
-  const earlier = [...(succession.own.get(part)?.children.values() ?? [])].filter(
-    ({ isReleased, key }) => isReleased && !declared.has(key),
-  );
+  const earlier = succession.own.get(part)?.note?.released ?? [];
+  const stillStored = earlier.filter((key) => succession.own.get(part)?.children.has(key));
   return {
     provider: situation.provider,
     batch: part.batch,
     kept,
-    released: [...earlier.map(({ key }) => key), ...releasedKeys].sort(),
+    released: [...stillStored, ...releasedKeys].sort(),
   };
 }

@@ -13,8 +13,8 @@ import type { Part } from "./succession";
 import type { Transition } from "./transition";
 
 /** With no note, a stored child is taken to be protected, unless all that its component declares now is not. */
-function isKept({ isKept: noted, isReleased }: StoredChild, { plan }: Part): boolean {
-  return isReleased || (noted ?? (plan.objects.length === 0 || plan.objects.some(({ group }) => group.protect)));
+function isKept({ isKept: noted }: StoredChild, { plan }: Part): boolean {
+  return noted ?? (plan.objects.length === 0 || plan.objects.some(({ group }) => group.protect));
 }
 
 function retirementOf(unit: string | undefined, members: Departure[]): Retirement[] {

@@ -5,6 +5,7 @@ import { type Content, identityOf } from "../plan/planner";
 import type { Table } from "../rabbitmq/definitions";
 import { recordOf, type StackRecord } from "../rabbitmq/records";
 import { append } from "../util/collections";
+import { declaredKey } from "./logical-names";
 
 export interface StoredResource {
   urn: string;
@@ -30,7 +31,10 @@ export type Note = z.infer<typeof noteSchema>;
 export interface StoredChild {
   urn: string;
   type: string;
+  /** The key that it was declared under. */
   key: string;
+  /** The key that it has now, if a run has begun to let go of it. */
+  releasedAs?: string;
   component: StoredComponent;
   /** Guards and vhosts have none. */
   content?: Content;
@@ -38,6 +42,7 @@ export interface StoredChild {
   record?: StackRecord;
   /** Protected or retained. Undefined where no note says. */
   isKept?: boolean;
+  /** A run has finished letting go of it. */
   isReleased: boolean;
 }
 
@@ -132,20 +137,23 @@ export function storedComponents(resources: StoredResource[]): StoredComponent[]
     const { types, name } = partsOf(urn);
     const component = byTypes.get(types.slice(0, -type.length - 1))?.find((one) => name.startsWith(`${one.name}:`));
     if (component === undefined) continue;
-    const key = name.slice(component.name.length + 1);
+    const storedKey = name.slice(component.name.length + 1);
+    const key = declaredKey(storedKey);
+    const releasedAs = key === storedKey ? undefined : storedKey;
     // Where a create was interrupted there are no outputs.
     const content = Object.keys(outputs).length > 0 ? contentOf(type, outputs as unknown as Outputs) : undefined;
     // A component of a run that failed has no outputs of its own.
     if (typeof outputs.vhost === "string") component.vhost ??= outputs.vhost;
-    component.children.set(key, {
+    component.children.set(storedKey, {
       urn,
       type,
       key,
+      releasedAs,
       component,
       content,
       identity: content && identityOf(content),
       record: content?.kind === "binding" ? recordOf(content.object) : undefined,
-      isKept: component.note?.kept[key],
+      isKept: releasedAs === undefined ? component.note?.kept[key] : false,
       isReleased: false,
     });
   }

@@ -51,10 +51,6 @@ function groupKeys({ plan }: Part): Set<string> {
   return new Set([...groups].flatMap((group) => [guardKey(guarded(group)), recordKey(group)]));
 }
 
-export function keysOf(part: Part): string[] {
-  return [...part.plan.objects.map(objectKey), ...groupKeys(part)];
-}
-
 /** Whether the program has surely dropped a component, and is not merely yet to construct it. */
 function isDropped(component: StoredComponent, { constructed, state }: Setting): boolean {
   const present = new Set(constructed.map(nameOf));
@@ -65,8 +61,9 @@ function isDropped(component: StoredComponent, { constructed, state }: Setting):
 }
 
 /** A fanout is named after its topology, so a rename leaves it behind. */
-function mustBeCarriedOn({ content, isReleased, key }: StoredChild): boolean {
-  if (isReleased || key === RECORDS_KEY || (content?.kind !== "queue" && content?.kind !== "exchange")) return false;
+function mustBeCarriedOn({ content, releasedAs, key }: StoredChild): boolean {
+  if (releasedAs !== undefined || key === RECORDS_KEY || (content?.kind !== "queue" && content?.kind !== "exchange"))
+    return false;
   const role = markerOf(content.object)?.role;
   return role === undefined || role === "work" || role === "control";
 }
@@ -89,7 +86,7 @@ export function succession(setting: Setting): Succession {
         (component.note ? component.note.provider === provider : !present.has(nameOf(component)))),
   );
   const children = here.flatMap((component) => [...component.children.values()]);
-  const byKey = groupBy(children, ({ key }) => key);
+  const byKey = groupBy(children, ({ key, releasedAs }) => releasedAs ?? key);
 
   const resources = new Map(parts.map((part) => [part, new Map<string, StoredChild>()]));
   const heirs = new Map<StoredChild, Part>();

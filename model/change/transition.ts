@@ -12,7 +12,7 @@ import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import { type Departure, departures } from "./departures";
 import { Owners } from "./owners";
-import { objectKey, RECORDS_KEY } from "./logical-names";
+import { objectKey, RECORDS_KEY, releasedKey } from "./logical-names";
 import { Order } from "./order";
 import { afterRun } from "./run";
 import { runFacts } from "./run-facts";
@@ -107,6 +107,20 @@ export class Transition {
       const isDoubled = successors.get(conditionOf(route))?.some((planned) => objectKey(planned) !== key);
       return sources.has(route.source) && (key === undefined || isDoubled);
     });
+  }
+
+  /** What this part declares once more, to let go of it, by the key that it then has. */
+  releases(part: Part): Map<string, Departure> {
+    const own = this.succession.own.get(part);
+    const taken = new Set([...(own?.children.keys() ?? []), ...(own?.note?.released ?? [])]);
+    const releases = new Map<string, Departure>();
+    for (const departure of this.departures.filter(({ host, isReleased }) => host === part && isReleased)) {
+      const { key, releasedAs, component } = departure.child;
+      const next = component === own && releasedAs !== undefined ? releasedAs : releasedKey(key, taken);
+      taken.add(next);
+      releases.set(next, departure);
+    }
+    return releases;
   }
 
   /** What Pulumi is kept from deleting, and so the run deletes itself once everything else is in place. */

@@ -47,7 +47,7 @@ describe("a protected stack under traffic", () => {
   it("is left as it was by each run that it refuses, in the broker and the state", async () => {
     const held = async () => [
       await everything(),
-      (await stack.resources()).map(({ urn, id, outputs }) => [urn, id, urn.includes(":Stack::") || outputs]),
+      Object.fromEntries((await stack.resources()).map(({ urn, id, outputs }) => [urn, [id, outputs]])),
     ];
     const before = await held();
     await waitFor("the statistics", async () => (await vhost.api("GET", "queues", ["audit"])).messages === 1);

@@ -201,14 +201,8 @@ export class SimulatedStack {
     return transition.situation.parts.flatMap((part, index) => {
       const { name, plan } = part;
       const groups = [...new Set(plan.objects.map(({ group }) => group))];
-      const released = transition.departures
-        .filter(({ host, isReleased }) => host === part && isReleased)
-        .map(({ child }) => child);
-      const note = noteFor(
-        transition,
-        part,
-        released.map(({ key }) => key),
-      );
+      const released = transition.releases(part);
+      const note = noteFor(transition, part, [...released.keys()]);
       const deployed = (planned) =>
         planned.kind === "permissions"
           ? { kind: planned.kind, object: this.broker.get(planned.identity).object }
@@ -225,7 +219,7 @@ export class SimulatedStack {
         ...groups
           .filter((group) => transition.records.has(group))
           .map((group) => resourceOf(name, recordKey(group), recording(transition.records.get(group)))),
-        ...released.map(({ key, content }) => resourceOf(name, key, content)),
+        ...[...released].map(([key, { child }]) => resourceOf(name, key, child.content)),
       ];
     });
   }

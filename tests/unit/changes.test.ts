@@ -5,13 +5,11 @@ import { formatFinding } from "../../model/check";
 import { storedComponents } from "../../model/change/state";
 import { identityOf } from "../../model/plan/planner";
 import { trace } from "../../model/rabbitmq/routing/trace";
+import { billing, CHANGE_CASES, orders, shop } from "../fixtures/change-cases";
 import { SimulatedStack } from "../support/simulated-stack";
 
-const orders = { type: "topic" };
-const billing = { bindings: [{ exchange: "orders", key: "paid" }], retry: { delays: ["1s"] }, ttl: "1h" };
 const theirBilling = { ...billing, bindings: [{ exchange: "orders", key: "paid", existing: true }] };
 const biller = { password: "p", consumesFrom: ["billing"] };
-const shop = (changes = {}) => ({ exchanges: { orders }, queues: { billing }, ...changes });
 const accepting = (rule, name) => ({ accept: [{ rule, name, reason: "On purpose." }] });
 
 function deployed(topologies, broker = undefined, name = undefined) {
@@ -39,6 +37,22 @@ describe("a run that knows its state", () => {
     const topologies = { shop: shop({ applications: { biller } }) };
     const stack = deployed(topologies);
     assert.deepEqual([stack.preview(topologies).lines(), changes(stack, topologies)], [[], []]);
+  });
+
+  for (const { rule, name, before, after, byStack } of CHANGE_CASES) {
+    it(`is refused by ${rule}, which passes the same declaration on an empty broker`, () => {
+      const stack = deployed({ shop: before });
+      const next = byStack ? new SimulatedStack(stack.broker, byStack) : stack;
+      assert.deepEqual(next.preview({ shop: after }).errors, [`${rule} ${name}`]);
+      deployed({ shop: after });
+    });
+  }
+
+  it("creates again what the last run let go of, since that may be gone", () => {
+    const stack = deployed({ shop: shop({ protect: false }) });
+    stack.up({ shop: shop({ protect: false, queues: {} }) });
+    stack.broker.delete("exchange billing.retry");
+    assert.ok(changes(stack, { shop: shop() }).includes("put exchange billing.retry"));
   });
 
   it("moves a queue to another topology and back with no change", () => {
@@ -181,23 +195,12 @@ describe("a run that knows its state", () => {
     assert.equal(hops.filter(({ end }) => end === "queued").length, 1);
   });
 
-  it("refuses two prefix policies that swap, and two routes to an exchange that drops", () => {
+  it("refuses two prefix policies that swap", () => {
     const swapped = (a, b) => ({
       one: { unroutable: { prefix: a }, exchanges: { [`${a}x`]: orders } },
       two: { unroutable: { prefix: b }, exchanges: { [`${b}x`]: orders } },
     });
     assert.match(deployed(swapped("a.", "b.")).preview(swapped("b.", "a.")).errors.join(), /^order-unsafe [ab]\.x$/);
-
-    const from = (exchange) => ({
-      shop: {
-        exchanges: {
-          a: orders,
-          b: orders,
-          sink: { ...orders, unroutable: { enabled: false }, bindings: [{ exchange, key: "k" }] },
-        },
-      },
-    });
-    assert.deepEqual(deployed(from("a")).preview(from("b")).errors, ["order-unsafe sink"]);
   });
 
   it("copies no secret out of the state", () => {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { check, formatFinding, reviewSource, RULES } from "../../model/check";
 import * as plans from "../../model/plan";
+import { CHANGE_CASES } from "../fixtures/change-cases";
 import { PLAN_CASES } from "../fixtures/plan-cases";
 import { RULE_CASES } from "../fixtures/rule-cases";
 import { bind, exchange, operatorPolicy, policy, queue, sink, topology } from "../support/topologies";
@@ -25,7 +26,7 @@ describe("rules", () => {
   }
 
   it("are each tested", () => {
-    const tested = [...RULE_CASES, ...PLAN_CASES].map(({ rule }) => rule);
+    const tested = [...RULE_CASES, ...PLAN_CASES, ...CHANGE_CASES].map(({ rule }) => rule);
     assert.deepEqual([...new Set(tested)].sort(), RULES.map(({ id }) => id).sort());
   });
 });

@@ -192,8 +192,8 @@ describe("every state on the way", () => {
         return /is lost after:[^]*put policy \S+\.prefix$/.test(error.message);
       }
     };
-    assert.ok(
-      fc.sample(fc.tuple(declaration, declaration), seeded).some(([first, second]) => isPrefixFault(first, second)),
-    );
+    // About one pair in a hundred has it.
+    const pairs = fc.sample(fc.tuple(declaration, declaration), { ...seeded, numRuns: 400 });
+    assert.ok(pairs.some(([first, second]) => isPrefixFault(first, second)));
   });
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { objectName } from "../../components/internal/logical-names";
+import { objectKey } from "../../model/change/logical-names";
 import { planTopology } from "../../model/plan";
 import { definitionsOf } from "../../model/plan/planner";
 import { Router } from "../../model/rabbitmq/routing/router";
@@ -86,15 +86,12 @@ describe("a chain's gate", () => {
   const RUNS = { seed: 20261231, numRuns: 100, endOnFailure: true };
 
   it("sends each message to exactly one queue, in every state of an edit", () => {
-    fc.assert(
-      everyState((planned) => objectName("shop", planned)),
-      RUNS,
-    );
+    fc.assert(everyState(objectKey), RUNS);
   });
 
   it("would copy a message if its bindings had logical names of their own", () => {
     const { errorInstance } = fc.check(
-      everyState((planned) => objectName("shop", { ...planned, namedAs: undefined })),
+      everyState((planned) => objectKey({ ...planned, namedAs: undefined })),
       RUNS,
     );
     assert.ok(errorInstance.actual.includes("jobs.unprocessed and worker"));
