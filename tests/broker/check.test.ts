@@ -117,7 +117,7 @@ describe("check, against the broker", () => {
     assert.equal(requests, 6);
     assert.match(live.version, /^\d+\.\d+/);
     assert.deepEqual(byName(live.queues), byName(definitions.queues));
-    assert.deepEqual(live.policies, definitions.policies);
+    assert.deepEqual(byName(live.policies), byName(definitions.policies));
     assert.deepEqual(live.bindings.map(bindingIdentity).sort(), definitions.bindings.map(bindingIdentity).sort());
     await assert.rejects(readDefinitions(management, "absent"), {
       fault: "not-found",

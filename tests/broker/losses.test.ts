@@ -23,11 +23,11 @@ describe("a loss that check reports", () => {
   it("happens to a holding queue under a catch-all with reject-publish-dlx", async () => {
     const vhost = await deploy({ exchanges: { orders: { type: "topic" } } });
     await vhost.load(topology(policy("all", ".*", { "max-length": 5, overflow: "reject-publish-dlx" }, 0, "queues")));
-    assert.deepEqual(await errorsIn(vhost), ["overflow-drops shop.unroutable"]);
+    assert.deepEqual(await errorsIn(vhost), ["overflow-drops shop.unroutable.expired"]);
     // A queue takes a new policy in its own time, and keeps everything until then.
     await waitFor("confirmed messages to be dropped", async () => {
-      await publishMany(vhost, "orders", "mistyped", 6);
-      return (await vhost.depth("shop.unroutable")) === 5;
+      await publishMany(vhost, "shop.unroutable.expired", "mistyped", 6);
+      return (await vhost.depth("shop.unroutable.expired")) === 5;
     });
   });
 

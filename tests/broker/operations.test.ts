@@ -70,9 +70,9 @@ async function change(vhost, before, after) {
   const replaced = new Set(
     objects.filter(({ removal }) => removal === "delete").map(({ object }) => `${object.source} ${object.destination}`),
   );
-  for (const { source, destination, properties_key } of await vhost.api("GET", "bindings")) {
+  for (const { source, destination, destination_type, properties_key } of await vhost.api("GET", "bindings")) {
     if (replaced.has(`${source} ${destination}`))
-      await vhost.api("DELETE", "bindings", ["e", source, "q", destination, properties_key]);
+      await vhost.api("DELETE", "bindings", ["e", source, destination_type[0], destination, properties_key]);
   }
   await vhost.load(planTopology("shop", after).definitions);
 }
@@ -106,7 +106,7 @@ describe("operations", () => {
     await vhost.api("PUT", "permissions", [name], {
       configure: "^(billing\\.(wait|return)|orders\\.delayed)\\.[0-9]",
       write: "^(billing\\.replay|orders)$",
-      read: "\\.(parked|unroutable|unprocessed)$",
+      read: "\\.(parked|unroutable|expired|unprocessed)$",
     });
     const env = { RABBITMQ_USERNAME: name, RABBITMQ_PASSWORD: PASSWORD };
     const access = { username: name, password: PASSWORD };

@@ -279,9 +279,11 @@ describe("retired objects", () => {
 
     it("can be unbound whatever their key, and one at a time", async () => {
       const vhost = await (await deployIn({}, broker)).load({ queues: [{ name: "q" }] });
-      const all = ["", ".", "..", "null", "a/b ~%2E#", "é"].flatMap((key) =>
+      const all = ["", ".", "..", "null", "a/b %2E#", "é"].flatMap((key) =>
         [{}, { count: 5 }, { count: "5" }].flatMap((table) => bind("amq.headers", "q", key, table).bindings),
       );
+      // RabbitMQ 4.3.6 cannot list a binding that has both a "~" in its key and arguments.
+      all.push(...bind("amq.headers", "q", "a~b").bindings);
       await vhost.load({ bindings: all });
       for (const [done, binding] of all.entries()) {
         await deleteBinding(broker.management, vhost.name, binding);

@@ -9,7 +9,8 @@ describe("components on their own, with an explicit provider", () => {
   const program = ({ exchangeType = "direct", queueType = "quorum" } = {}) => `
     const provider = new rabbitmq.Provider("broker", { endpoint: "${vhost.broker.endpoint}", username: "guest", password: pulumi.secret("guest") });
     const common = { vhost: new rabbitmq.VHost("vhost", { name: "${vhost.name}" }, { provider, retainOnDelete: true }).name, protect: false };
-    const queue = new ours.WorkQueue("billing", { ...common, type: "${queueType}", bindings: [{ exchange: "orders", key: "paid" }] }, { provider });
+    const accept = ["billing", "orders"].map((name) => ({ rule: "settings-permanent", name, reason: "On purpose." }));
+    const queue = new ours.WorkQueue("billing", { ...common, accept, type: "${queueType}", bindings: [{ exchange: "orders", key: "paid" }] }, { provider });
     const lost = new ours.UnroutableExchange("lost", common, { providers: [provider] });
     new ours.PrimaryExchange(
       "orders",

@@ -126,12 +126,13 @@ describe("the broker check in preview and up", () => {
       return stack.topologies({ shop: { vhost: vhost.name, brokerVersion: version, queues, applications } });
     };
     const version = (await brokerVersion()).replace(/\.\d+$/, "");
-    await shop(Array.from({ length: 15 }, (_, index) => `invoice-worker-${index}`)).up();
+    const alike = Array.from({ length: 15 }, (_, index) => `invoice-worker-${index}`);
+    await shop(alike).up();
     assert.equal((await vhost.api("GET", "vhosts", ["permissions"])).length, 2);
 
     const unlike = Array.from({ length: 15 }, (_, index) => `${index}${"x".repeat(100)}`);
     assert.match(
-      await shop(unlike).fail("preview"),
+      await shop([...alike, ...unlike]).fail("preview"),
       /broker-refuses {2}user .*the limit is 1,024 bytes.*split the topology/s,
     );
   });

@@ -47,7 +47,12 @@ describe("a protected stack under traffic", () => {
   it("is left as it was by each run that it refuses, in the broker and the state", async () => {
     const held = async () => [
       await everything(),
-      Object.fromEntries((await stack.resources()).map(({ urn, id, outputs }) => [urn, [id, outputs]])),
+      // Pulumi's own entries follow the program's exports, and a destroy.
+      Object.fromEntries(
+        (await stack.resources())
+          .filter(({ type }) => !type.startsWith("pulumi:"))
+          .map(({ urn, id, outputs }) => [urn, [id, outputs]]),
+      ),
     ];
     const before = await held();
     await waitFor("the statistics", async () => (await vhost.api("GET", "queues", ["audit"])).messages === 1);
