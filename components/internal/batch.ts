@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import { FIRST_BATCH } from "../../model/change/succession";
 import { currentRun } from "./scope";
+import { deployedComponents } from "./stack-state";
 
 const QUIET_TIME = 1000;
 
@@ -36,6 +37,7 @@ export function inConfigBatch<T>(construct: () => T): T {
 
 /** Resolves once the components that the program constructs together with this one are all here. */
 export async function restOfBatch(): Promise<void> {
+  if (!isPlugin() || !(await deployedComponents())?.length) return;
   const { constructed } = currentRun();
-  for (let count = 0; isPlugin() && count < constructed.length; await sleep(QUIET_TIME)) count = constructed.length;
+  for (let count = 0; count < constructed.length; await sleep(QUIET_TIME)) count = constructed.length;
 }

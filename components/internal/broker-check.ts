@@ -118,9 +118,9 @@ async function ownShare<Result extends { findings: Finding[] }>(
 
 /** A preview that cannot read the broker goes by the state alone. An `up` never goes on unchecked. */
 async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict> {
-  // First, before any step of this run is in it.
-  const state = await deployedComponents();
-  if (state?.length) await restOfBatch();
+  // Asked for first, before any step of this run is in it. The broker is read meanwhile.
+  const state = deployedComponents();
+  await restOfBatch();
   // The component is registered after whatever it depends on, which may create what it refers to.
   if (prepared.hasDependencies) await known(component.urn);
   const earlier = currentRun().refusal;
@@ -144,7 +144,7 @@ async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>)
     await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`);
   }
 
-  const stored = state?.find(({ type, name }) => type === prepared.type && name === prepared.name);
+  const stored = (await state)?.find(({ type, name }) => type === prepared.type && name === prepared.name);
   const likely = vhost ?? stored?.vhost ?? prepared.plan.definitions.vhost;
   return ownShare(
     prepared,

@@ -15,18 +15,23 @@ export interface StoredResource {
 }
 
 /** What a component leaves in its outputs for the next run, since the state as we can read it has no options. */
-const noteSchema = z.object({
+export interface Note {
   /** The URN of its provider, or "" for the default one. */
-  provider: z.string(),
+  provider: string;
   /** Equal for components that the program constructs together. */
-  batch: z.string(),
+  batch: string;
   /** By key, whether Pulumi is kept from deleting a child. */
-  kept: z.record(z.string(), z.boolean()),
+  kept: Record<string, boolean>;
   /** The keys of children that it has let go of. Pulumi forgets them in the next run. */
+  released: string[];
+}
+
+const noteSchema: z.ZodType<Note> = z.object({
+  provider: z.string(),
+  batch: z.string(),
+  kept: z.record(z.string(), z.boolean()),
   released: z.array(z.string()),
 });
-
-export type Note = z.infer<typeof noteSchema>;
 
 export interface StoredChild {
   urn: string;

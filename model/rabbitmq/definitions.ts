@@ -102,13 +102,16 @@ export function emptyDefinitions(vhost: string): Definitions {
   return { vhost, exchanges: [], queues: [], bindings: [], policies: [], operatorPolicies: [], references: [] };
 }
 
+function withSortedKeys(value: Value): Value {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  const keys = Object.keys(value).sort();
+  return Object.fromEntries(keys.map((key) => [key, withSortedKeys(value[key] as Value)]));
+}
+
 /** JSON with sorted keys, so that equal tables give equal text. */
 export function canonicalJson(value: Value): string {
-  return JSON.stringify(value, (_key, inner: Value) =>
-    inner !== null && typeof inner === "object" && !Array.isArray(inner)
-      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : inner,
-  );
+  return JSON.stringify(withSortedKeys(value));
 }
 
 /** Equal for two bindings exactly when the broker holds them as one. */

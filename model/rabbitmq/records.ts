@@ -2,23 +2,29 @@
 // Each stack has an exchange that is bound only to itself, and each of those bindings is one record. The format is permanent.
 
 import { z } from "zod";
-import type { Binding, Exchange, Table } from "./definitions";
+import type { Binding, Exchange, Permissions, Table } from "./definitions";
 
 const PREFIX = "rabbitmq-topology:";
 const LONGEST_NAME = 255;
 
-const recordSchema = z.object({
+interface RecordContent {
   /** `awaits` stands in for a binding whose source exchange does not exist yet. */
-  says: z.enum(["owns", "retired", "awaits"]),
+  says: "owns" | "retired" | "awaits";
   /** Identities, such as "queue billing" or "permissions oncall". Retired ones are deleted together. */
-  objects: z.array(z.string()),
+  objects: string[];
   /** Taking over raises it, and the highest owns. */
-  generation: z.number().default(1),
+  generation: number;
   /** With "permissions <user>", the part of that user's rights which this stack gives. */
+  rights?: Omit<Permissions, "name">;
+}
+
+// An inferred type would make every user's program compile the types of zod.
+const recordSchema: z.ZodType<RecordContent> = z.object({
+  says: z.enum(["owns", "retired", "awaits"]),
+  objects: z.array(z.string()),
+  generation: z.number().default(1),
   rights: z.object({ configure: z.string(), write: z.string(), read: z.string() }).optional(),
 });
-
-export type RecordContent = z.infer<typeof recordSchema>;
 
 export interface StackRecord extends RecordContent {
   /** As `organization/project/stack`. */
