@@ -6,7 +6,7 @@ import { runSequence } from "../../bench/edits/sequence";
 import { scratchFolder, sharedBroker } from "../support/broker";
 
 /** One whose ten edits end in every way that the test asks for. */
-const SEED = 1;
+const SEED = 3;
 
 describe("random edits under traffic", () => {
   it("are green or change nothing, survive a kill, and lose no message", async () => {
