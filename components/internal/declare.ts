@@ -68,9 +68,8 @@ export async function childrenDeclared(component: pulumi.Resource): Promise<void
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
   const { name, plan, scope, vhost, part } = prepared;
-  const checked = brokerCheck(parent, prepared);
-  prepared.registerAfter(checked);
-  const passed = checked.then(async (verdict) => (await beginRun(part, verdict), verdict));
+  const passed = brokerCheck(parent, prepared).then(async (verdict) => (await beginRun(part, verdict), verdict));
+  prepared.registerAfter(passed);
 
   if (plan.createVhost && scope.createdVhost === undefined) {
     const stored = ({ transition }: Verdict) => transition.succession.children.find(({ key }) => key === VHOST_KEY);

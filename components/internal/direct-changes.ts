@@ -35,18 +35,32 @@ function readAgain(management: Management, transition: Transition): Promise<Defi
 
 async function inUpdate(
   verdict: Verdict | undefined,
-  step: (management: Management, vhost: string) => Promise<void>,
+  step: (management: Management, vhost: string, transition: Transition) => Promise<void>,
 ): Promise<void> {
   if (verdict?.management === undefined || pulumi.runtime.isDryRun()) return;
-  await step(verdict.management, verdict.transition.situation.vhost).catch((error: unknown) => {
+  await step(verdict.management, verdict.transition.situation.vhost, verdict.transition).catch((error: unknown) => {
     throw error instanceof BrokerError ? refusal(error.message) : error;
   });
 }
 
+/** The provider would fail with a bare 401, part way through the run. Only an administrator can ask for a user's rights. */
+async function tryRecords(management: Management, { situation, owners }: Transition): Promise<void> {
+  if (!situation.broker?.hasVhost || situation.plan.objects.length === 0 || owners.ours.length > 0) return;
+  const exchange = recordsExchange(situation.stack);
+  await createExchange(management, situation.vhost, exchange).catch((error: unknown) => {
+    if (!(error instanceof BrokerError && error.fault === "forbidden")) throw error;
+    throw refusal(
+      `User ${quote(management.access.username)} may not declare the exchange ${quote(exchange.name)}, which records ` +
+        `what this stack owns in vhost ${quote(situation.vhost)}. Nothing has changed there. ` +
+        "Add rabbitmq-topology:.* to the user's configure, write and read permissions.",
+    );
+  });
+}
+
 export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void> {
-  return inUpdate(verdict, async (management, vhost) => {
-    for (const route of verdict?.transition.routesToRemoveFirst(part) ?? [])
-      await deleteBinding(management, vhost, route);
+  return inUpdate(verdict, async (management, vhost, transition) => {
+    await tryRecords(management, transition);
+    for (const route of transition.routesToRemoveFirst(part)) await deleteBinding(management, vhost, route);
   });
 }
 
@@ -56,8 +70,7 @@ export function endRun(
   verdict: Verdict,
   children: Map<PlannedObject, pulumi.CustomResource>,
 ): Promise<void> {
-  const { transition } = verdict;
-  return inUpdate(verdict, async (management, vhost) => {
+  return inUpdate(verdict, async (management, vhost, transition) => {
     // What `--target` skips has no id.
     const ids = await Promise.all([...children.values()].map(({ id }) => known(id)));
     const made = [...children.keys()].filter(

@@ -84,6 +84,27 @@ describe("two stacks on one broker", () => {
     assert.equal(await vhost.depth("shop.unroutable"), 1);
   });
 
+  it("need no administrator, and refuse first a deployer who may not keep records", async () => {
+    const user = `${vhost.name}-deployer`;
+    await vhost.broker.management.send("PUT", ["users", user], {}, { password: "p", tags: "policymaker" });
+    const permit = (pattern) =>
+      vhost.api("PUT", "permissions", [user], { configure: pattern, write: pattern, read: pattern });
+    a.topologies(
+      { shop: { vhost: vhost.name, exchanges: { "shop.orders": topic } } },
+      { "rabbitmq:username": user, "rabbitmq:password": "p" },
+    );
+
+    await permit("^shop[.]");
+    const before = await vhost.snapshot();
+    assert.match(await a.fail(...UP), /may not declare the exchange "rabbitmq-topology:.*:a"/);
+    assert.deepEqual(await vhost.snapshot(), before);
+
+    await permit("^(shop[.].*|rabbitmq-topology:.*)$");
+    await a.up();
+    await vhost.publish("shop.orders", "unknown");
+    assert.equal(await vhost.depth("shop.unroutable"), 1);
+  });
+
   it("serve two environments from one declaration, with a prefix for the users of one", async () => {
     const user = `${vhost.name}-app`;
     const shared = {
