@@ -56,6 +56,11 @@ export class Owners {
     return mergedPermissions(user, [...(this.foreignRights.get(`permissions ${user}`) ?? []), ...(own ? [own] : [])]);
   }
 
+  /** What all the stacks together have given a shared user so far. */
+  recordedPermissions(user: string): Permissions {
+    return this.permissionsOf(user, this.ours.find(({ objects }) => objects.includes(`permissions ${user}`))?.rights);
+  }
+
   /** One record for each group. */
   recordsFor({ objects }: VhostPlan): Map<ProtectionGroup, StackRecord> {
     const groups = [...groupBy(objects.filter(isClaimed), ({ group }) => group)];

@@ -19,9 +19,17 @@ function few(lines: string[]): string[] {
 function routing(transition: Transition): string[] {
   const { before, after, plan, succession, departures, owners, facts } = transition;
   if (before === undefined) return [];
-  const had = succession.children.flatMap(({ content, isReleased }) =>
-    content?.kind === "permissions" && !isReleased ? content.object : [],
+  const stored = succession.children.flatMap(({ content, releasedAs }) =>
+    content?.kind === "permissions" && releasedAs === undefined ? content.object : [],
   );
+  // The state does not know what other stacks have given since.
+  const shared = new Set(
+    [...stored, ...objectsOf(plan, "permissions")].map(({ name }) => name).filter((user) => owners.isShared(user)),
+  );
+  const had = [
+    ...stored.filter(({ name }) => !shared.has(name)),
+    ...[...shared].map((user) => owners.recordedPermissions(user)),
+  ];
   const left = departures.flatMap(({ child: { content }, fate }) =>
     content?.kind === "permissions" && fate === "forget" ? owners.permissionsOf(content.object.name) : [],
   );
@@ -55,7 +63,8 @@ function changesOfOwner({ plan, departures, owners }: Transition): string[] {
   const given = departures.flatMap(({ child: { content, identity = "" }, fate, isHead }) => {
     if (content === undefined || fate !== "forget" || !isHead) return [];
     const owner = owners.otherOwner(identity);
-    return `${describePlanned(content)} is handed over${owner ? ` to the stack ${printable(owner)}` : ""}, and stays as it is`;
+    const why = owner ? ` to the stack ${printable(owner)}` : ", since it is now only referred to";
+    return `${describePlanned(content)} is handed over${why}: it stays as it is, with all that serves it`;
   });
   return [...taken, ...given];
 }
@@ -85,7 +94,8 @@ function lacking({ before, plan, succession }: Transition): string[] {
     ...policies.map(({ name }) => `policy ${name}`),
     ...bindings.map((object) => identityOf({ kind: "binding", object })),
   ]);
-  const stored = new Set(succession.children.map(({ identity }) => identity));
+  const carriedOn = [...succession.resources.values()].flatMap((matched) => [...matched.values()]);
+  const stored = new Set(carriedOn.map(({ identity }) => identity));
   const [first, ...rest] = plan.objects.filter(
     ({ kind, identity }) => kind !== "user" && kind !== "permissions" && stored.has(identity) && !held.has(identity),
   );

@@ -52,6 +52,7 @@ describe("a run that knows its state", () => {
     const stack = deployed({ shop: shop({ protect: false }) });
     stack.up({ shop: shop({ protect: false, queues: {} }) });
     stack.broker.delete("exchange billing.retry");
+    assert.doesNotMatch(stack.preview({ shop: shop() }).lines().join(), /has lost/);
     assert.ok(changes(stack, { shop: shop() }).includes("put exchange billing.retry"));
   });
 
@@ -80,7 +81,9 @@ describe("a run that knows its state", () => {
   it("hands a queue over with its retries and limits, and takes it back", () => {
     const stack = deployed({ shop: shop() });
     const handed = { shop: shop({ queues: { billing: { existing: true, bindings: billing.bindings } } }) };
-    assert.deepEqual(stack.preview(handed).lines(), ['queue "billing" is handed over, and stays as it is']);
+    assert.deepEqual(stack.preview(handed).lines(), [
+      'queue "billing" is handed over, since it is now only referred to: it stays as it is, with all that serves it',
+    ]);
     assert.deepEqual([changes(stack, handed), changes(stack, handed), retired(stack)], [[], [], []]);
     changes(stack, { shop: shop({ queues: { billing: { ...billing, retry: { delays: ["2s", "3s"] } } } }) });
     assert.deepEqual(routed(stack, "paid", "rejection"), ["billing.parked"]);
@@ -244,7 +247,9 @@ describe("several stacks in one vhost", () => {
     const a = deployed({ shop: shop() });
     const b = beside(a);
     changes(b, { team: { queues: { billing: { ...theirBilling, takeOver: true } } } });
-    assert.deepEqual(a.preview({ shop: shop() }).errors, ["owned-elsewhere billing"]);
+    const { errors, findings } = a.preview({ shop: shop() });
+    assert.deepEqual(errors, ["owned-elsewhere billing"]);
+    assert.match(findings[0].fix, /has taken it over/);
     assert.deepEqual(changes(b, { team: { queues: { billing: theirBilling } } }), []);
     assert.deepEqual([changes(a, { shop: shop({ queues: {} }) }), retired(a)], [[], []]);
     changes(a, { shop: shop({ takeOver: true }) });
@@ -259,8 +264,18 @@ describe("several stacks in one vhost", () => {
         new RegExp(a.broker.get("permissions oncall").object.read).test(queue),
       );
     const b = beside(a);
-    changes(b, { team: { queues: { mail: {} }, applications: { oncall: { existing: true, operator: true } } } });
-    changes(a, { shop: shop({ applications: { oncall: { password: "p", operator: true } } }) });
+    const team = { queues: { mail: {} }, applications: { oncall: { existing: true, operator: true } } };
+    assert.deepEqual(
+      b
+        .preview({ team })
+        .lines()
+        .filter((line) => line.startsWith("user")),
+      ["user oncall has another configure pattern; may now write to mail.replay; may now read mail.parked"],
+    );
+    changes(b, { team });
+    const unchanged = { shop: shop({ applications: { oncall: { password: "p", operator: true } } }) };
+    assert.deepEqual(a.preview(unchanged).lines(), []);
+    changes(a, unchanged);
     assert.deepEqual(reads(), ["billing.parked", "mail.parked"]);
     const { departures, owners } = b.preview({ team: { queues: { mail: {} } } }).transition;
     const { fate, isReleased } = departures.find(

@@ -122,7 +122,7 @@ const fallbackRemoved = defineRule({
         object: was,
         cause: policy.name,
         message: `Policy ${quote(policy.name)}, which is protected, would no longer give it ${quote(was.fallbackName)}, so its ${failuresOf(was)} would be dropped.`,
-        fix: "Undo the edit, or list it so that it gets a policy of its own. To drop them, accept this finding.",
+        fix: "Undo the edit, or declare it with existing: true, which hands it over and keeps a policy on it. To drop them, accept this finding.",
       };
     }
   },
@@ -175,7 +175,9 @@ const ownedElsewhere = defineRule({
         cause: `${group.kind} ${group.name}`,
         isFinal: true,
         message: `The ${describePlanned(planned)} belongs to the stack ${printable(run?.otherOwner(identity) ?? "")}, so either could delete it for both.`,
-        fix: `${instead} To move it here, set takeOver: true, and then remove it from that stack.`,
+        fix: run?.isOurs(identity)
+          ? "That stack has taken it over. Remove it here, which deletes nothing."
+          : `${instead} To move it here, set takeOver: true, and then remove it from that stack.`,
       };
     }
   },

@@ -41,7 +41,7 @@ export function plumbingNames(queue: string, { names }: QueueArgs): Required<Plu
 
 function whyNoParking(args: QueueArgs): string | undefined {
   if (args.existing)
-    return "an existing queue's arguments cannot be changed. Declare a new queue, and move the traffic to it";
+    return "an existing queue's arguments cannot be changed. One that you hand over keeps what it has. Otherwise declare a new queue, and move the traffic to it";
   if (args.type === "stream") return "a stream cannot dead-letter. Use a quorum queue";
   if (args.deadLetter !== undefined)
     return "deadLetter takes its place. To hand failures to your own exchange, use parking.exchange";
