@@ -51,7 +51,8 @@ describe("a protected stack under traffic", () => {
       Object.fromEntries(
         (await stack.resources())
           .filter(({ type }) => !type.startsWith("pulumi:"))
-          .map(({ urn, id, outputs }) => [urn, [id, outputs]]),
+          // A secret is encrypted afresh each time that the state is saved.
+          .map(({ urn, id, outputs }) => [urn, [id, { ...outputs, password: undefined }]]),
       ),
     ];
     const before = await held();
