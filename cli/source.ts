@@ -103,7 +103,7 @@ export function listVhosts(vhosts: Pick<SourceVhost, "definitions">[]): string {
   return (names.join(", ") || "none") + (vhosts.length > names.length ? " and more" : "");
 }
 
-export const declaredIn = ({ vhosts }: Pick<StackPlan, "vhosts">) =>
+const declaredIn = ({ vhosts }: Pick<StackPlan, "vhosts">) =>
   vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
 
 export const isStackFile = (content: unknown) => isPlainObject(content) && "config" in content;

@@ -78,13 +78,15 @@ export function endRun(
     );
 
     let live = await readAgain(management, transition);
-    for (let looks = 1; looks < LOOKS && undeployed(part.plan, made, live).length > 0; looks++) {
+    let missing = undeployed(part.plan, made, live);
+    for (let looks = 1; looks < LOOKS && missing.length > 0; looks++) {
       await sleep(BETWEEN_LOOKS);
       live = await readAgain(management, transition);
+      missing = undeployed(part.plan, made, live);
     }
     stopOnErrors(
       `The broker does not have all that ${quote(part.name)} declares`,
-      undeployed(part.plan, made, live),
+      missing,
       "Pulumi goes by its state, and so a plain up does not put these back.",
     );
     if (ids.some((id) => !id)) return;

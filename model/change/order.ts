@@ -4,7 +4,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Unordered } from "../check/run-facts";
 import type { VhostPlan } from "../plan/combine";
-import { identityOf, type PlannedObject } from "../plan/planner";
+import { identityOfBinding, type PlannedObject } from "../plan/planner";
 import type { Binding, Policy } from "../rabbitmq/definitions";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append, groupBy } from "../util/collections";
@@ -120,9 +120,7 @@ export class Order {
       this.unordered.push({ object, changes: "routes that lead to it" });
     }
 
-    const last = new Set(
-      harmful.flatMap((binding) => this.planned.get(identityOf({ kind: "binding", object: binding })) ?? []),
-    );
+    const last = new Set(harmful.flatMap((binding) => this.planned.get(identityOfBinding(binding)) ?? []));
     for (const was of exposed) for (const policy of [this.policyOf(was) ?? []].flat()) last.add(policy);
     for (const step of last) for (const binding of bindings) if (!last.has(binding)) this.put(binding, step);
 

@@ -6,7 +6,7 @@ import type { Named } from "../check/finding";
 import { Ownership } from "../check/ownership";
 import type { VhostPlan } from "../plan/combine";
 import { limitsPolicyName } from "../plan/patterns/queue";
-import { identityOf } from "../plan/planner";
+import { identityOfBinding } from "../plan/planner";
 import { bindingIdentity, type Definitions } from "../rabbitmq/definitions";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
@@ -16,7 +16,7 @@ import { staleRoutes } from "./stale-routes";
 function presumedGoing(live: Definitions, plan: VhostPlan): Set<string> {
   const limits = new Map(plan.definitions.queues.map(({ name }) => [limitsPolicyName(name), exactPattern(name)]));
   return new Set([
-    ...staleRoutes(live, plan).map((object) => identityOf({ kind: "binding", object })),
+    ...staleRoutes(live, plan).map(identityOfBinding),
     ...live.policies.filter(({ name, pattern }) => limits.get(name) === pattern).map(({ name }) => `policy ${name}`),
   ]);
 }
@@ -31,9 +31,7 @@ export function afterRun(live: Definitions, plan: VhostPlan, going = presumedGoi
   const byName = ({ name }: { name: string }) => name;
 
   const bindings =
-    going.size === 0
-      ? live.bindings
-      : live.bindings.filter((object) => !going.has(identityOf({ kind: "binding", object })));
+    going.size === 0 ? live.bindings : live.bindings.filter((binding) => !going.has(identityOfBinding(binding)));
   const policies = live.policies.filter(({ name }) => !going.has(`policy ${name}`));
   const present = new VhostIndex(live);
 

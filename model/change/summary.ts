@@ -2,7 +2,7 @@
 
 import { describeDepths } from "../check/rules/changes";
 import { objectsOf } from "../plan/combine";
-import { describePlanned, identityOf } from "../plan/planner";
+import { describePlanned, identityOfBinding } from "../plan/planner";
 import { describeObject } from "../rabbitmq/routing/vhost";
 import { counted, printable } from "../util/text";
 import { compareVhosts, describeDifference } from "./diff";
@@ -92,7 +92,7 @@ function lacking({ before, plan, succession }: Transition): string[] {
     ...exchanges.map(({ name }) => `exchange ${name}`),
     ...queues.map(({ name }) => `queue ${name}`),
     ...policies.map(({ name }) => `policy ${name}`),
-    ...bindings.map((object) => identityOf({ kind: "binding", object })),
+    ...bindings.map(identityOfBinding),
   ]);
   const carriedOn = [...succession.resources.values()].flatMap((matched) => [...matched.values()]);
   const stored = new Set(carriedOn.map(({ identity }) => identity));

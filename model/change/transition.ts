@@ -5,7 +5,7 @@ import { type Finding, reviewSource } from "../check";
 import type { BrokerFacts } from "../check/broker-facts";
 import type { RunFacts } from "../check/run-facts";
 import type { VhostPlan } from "../plan/combine";
-import { type Content, identityOf, type PlannedObject, type ProtectionGroup } from "../plan/planner";
+import { type Content, identityOfBinding, type PlannedObject, type ProtectionGroup } from "../plan/planner";
 import { type Binding, canonicalJson, type Definitions } from "../rabbitmq/definitions";
 import { recordBinding, stackOfExchange, type StackRecord } from "../rabbitmq/records";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
@@ -30,7 +30,6 @@ export interface Situation extends Omit<Setting, "state"> {
   broker?: BrokerFacts;
 }
 
-const identityOfBinding = (object: Binding) => identityOf({ kind: "binding", object });
 const conditionOf = ({ source, routingKey, arguments: table }: Binding) => canonicalJson([source, routingKey, table]);
 
 export class Transition {

@@ -79,6 +79,8 @@ export function identityOf(content: Content): string {
   return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
 }
 
+export const identityOfBinding = (object: Binding) => identityOf({ kind: "binding", object });
+
 export function describePlanned({ kind, object }: Content): string {
   if (kind === "permissions") return `permission set of ${quote(object.name)}`;
   if (kind !== "binding") return `${kind} ${quote(object.name)}`;

@@ -2,7 +2,8 @@
 // Each stack has an exchange that is bound only to itself, and each of those bindings is one record. The format is permanent.
 
 import { z } from "zod";
-import type { Binding, Exchange, Permissions, Table } from "./definitions";
+import type { Binding, Exchange, Table } from "./definitions";
+import type { Rights } from "./permissions";
 
 const PREFIX = "rabbitmq-topology:";
 const LONGEST_NAME = 255;
@@ -15,7 +16,7 @@ interface RecordContent {
   /** Taking over raises it, and the highest owns. */
   generation: number;
   /** With "permissions <user>", the part of that user's rights which this stack gives. */
-  rights?: Omit<Permissions, "name">;
+  rights?: Rights;
 }
 
 // An inferred type would make every user's program compile the types of zod.

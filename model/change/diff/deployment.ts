@@ -1,7 +1,8 @@
 // A broker, and what deploying a stack would make of it, worked out with no Pulumi state.
 
 import { objectsOf, type VhostPlan } from "../../plan/combine";
-import { type Binding, bindingIdentity, type Definitions, type Policy } from "../../rabbitmq/definitions";
+import { identityOfBinding } from "../../plan/planner";
+import { type Binding, type Definitions, type Policy } from "../../rabbitmq/definitions";
 import { routesOf } from "../../rabbitmq/policy-keys";
 import { ownersIn, type StackRecord } from "../../rabbitmq/records";
 import { exactName } from "../../rabbitmq/routing/pattern";
@@ -55,7 +56,7 @@ function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): 
 
   // A binding is declared by its destination, except in plumbing, where it is part of the source's pattern.
   function isUnbound(binding: Binding): boolean {
-    const identity = `binding ${bindingIdentity(binding)}`;
+    const identity = identityOfBinding(binding);
     const source = index.exchanges.get(binding.source);
     if (going.has(identity)) return true;
     if (source?.marker !== undefined && !declared.has(`exchange ${source.name}`)) return false;
