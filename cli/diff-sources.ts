@@ -8,7 +8,8 @@ import { BrokerError } from "../client/management";
 import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
 import { readStackFile } from "../client/stack-file";
-import { deployment, type StackHint, type VhostSide } from "../model/change/diff";
+import type { StackName } from "../model/rabbitmq/records";
+import { deployment, type VhostSide } from "../model/change/diff";
 import { objectsOf, type VhostPlan } from "../model/plan/combine";
 import { emptyDefinitions } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
@@ -18,7 +19,7 @@ import { fromExport, isStackFile, listVhosts, naming, type SourceOptions, vhosts
 
 interface Declared {
   plans: VhostPlan[];
-  hint: StackHint;
+  hint: StackName;
 }
 
 /** A stack file is planned at once. The rest wait, since the other source may say which vhosts matter. */
@@ -32,7 +33,7 @@ const vhostOf = ({ definitions }: VhostSide | VhostPlan) => definitions.vhost;
 
 function openStack(file: string, content: unknown, { vhost }: SourceOptions): Opened {
   const { vhosts } = naming(file, () => readStackFile(file, content));
-  const hint = { project: findProject(dirname(file))?.name, stack: /^Pulumi\.(.+)\.\w+$/.exec(basename(file))?.[1] };
+  const hint = { project: findProject(dirname(file))?.name, name: /^Pulumi\.(.+)\.\w+$/.exec(basename(file))?.[1] };
   const sides = vhosts.map((plan) => ({ definitions: plan.definitions, permissions: objectsOf(plan, "permissions") }));
   const plans = vhosts.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
   return { declared: { plans, hint }, read: () => Promise.resolve(sides) };

@@ -1,9 +1,10 @@
 // The broker that a command works on, and what a stack declares there.
 
 import { CONFIG_NAMESPACE, keysIn } from "../model/declaration/stack-config";
-import { Scope, type StackName } from "../model/monitoring/scope";
+import { Scope } from "../model/monitoring/scope";
 import type { VhostPlan } from "../model/plan/combine";
 import { DEFAULT_VHOST, type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
+import type { StackName } from "../model/rabbitmq/records";
 import { VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";

@@ -2,16 +2,12 @@
 
 import { type Binding, bindingIdentity, type Exchange, type Table } from "../model/rabbitmq/definitions";
 import { isPlainObject } from "../model/util/collections";
-import { BrokerError, type Management } from "./management";
+import { type Management, unless } from "./management";
 
 interface ListedBinding {
   routing_key: string;
   arguments: Table | [];
   properties_key: string;
-}
-
-export function ignoreNotFound(error: unknown): undefined {
-  if (!(error instanceof BrokerError && error.fault === "not-found")) throw error;
 }
 
 function pathBetween(vhost: string, { source, destinationType, destination }: Binding): string[] {
@@ -26,17 +22,17 @@ export async function createBinding(management: Management, vhost: string, bindi
 export async function deleteBinding(management: Management, vhost: string, binding: Binding): Promise<void> {
   const path = pathBetween(vhost, binding);
   const identity = bindingIdentity(binding);
-  for (const listed of (await management.get<ListedBinding[]>(path).catch(ignoreNotFound)) ?? []) {
+  for (const listed of (await management.get<ListedBinding[]>(path).catch(unless("not-found"))) ?? []) {
     const table = isPlainObject(listed.arguments) ? listed.arguments : {};
     if (bindingIdentity({ ...binding, routingKey: listed.routing_key, arguments: table }) !== identity) continue;
     // A URL takes the key ".." for a step up, and the broker takes "null" for no key. It decodes this segment twice.
     const key = listed.properties_key.replace(/^[.nu]/, (first) => `%${first.charCodeAt(0).toString(16)}`);
-    await management.send("DELETE", [...path, key]).catch(ignoreNotFound);
+    await management.send("DELETE", [...path, key]).catch(unless("not-found"));
   }
 }
 
 export async function deletePolicy(management: Management, vhost: string, name: string): Promise<void> {
-  await management.send("DELETE", ["policies", vhost, name]).catch(ignoreNotFound);
+  await management.send("DELETE", ["policies", vhost, name]).catch(unless("not-found"));
 }
 
 export async function createExchange(
@@ -48,5 +44,5 @@ export async function createExchange(
 }
 
 export async function deletePermissions(management: Management, vhost: string, user: string): Promise<void> {
-  await management.send("DELETE", ["permissions", vhost, user]).catch(ignoreNotFound);
+  await management.send("DELETE", ["permissions", vhost, user]).catch(unless("not-found"));
 }

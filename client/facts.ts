@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BrokerFacts } from "../model/check/broker-facts";
 import { emptyDefinitions, type User } from "../model/rabbitmq/definitions";
-import { BrokerError, type BrokerFault, type Management } from "./management";
+import { type Management, unless } from "./management";
 import { readDefinitions } from "./read";
 
 const BOOT_WAIT = 10_000;
@@ -22,13 +22,6 @@ interface VhostSettings {
   description?: string;
   tags?: string[];
   default_queue_type?: string;
-}
-
-function unless(...faults: BrokerFault[]): (error: unknown) => undefined {
-  return (error) => {
-    if (error instanceof BrokerError && faults.includes(error.fault)) return undefined;
-    throw error;
-  };
 }
 
 /** A broker that has just opened its ports answers with an error until its boot ends. */

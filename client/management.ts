@@ -31,6 +31,14 @@ export class BrokerError extends Error {
   }
 }
 
+/** For `catch`: these faults give undefined. */
+export function unless(...faults: BrokerFault[]): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof BrokerError && faults.includes(error.fault)) return undefined;
+    throw error;
+  };
+}
+
 export type Query = Record<string, string | number | boolean>;
 
 export type HttpMethod = "GET" | "PUT" | "POST" | "DELETE";

@@ -3,7 +3,7 @@
 import { type Definitions, emptyDefinitions, type Permissions } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
-import { BrokerError, type Management } from "./management";
+import { BrokerError, type Management, unless } from "./management";
 
 const WITHOUT_STATISTICS = { disable_stats: true };
 
@@ -28,12 +28,8 @@ export async function readDefinitions(management: Management, vhost: string): Pr
 
 /** Undefined unless the user is an administrator. */
 export async function readPermissions(management: Management, vhost: string): Promise<Permissions[] | undefined> {
-  try {
-    return parsePermissions({ permissions: await management.get(["vhosts", vhost, "permissions"]) })(vhost);
-  } catch (error) {
-    if (error instanceof BrokerError && error.fault === "forbidden") return undefined;
-    throw error;
-  }
+  const permissions = await management.get(["vhosts", vhost, "permissions"]).catch(unless("forbidden"));
+  return parsePermissions({ permissions })(vhost);
 }
 
 /** Recent brokers answer 404 for a vhost that the user may not use. With the `monitoring` tag it is still listed. */

@@ -5,8 +5,7 @@ import type { Sample } from "../model/monitoring/keep";
 import { identityOf } from "../model/monitoring/scope";
 import type { QueueCounts } from "../model/monitoring/status";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
-import { ignoreNotFound } from "./changes";
-import type { Management, Query } from "./management";
+import { type Management, type Query, unless } from "./management";
 
 const POLL_INTERVAL = 250;
 const FIRST_FIGURES_WAIT = 10_000;
@@ -67,7 +66,7 @@ function sampleOf(node: Sampled, figures: Statistics): Sample {
 }
 
 function readFigures(management: Management, vhost: string, { kind, name }: Sampled, query: Query) {
-  return management.get<Statistics>([`${kind}s`, vhost, name], query).catch(ignoreNotFound);
+  return management.get<Statistics>([`${kind}s`, vhost, name], query).catch(unless("not-found"));
 }
 
 /** The broker's latest figures. It counts a delayed exchange's messages when it is asked. */

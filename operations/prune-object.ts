@@ -1,8 +1,7 @@
 // Whether the user may delete all of a retired unit, and the last check as each of its objects goes.
 
 import { type AmqpConnection, reasonOf } from "../client/amqp/connection";
-import { ignoreNotFound } from "../client/changes";
-import { BrokerError, type Management, type Query } from "../client/management";
+import { BrokerError, type Management, type Query, unless } from "../client/management";
 import { mayDelete, mayDeletePolicies, mayUnbindFromItself } from "../client/rights";
 import { readSample } from "../client/statistics";
 import type { KeepReason } from "../model/monitoring/keep";
@@ -64,7 +63,7 @@ export async function deleteIfIdle(
   // A quorum queue refuses these conditions.
   const conditions: Query = type === "classic" ? { "if-empty": true, "if-unused": true } : {};
   try {
-    await management.send("DELETE", [`${kind}s`, vhost, name], conditions).catch(ignoreNotFound);
+    await management.send("DELETE", [`${kind}s`, vhost, name], conditions).catch(unless("not-found"));
     return undefined;
   } catch (error) {
     if (error instanceof BrokerError && / (not empty|in use)\.$/.test(error.message)) return { code: "in-use", object };

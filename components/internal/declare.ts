@@ -215,7 +215,8 @@ function declareGuards(declaring: Declaring, children: Children): pulumi.Resourc
   const { parent, name, plan, late } = declaring;
   const guarded = guardedGroup(plan);
   return [...groupBy(plan.objects, ({ group }) => guarded(group))].map(([group, members]) => {
-    const dependsOn = late.then(({ byGroup }) => [
+    const dependsOn = late.then(({ byGroup, records }) => [
+      ...(records ? [records] : []),
       ...members.flatMap((planned) => children.get(planned) ?? []),
       ...[...new Set(members.map((planned) => planned.group))].flatMap((one) => byGroup.get(one) ?? []),
     ]);

@@ -11,6 +11,7 @@ import type { Transition } from "../../model/change/transition";
 import type { PlannedObject } from "../../model/plan/planner";
 import { bindingIdentity, type Definitions } from "../../model/rabbitmq/definitions";
 import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import { cached } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
 import type { Verdict } from "./judge";
@@ -43,6 +44,8 @@ async function inUpdate(
   });
 }
 
+const tried = new WeakMap<Transition, Promise<void>>();
+
 /** The provider would fail with a bare 401, part way through the run. Only an administrator can ask for a user's rights. */
 async function tryRecords(management: Management, { situation, owners }: Transition): Promise<void> {
   if (!situation.broker?.hasVhost || situation.plan.objects.length === 0 || owners.ours.length > 0) return;
@@ -59,7 +62,7 @@ async function tryRecords(management: Management, { situation, owners }: Transit
 
 export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void> {
   return inUpdate(verdict, async (management, vhost, transition) => {
-    await tryRecords(management, transition);
+    await cached(tried, transition, () => tryRecords(management, transition));
     for (const route of transition.routesToRemoveFirst(part)) await deleteBinding(management, vhost, route);
   });
 }
@@ -100,7 +103,7 @@ export function endRun(
   });
 }
 
-/** Also puts back a record of ownership that someone deleted, which is no reason to fail. */
+/** Records are no resources, which would slow every run and fill its preview. They go with their exchange. */
 async function keepRecords(
   management: Management,
   transition: Transition,
@@ -108,14 +111,13 @@ async function keepRecords(
   live: Definitions,
 ): Promise<void> {
   const { stack, vhost } = transition.situation;
-  const groups = new Set(part.plan.objects.map(({ group }) => group));
-  const owning = [...groups].flatMap((group) => transition.records.get(group) ?? []);
   const held = new Set(live.records?.map((record) => bindingIdentity(recordBinding(record))));
-  const missing = [...owning, ...transition.recordsToAdd(part)]
+  const missing = transition
+    .recordsToKeep(part)
     .map(recordBinding)
     .filter((binding) => !held.has(bindingIdentity(binding)));
 
-  for (const record of transition.recordsToRemove(part)) await deleteBinding(management, vhost, recordBinding(record));
   if (missing.length > 0) await createExchange(management, vhost, recordsExchange(stack));
   for (const binding of missing) await createBinding(management, vhost, binding);
+  for (const record of transition.recordsToRemove(part)) await deleteBinding(management, vhost, recordBinding(record));
 }

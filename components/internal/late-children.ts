@@ -1,13 +1,13 @@
-// The children that depend on what the check finds: permissions, the stack's records, and what the run lets go of.
+// The children that depend on what the check finds: permissions, the exchange for the stack's records, and what the run lets go of.
 
 import * as pulumi from "@pulumi/pulumi";
 import type * as rabbitmq from "@pulumi/rabbitmq";
 import type { Departure } from "../../model/change/departures";
-import { logicalName, objectKey, recordKey, RECORDS_KEY } from "../../model/change/logical-names";
+import { logicalName, objectKey, RECORDS_KEY } from "../../model/change/logical-names";
 import { GUARD_TYPE, type StoredChild } from "../../model/change/state";
 import type { Transition } from "../../model/change/transition";
 import type { ProtectionGroup } from "../../model/plan/planner";
-import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import { recordsExchange } from "../../model/rabbitmq/records";
 import { append, cached } from "../../model/util/collections";
 import type { Verdict } from "./judge";
 import type { Prepared } from "./prepare";
@@ -119,17 +119,11 @@ export function declareLate(
     owners.ours.some(({ says }) => says === "retired") || departures.some(({ fate }) => fate === "retire");
   if (plan.objects.length > 0 || hasRetired) {
     const place = JSON.stringify([verdict?.management?.address ?? situation.provider, situation.vhost]);
-    const records = (late.records = cached(currentRun().records, place, () => {
+    late.records = cached(currentRun().records, place, () => {
       const stored = succession.children.find(({ key }) => key === RECORDS_KEY);
       return newExchange(placing(RECORDS_KEY, { deleteBeforeReplace: true }, stored), recordsExchange(owners.stack));
-    }));
-    late.others.push(records);
-    for (const group of new Set(plan.objects.map((planned) => planned.group))) {
-      const record = transition.records.get(group);
-      if (record === undefined) continue;
-      const inputs = { ...bindingInputs(recordBinding(record)), source: records.name, destination: records.name };
-      append(late.byGroup, group, newBinding(placing(recordKey(group), {}), inputs));
-    }
+    });
+    late.others.push(late.records);
   }
 
   for (const [key, departure] of transition.releases(part)) {

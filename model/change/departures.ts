@@ -100,7 +100,7 @@ function transient({ content, identity }: StoredChild): string[] {
   return identity !== undefined && (role === "return" || traitsOf(role).isWait) ? [identity] : [];
 }
 
-/** `declared` has the identities of all that the run declares, its records too. */
+/** `declared` has the identities of all that the run declares. */
 export function departures(
   { children, leftOver }: Succession,
   plan: VhostPlan,
@@ -163,8 +163,7 @@ export function departures(
   return leftOver.map(({ child, host }) => {
     const { content, identity = "", record, isKept, key } = child;
     if (content === undefined) return { child, host, fate: "forget", isReleased: isKept !== false };
-    if (record !== undefined)
-      return { child, host, fate: declared.has(identity) ? "forget" : "delete", isReleased: declared.has(identity) };
+    if (record !== undefined) return { child, host, fate: "delete", isReleased: false };
 
     const { fate, unit } = fateOf(child, content, identity);
     const couldBeKept = content.kind === "policy" || (key.startsWith("binding:") && groups.of(child) !== undefined);

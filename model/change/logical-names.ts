@@ -40,10 +40,6 @@ export function guardKey({ kind, name }: GroupName): string {
   return keyOf("guard", kind, name);
 }
 
-export function recordKey({ kind, name }: GroupName): string {
-  return keyOf("record", kind, name);
-}
-
 const RELEASED = "released:";
 
 /**

@@ -3,7 +3,7 @@
 import type { VhostPlan } from "../plan/combine";
 import { markerOf } from "../rabbitmq/roles";
 import { groupBy } from "../util/collections";
-import { guardedGroup, guardKey, objectKey, recordKey, RECORDS_KEY, VHOST_KEY } from "./logical-names";
+import { guardedGroup, guardKey, objectKey, RECORDS_KEY, VHOST_KEY } from "./logical-names";
 import type { StoredChild, StoredComponent } from "./state";
 
 /** The batch of the components that a program constructs before it first waits. */
@@ -40,15 +40,16 @@ export interface Succession {
   children: StoredChild[];
   /** The children that nothing carries on, and the part that must see to each. */
   leftOver: { child: StoredChild; host: Part }[];
+  /** Those of components that the program may be yet to construct. */
+  unjudged: StoredChild[];
 }
 
 const nameOf = ({ type, name }: ComponentName) => `${type} ${name}`;
 
-/** The keys of the guards and records, which two components may both have for a queue that neither declares. */
-function groupKeys({ plan }: Part): Set<string> {
+/** The keys of the guards, which two components may both have for a queue that neither declares. */
+function guardKeys({ plan }: Part): Set<string> {
   const guarded = guardedGroup(plan);
-  const groups = new Set(plan.objects.map(({ group }) => group));
-  return new Set([...groups].flatMap((group) => [guardKey(guarded(group)), recordKey(group)]));
+  return new Set([...new Set(plan.objects.map(({ group }) => guarded(group)))].map(guardKey));
 }
 
 /** Whether the program has surely dropped a component, and is not merely yet to construct it. */
@@ -104,7 +105,7 @@ export function succession(setting: Setting): Succession {
   const objects = (part: Part) => objectKeys.get(part) ?? [];
   const inOwn = (part: Part, key: string) => own.get(part)?.children.get(key);
   match(objects, inOwn);
-  match(groupKeys, inOwn);
+  match(guardKeys, inOwn);
   match(objects, (_, key) => byKey.get(key)?.find((child) => !heirs.has(child)));
 
   for (const component of here.filter((one) => !present.has(nameOf(one)))) {
@@ -114,12 +115,13 @@ export function succession(setting: Setting): Succession {
     const host = heir ?? parts[0];
     if (host !== undefined && (isRenamed || isDropped(component, setting))) hosts.set(component, host);
   }
-  match(groupKeys, (_, key) => byKey.get(key)?.find((child) => !heirs.has(child) && hosts.has(child.component)));
+  match(guardKeys, (_, key) => byKey.get(key)?.find((child) => !heirs.has(child) && hosts.has(child.component)));
 
   const leftOver = children.flatMap((child) => {
     const host = hosts.get(child.component);
     const isShared = child.key === RECORDS_KEY || child.key === VHOST_KEY;
     return host === undefined || heirs.has(child) || child.isReleased || isShared ? [] : [{ child, host }];
   });
-  return { resources, own, children, leftOver };
+  const unjudged = children.filter((child) => !hosts.has(child.component) && !heirs.has(child));
+  return { resources, own, children, leftOver, unjudged };
 }

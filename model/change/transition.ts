@@ -37,7 +37,6 @@ export class Transition {
   readonly owners: Owners;
   /** With the rights that other stacks give the same users. */
   readonly plan: VhostPlan;
-  readonly records: Map<ProtectionGroup, StackRecord>;
   readonly departures: Departure[];
   readonly before?: VhostIndex;
   readonly after: Definitions;
@@ -45,6 +44,7 @@ export class Transition {
   /** Undefined with no state. */
   readonly facts?: RunFacts;
   private readonly stale: Binding[];
+  private readonly records: Map<ProtectionGroup, StackRecord>;
 
   constructor(readonly situation: Situation) {
     const { stack, plan, state, broker } = situation;
@@ -55,15 +55,11 @@ export class Transition {
     const formerNames = children.flatMap(({ key, content }) =>
       key === RECORDS_KEY && content?.kind === "exchange" ? (stackOfExchange(content.object.name) ?? []) : [],
     );
-    const records = live ? (live.records ?? []) : children.flatMap(({ record }) => record ?? []);
-    this.owners = new Owners(stack, formerNames, records);
+    this.owners = new Owners(stack, formerNames, live?.records ?? []);
     this.records = this.owners.recordsFor(plan);
     this.plan = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
 
-    const declared = new Set([
-      ...plan.objects.map(({ identity }) => identity),
-      ...[...this.records.values()].map((record) => identityOfBinding(recordBinding(record))),
-    ]);
+    const declared = new Set(plan.objects.map(({ identity }) => identity));
     this.departures = departures(this.succession, plan, declared, this.owners);
     this.stale = live ? staleRoutes(live, plan) : [];
 
@@ -130,26 +126,45 @@ export class Transition {
     return going.flatMap(({ child }) => child.content ?? []);
   }
 
-  /** One record for each unit that this part retires. */
-  recordsToAdd(part: Part): StackRecord[] {
+  /** One record for each group that this part owns, and one for each unit that it retires. */
+  recordsToKeep(part: Part): StackRecord[] {
+    const groups = new Set(part.plan.objects.map(({ group }) => group));
     const retired = this.departures.filter(({ host, fate }) => host === part && fate === "retire");
-    return [...groupBy(retired, ({ unit }) => unit).values()].map((members) => ({
+    const retiring = [...groupBy(retired, ({ unit }) => unit).values()].map((members): StackRecord => ({
       stack: this.owners.stack,
       says: "retired",
       generation: 1,
       objects: members.flatMap(({ child }) => (child.content?.kind === "binding" ? [] : (child.identity ?? []))).sort(),
     }));
+    return [...[...groups].flatMap((group) => this.records.get(group) ?? []), ...retiring];
   }
 
-  /** The records of retirement that this part ends, by declaring an object again or referring to it. */
-  recordsToRemove({ plan }: Part): StackRecord[] {
-    const retired = this.owners.ours.filter(({ says }) => says === "retired");
-    if (retired.length === 0) return [];
+  recordsToRemove(part: Part): StackRecord[] {
+    return [...this.endedRetirements(part), ...this.outdatedClaims(part)];
+  }
+
+  /** Declaring an object again ends its retirement, and so does referring to it. */
+  private endedRetirements({ plan }: Part): StackRecord[] {
     const used = new Set([
       ...plan.objects.filter(({ kind }) => kind !== "policy").map(({ identity }) => identity),
       ...plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`),
     ]);
-    return retired.filter(({ objects }) => objects.some((identity) => used.has(identity)));
+    return this.owners.ours.filter(({ says, objects }) => says === "retired" && objects.some((one) => used.has(one)));
+  }
+
+  /** The claims that this part's own replace, and those on what the stack no longer has. Only its state can say the latter. */
+  private outdatedClaims(part: Part): StackRecord[] {
+    const identityOfRecord = (record: StackRecord) => identityOfBinding(recordBinding(record));
+    const current = new Set([...this.records.values()].map(identityOfRecord));
+    const { children, unjudged } = this.succession;
+    const own = new Set(part.plan.objects.map(({ identity }) => identity));
+    const held = new Set([...this.plan.objects, ...unjudged].map(({ identity }) => identity));
+    const hasState = children.some(({ key }) => key === RECORDS_KEY);
+    return this.owners.ours
+      .filter((record) => record.says === "owns" && !current.has(identityOfRecord(record)))
+      .filter(
+        ({ objects }) => objects.some((one) => own.has(one)) || (hasState && !objects.some((one) => held.has(one))),
+      );
   }
 
   private withOthersRights(planned: PlannedObject): PlannedObject {

@@ -2,35 +2,12 @@
 
 import type { Definitions } from "../rabbitmq/definitions";
 import { servedObject } from "../rabbitmq/plumbing";
-import { ownersIn, type StackRecord } from "../rabbitmq/records";
+import { ownersIn, recordedAs, type StackName, type StackRecord } from "../rabbitmq/records";
 import { identitiesIn, retiredIn } from "../rabbitmq/retired";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 
-/** As much of a stack's full name as a command was told, or could read from its files. */
-export interface StackName {
-  organization?: string;
-  project?: string;
-  name?: string;
-}
-
 export function identityOf({ kind, name }: { kind: string; name: string }): string {
   return `${kind} ${name}`;
-}
-
-/** A name in part may fit several teams' stacks. The one that owns most of what is declared is then meant. */
-function recordedAs({ organization, project, name }: StackName, live: Definitions, declared?: Definitions) {
-  const fitting = [...new Set(live.records?.map(({ stack }) => stack))].filter((stack) =>
-    [organization, project, name].every((part, at) => part === undefined || part === stack.split("/")[at]),
-  );
-  const isNamed = name !== undefined && (project !== undefined || declared === undefined);
-  if (isNamed && fitting.length === 1) return fitting[0];
-
-  const identities = new Set(declared && identitiesIn({ ...declared, references: [] }));
-  const owned = new Map<string, number>();
-  for (const [identity, { stack }] of ownersIn(live.records)) {
-    if (identities.has(identity) && fitting.includes(stack)) owned.set(stack, (owned.get(stack) ?? 0) + 1);
-  }
-  return [...owned].sort(([, a], [, b]) => b - a)[0]?.[0];
 }
 
 export class Scope {
@@ -52,11 +29,11 @@ export class Scope {
     name?: StackName,
   ) {
     const { definitions } = live;
-    this.stack = name || declared ? recordedAs(name ?? {}, definitions, declared) : undefined;
+    this.own = new Set(declared && identitiesIn({ ...declared, references: [] }));
+    this.stack = name || declared ? recordedAs(name ?? {}, definitions.records, declared && this.own) : undefined;
     this.isWhole = this.stack === undefined && declared === undefined;
     this.retired = retiredIn(definitions, declared);
     this.owners = ownersIn(definitions.records, this.stack);
-    this.own = new Set(declared && identitiesIn({ ...declared, references: [] }));
     this.planned = new Set(declared && identitiesIn(declared));
     this.present = new Set(identitiesIn(definitions));
   }

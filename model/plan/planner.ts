@@ -217,10 +217,12 @@ export class Planner {
     return definitionsOf(vhost, this.objects(), this.draft.references, this.draft.brokerVersion);
   }
 
-  private add(content: Content, placement: Placement): PlannedObject {
+  private add(content: Content, { removal, after, stableName, namedAs }: Placement): PlannedObject {
     const identity = identityOf(content);
     // Spreading is several times slower, and this runs for every object.
-    const planned = Object.assign(content, placement, { identity, group: this.group, path: this.path });
+    const { kind, object } = content;
+    const { group, path } = this;
+    const planned = { kind, object, removal, after, stableName, namedAs, identity, group, path } as PlannedObject;
     const earlier = this.draft.objects.get(identity);
     if (earlier === undefined) {
       this.draft.objects.set(identity, planned);

@@ -105,8 +105,10 @@ export function emptyDefinitions(vhost: string): Definitions {
 function withSortedKeys(value: Value): Value {
   if (value === null || typeof value !== "object") return value;
   if (Array.isArray(value)) return value.map(withSortedKeys);
-  const keys = Object.keys(value).sort();
-  return Object.fromEntries(keys.map((key) => [key, withSortedKeys(value[key] as Value)]));
+  const keys = Object.keys(value);
+  // Most tables are flat, and many are in order already.
+  if (keys.every((key, at) => typeof value[key] !== "object" && (at === 0 || (keys[at - 1] ?? "") < key))) return value;
+  return Object.fromEntries(keys.sort().map((key) => [key, withSortedKeys(value[key] as Value)]));
 }
 
 /** JSON with sorted keys, so that equal tables give equal text. */
@@ -122,7 +124,7 @@ export function bindingIdentity({
   routingKey,
   arguments: table,
 }: Binding): string {
-  return canonicalJson([source, destinationType, destination, routingKey, table]);
+  return JSON.stringify([source, destinationType, destination, routingKey, withSortedKeys(table)]);
 }
 
 /** The one type of queue that a policy's `apply-to` names, if it names one. */

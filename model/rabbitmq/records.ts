@@ -67,3 +67,29 @@ export function ownersIn(records: StackRecord[] = [], preferred?: string): Map<s
   }
   return owners;
 }
+
+/** As much of a stack's full name as a command was told, or could read from its files. */
+export interface StackName {
+  organization?: string;
+  project?: string;
+  name?: string;
+}
+
+/** A name in part may fit several teams' stacks. The one that owns most of the `declared` identities is then meant. */
+export function recordedAs(
+  { organization, project, name }: StackName,
+  records: StackRecord[] = [],
+  declared?: ReadonlySet<string>,
+): string | undefined {
+  const fitting = [...new Set(records.map(({ stack }) => stack))].filter((stack) =>
+    [organization, project, name].every((part, at) => part === undefined || part === stack.split("/")[at]),
+  );
+  const isNamed = name !== undefined && (project !== undefined || declared === undefined);
+  if (isNamed && fitting.length === 1) return fitting[0];
+
+  const owned = new Map<string, number>();
+  for (const [identity, { stack }] of ownersIn(records)) {
+    if (declared?.has(identity) && fitting.includes(stack)) owned.set(stack, (owned.get(stack) ?? 0) + 1);
+  }
+  return [...owned].sort(([, a], [, b]) => b - a)[0]?.[0];
+}

@@ -11,8 +11,14 @@ export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) =>
   return groups;
 }
 
+interface Cache<Key, Item> {
+  get(key: Key): Item | undefined;
+  has(key: Key): boolean;
+  set(key: Key, item: Item): unknown;
+}
+
 /** The value that a map holds under a key, made on first use. */
-export function cached<Key, Item>(cache: Map<Key, Item>, key: Key, make: () => Item): Item {
+export function cached<Key, Item>(cache: Cache<Key, Item>, key: Key, make: () => Item): Item {
   const known = cache.get(key);
   if (known !== undefined || cache.has(key)) return known as Item;
   const made = make();

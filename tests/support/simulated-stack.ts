@@ -2,7 +2,7 @@
 // It lets a test stop a run in any order that Pulumi may choose, which the real engine cannot be made to do.
 
 import { isDeepStrictEqual } from "node:util";
-import { guardedGroup, guardKey, objectKey, RECORDS_KEY, recordKey } from "../../model/change/logical-names";
+import { guardedGroup, guardKey, objectKey, RECORDS_KEY } from "../../model/change/logical-names";
 import { noteFor } from "../../model/change/note";
 import { GUARD_TYPE, storedComponents, typeToken } from "../../model/change/state";
 import { summarize } from "../../model/change/summary";
@@ -173,14 +173,10 @@ export class SimulatedStack {
 
     const created = [...steps];
     for (const part of parts) inTurn(transition.objectsToRemoveLast(part).map(deleting), created);
-    const oldRecords = transition.succession.children.filter(({ record, isReleased }) => record && !isReleased);
-    const records = [
-      ...oldRecords.map(({ content }) => deleting(content)),
-      ...parts.flatMap((part) => transition.recordsToRemove(part)).map((record) => deleting(recording(record))),
-      ...[...transition.records.values(), ...parts.flatMap((part) => transition.recordsToAdd(part))].map((record) =>
-        putting(recording(record)),
-      ),
-    ];
+    const records = parts.flatMap((part) => [
+      ...transition.recordsToKeep(part).map((record) => putting(recording(record))),
+      ...transition.recordsToRemove(part).map((record) => deleting(recording(record))),
+    ]);
     const ended = add({ apply: (broker) => records.forEach((step) => step.apply(broker)) }, steps);
 
     const doomed = transition.departures.filter(
@@ -216,9 +212,6 @@ export class SimulatedStack {
           .filter((planned) => this.broker.has(planned.identity))
           .map((planned) => resourceOf(name, objectKey(planned), deployed(planned))),
         ...groups.map((group) => resourceOf(name, guardKey(guardedGroup(plan)(group)), undefined)),
-        ...groups
-          .filter((group) => transition.records.has(group))
-          .map((group) => resourceOf(name, recordKey(group), recording(transition.records.get(group)))),
         ...[...released].map(([key, { child }]) => resourceOf(name, key, child.content)),
       ];
     });

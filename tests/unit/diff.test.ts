@@ -272,13 +272,13 @@ describe("a stack against a broker", () => {
 
   it("removes the queues that the records give it, by its name or by what it declares", () => {
     assert.deepEqual(deploying(SHOP, { ...live, records }), REMOVED);
-    assert.deepEqual(deploying({}, { ...live, records }, { project: "shop", stack: "prod" }).slice(0, 1), [
+    assert.deepEqual(deploying({}, { ...live, records }, { project: "shop", name: "prod" }).slice(0, 1), [
       "4 queues are removed: billing, billing.parked, old and old.parked",
     ]);
   });
 
   it("does not take another stack for itself", () => {
-    assert.deepEqual(deploying(SHOP, { ...live, records }, { project: "audit", stack: "prod" }), []);
+    assert.deepEqual(deploying(SHOP, { ...live, records }, { project: "audit", name: "prod" }), []);
     assert.deepEqual(deploying({ ...SHOP, takeOver: true }, { ...live, records }), []);
   });
 
@@ -287,7 +287,7 @@ describe("a stack against a broker", () => {
     assert.deepEqual(deploying(handedOver, { ...live, records }), []);
     const { objects } = records.find((record) => record.objects.includes("queue old"));
     const taken = [...records, owns("acme/audit/prod", objects, { generation: 2 })];
-    assert.deepEqual(deploying(SHOP, { ...live, records: taken }, { project: "shop", stack: "prod" }), []);
+    assert.deepEqual(deploying(SHOP, { ...live, records: taken }, { project: "shop", name: "prod" }), []);
   });
 
   it("keeps the rights that another stack gives a user", () => {

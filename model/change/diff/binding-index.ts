@@ -48,10 +48,10 @@ export class BindingIndex {
 
   /** Every group that shares a message with the region, and perhaps others. */
   near({ words, headers }: Region, spend: Spend): BindingGroup[] {
-    const found: BindingGroup[][] = [];
+    const found: BindingGroup[] = [];
     const take = (groups: BindingGroup[] = []) => {
       spend(groups.length);
-      found.push(groups);
+      for (const group of groups) found.push(group);
     };
     for (const [name, byValue] of this.byHeader) {
       const value = Object.hasOwn(headers, name) ? headers[name] : null;
@@ -71,6 +71,6 @@ export class BindingIndex {
         if (child !== undefined) pending.push([child, word === ANY ? at : at + 1]);
       }
     }
-    return found.flat();
+    return found;
   }
 }

@@ -4,32 +4,12 @@ import { objectsOf, type VhostPlan } from "../../plan/combine";
 import { identityOfBinding } from "../../plan/planner";
 import { type Binding, type Definitions, type Policy } from "../../rabbitmq/definitions";
 import { routesOf } from "../../rabbitmq/policy-keys";
-import { ownersIn, type StackRecord } from "../../rabbitmq/records";
+import { recordedAs, type StackName } from "../../rabbitmq/records";
 import { exactName } from "../../rabbitmq/routing/pattern";
 import { VhostIndex } from "../../rabbitmq/routing/vhost";
 import { Owners } from "../owners";
 import { afterRun } from "../run";
 import type { VhostSide } from "./difference";
-
-/** What the place of a stack's file says of its name. */
-export interface StackHint {
-  project?: string;
-  stack?: string;
-}
-
-/** The one recorded stack that has this name. With part of the name unknown, it must also own something declared. */
-function recordedName(records: StackRecord[], { objects }: VhostPlan, hint: StackHint): string | undefined {
-  const owners = ownersIn(records);
-  const claimed = objects.filter(({ kind, group }) => kind !== "permissions" && !group.takeOver);
-  const owning = new Set(claimed.map(({ identity }) => owners.get(identity)?.stack));
-  const named = [...new Set(records.map(({ stack }) => stack))].filter((name) => {
-    const [, project, stack] = name.split("/");
-    return (hint.project ?? project) === project && (hint.stack ?? stack) === stack;
-  });
-  const candidates =
-    hint.project && hint.stack && named.length === 1 ? named : named.filter((name) => owning.has(name));
-  return candidates.length === 1 ? candidates[0] : undefined;
-}
 
 /** The broker, without what the stack has there and no longer declares. */
 function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): Definitions {
@@ -80,10 +60,12 @@ function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): 
 export function deployment(
   live: VhostSide,
   plan: VhostPlan,
-  hint: StackHint = {},
+  hint: StackName = {},
 ): { now: VhostSide; then: VhostSide } {
   const { records = [] } = live.definitions;
-  const owners = new Owners(recordedName(records, plan, hint) ?? "", [], records);
+  const claimed = plan.objects.filter(({ kind, group }) => kind !== "permissions" && !group.takeOver);
+  const stack = recordedAs(hint, records, new Set(claimed.map(({ identity }) => identity)));
+  const owners = new Owners(stack ?? "", [], records);
   const given = new Map(objectsOf(plan, "permissions").map((permissions) => [permissions.name, permissions]));
   const recorded = new Map(
     owners.ours.flatMap(({ objects, rights }) =>

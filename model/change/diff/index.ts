@@ -6,7 +6,7 @@ import { compareRoutes } from "./routes";
 import { compareSettings } from "./settings";
 import { type Side, Sides } from "./sides";
 
-export { deployment, type StackHint } from "./deployment";
+export { deployment } from "./deployment";
 export type * from "./difference";
 export { describeDifference, type WordingOptions } from "./wording";
 

@@ -3,7 +3,8 @@
 import type { Binding } from "../../rabbitmq/definitions";
 import { topicWords } from "../../rabbitmq/routing/matchers";
 import type { Message } from "../../rabbitmq/routing/router";
-import { cached } from "../../util/collections";
+import type { RoutingNode } from "../../rabbitmq/routing/vhost";
+import { cached, without } from "../../util/collections";
 import { BindingIndex } from "./binding-index";
 import type { Spend } from "./budget";
 import { ANY, plainestOf, type Region } from "./regions";
@@ -17,7 +18,7 @@ export interface Arrival {
   caught: Set<string>;
   exchanges: Set<string>;
   /** The exchanges that passed it to their alternate. */
-  unmatchedAt: string[];
+  unmatchedAt: RoutingNode[];
   certain: boolean;
 }
 
@@ -30,6 +31,9 @@ export interface Probe {
   lost: string[];
   gained: string[];
 }
+
+const NONE = new Set<string>();
+const UNUSED = "other";
 
 export type SideName = "before" | "after";
 export const SIDE_NAMES = ["before", "after"] as const;
@@ -48,11 +52,13 @@ export class SearchContext {
     const used = new Set<unknown>();
     for (const side of SIDE_NAMES) {
       for (const { routingKey, arguments: table } of sides[side].router.index.definitions.bindings) {
-        for (const word of [...topicWords(routingKey), ...Object.values(table)]) used.add(word);
+        if (routingKey.includes(UNUSED)) for (const word of topicWords(routingKey)) used.add(word);
+        for (const value of Object.values(table))
+          if (typeof value === "string" && value.startsWith(UNUSED)) used.add(value);
       }
     }
-    let unused = "other";
-    for (let count = 2; used.has(unused); count++) unused = `other${count}`;
+    let unused = UNUSED;
+    for (let count = 2; used.has(unused); count++) unused = `${UNUSED}${count}`;
     this.unused = unused;
   }
 
@@ -111,13 +117,15 @@ function arrivalOf(side: Side, message: Message, spend: Spend): Arrival {
   const { queues, bound, certain, hops } = side.router.route(message);
   spend(hops.length);
   const exchanges = hops.filter(({ kind }) => kind === "exchange");
-  const caught = new Set(queues);
-  for (const queue of bound) caught.delete(queue);
+  const all = new Set(queues);
   return {
-    queues: new Set(queues),
-    caught,
+    queues: all,
+    caught: bound.length === 0 ? all : bound.length === queues.length ? NONE : new Set(without(queues, bound)),
     exchanges: new Set(exchanges.map(({ name }) => name)),
-    unmatchedAt: exchanges.flatMap(({ via, from = -1 }) => (via === "alternate" ? (hops[from]?.name ?? []) : [])),
+    unmatchedAt: exchanges
+      .filter(({ via }) => via === "alternate")
+      .map(({ from = -1 }) => side.exchange(hops[from]?.name ?? ""))
+      .filter((node) => node !== undefined),
     certain: certain && !exchanges.some(({ name }) => side.elsewhere.has(name)),
   };
 }

@@ -116,7 +116,7 @@ export class Search {
 
         // Any binding could keep a message from the alternate that leads to this queue. One to an exchange could drop it.
         const mayBeDropped = this.other === "after" && queues.size > 0 && caught.size === queues.size;
-        for (const node of unmatchedAt.flatMap((name) => this.context.sides[this.other].exchange(name) ?? [])) {
+        for (const node of unmatchedAt) {
           if (caught.has(queue)) blockers.add(node.outgoing);
           else if (mayBeDropped) blockers.add(this.leadingToExchanges(node));
         }

@@ -68,5 +68,5 @@ export function numberConditions(header: string, number: number): Table[] {
 
 /** The arguments of a binding that needs all of these headers, `x-` ones included. */
 export function allOf(headers: Table): Table {
-  return { "x-match": "all-with-x", ...headers };
+  return Object.assign({}, headers, { "x-match": "all-with-x" });
 }

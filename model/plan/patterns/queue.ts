@@ -168,13 +168,8 @@ export interface Wait {
 
 /** A wait queue never changes: another delay is another queue, and the old one is left to drain. */
 export function planWaitQueue(planner: Planner, { name, role, serves, delay, then, after }: Wait): BindingTarget {
-  const table = {
-    ...marker(role, serves),
-    ...LOSSLESS_DEAD_LETTERING,
-    "x-dead-letter-exchange": then,
-    "x-message-ttl": delay,
-    "x-delivery-limit": NO_DELIVERY_LIMIT,
-  };
+  const own = { "x-dead-letter-exchange": then, "x-message-ttl": delay, "x-delivery-limit": NO_DELIVERY_LIMIT };
+  const table = Object.assign(marker(role, serves), LOSSLESS_DEAD_LETTERING, own);
   planner.queue(name, "quorum", table, { removal: "retain", after });
   return { kind: "queue", name };
 }

@@ -41,7 +41,7 @@ export function planRetry(
     const name = `${names.waitPrefix}.${position}.${formatDuration(delay)}`;
     const wait = planWaitQueue(planner, { name, role: "wait", serves: queue, delay, then: back, after: [wayBack] });
     planner.bind(route.source, wait, { removal: "delete", stableName: String(index) }, route.conditions);
-    route = { source: names.retry, conditions: allOf({ ...rejected, "x-last-death-exchange": back }) };
+    route = { source: names.retry, conditions: allOf({ "x-last-death-exchange": back, ...rejected }) };
   }
   if (delays.length > 0)
     planner.bind(route.source, end, { removal: "delete", stableName: String(delays.length) }, route.conditions);

@@ -46,7 +46,11 @@ function topic(bindings: readonly Binding[]): Matcher {
     return next;
   }
   const start = enter(new Set(), root);
-  return (keys) => keys.flatMap((key) => [...topicWords(key).reduce(advance, start)].map((node) => node.bindings));
+  return (keys) => {
+    const groups: Binding[][] = [];
+    for (const key of keys) for (const node of topicWords(key).reduce(advance, start)) groups.push(node.bindings);
+    return groups;
+  };
 }
 
 export interface HeaderRule {
