@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { compareVhosts } from "../../model/change/diff";
-import { Budget } from "../../model/change/diff/budget";
+import { Budget } from "../../model/util/budget";
 import { compareRoutes } from "../../model/change/diff/routes";
 import { Sides } from "../../model/change/diff/sides";
 import { MATCHERS } from "../../model/rabbitmq/routing/matchers";

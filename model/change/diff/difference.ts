@@ -1,19 +1,14 @@
 // What a comparison of two vhosts takes and gives. `diff --json` prints the latter.
 
 import type { Definitions, Permissions, Table, Value } from "../../rabbitmq/definitions";
+import type { Selection } from "../../rabbitmq/routing/regions";
+
+export type { Selection };
 
 export interface VhostSide {
   definitions: Definitions;
   /** They are compared only if both sides have them. */
   permissions?: Permissions[];
-}
-
-/** Messages, as a binding picks them. A null header may have any value. */
-export interface Selection {
-  /** The key, unless `pattern` is given. */
-  key?: string;
-  pattern?: string;
-  headers?: Table;
 }
 
 /** The messages that an example stands for. */

@@ -4,7 +4,7 @@ import type { Permissions } from "../../rabbitmq/definitions";
 import { NOTHING, RIGHTS } from "../../rabbitmq/permissions";
 import { compilePattern, exactName } from "../../rabbitmq/routing/pattern";
 import { without } from "../../util/collections";
-import { Budget, type Spend } from "./budget";
+import { Budget, type Spend } from "../../util/budget";
 import type { PermissionChange } from "./difference";
 
 /** Past this many tests of a name against a pattern, a change has its patterns and no names. */

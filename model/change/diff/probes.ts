@@ -5,9 +5,9 @@ import { topicWords } from "../../rabbitmq/routing/matchers";
 import type { Message } from "../../rabbitmq/routing/router";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { cached, without } from "../../util/collections";
-import { BindingIndex } from "./binding-index";
-import type { Spend } from "./budget";
-import { ANY, plainestOf, type Region } from "./regions";
+import { BindingIndex } from "../../rabbitmq/routing/binding-index";
+import type { Spend } from "../../util/budget";
+import { ANY, plainestOf, type Region } from "../../rabbitmq/routing/regions";
 import { onwardOf, type Side, type Sides } from "./sides";
 
 /** Where one message goes on one side. */

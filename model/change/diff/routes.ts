@@ -1,7 +1,7 @@
 // Which messages reach other queues than before, for each exchange that applications publish to.
 
 import type { Binding } from "../../rabbitmq/definitions";
-import { Budget } from "./budget";
+import { Budget } from "../../util/budget";
 import type { BindingSummary, Difference, Doubt, RouteChange } from "./difference";
 import { Prober, SIDE_NAMES, SearchContext } from "./probes";
 import { detailedChanges, plainChanges, routeChangeOf, type ScopedChange } from "./scopes";

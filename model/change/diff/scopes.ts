@@ -1,9 +1,9 @@
 // Turns a region in which something changes into changes, each with the messages that it holds for.
 
-import type { Spend } from "./budget";
+import type { Spend } from "../../util/budget";
 import type { RouteChange, Scope } from "./difference";
 import { differs, type Probe, type Prober, SIDE_NAMES } from "./probes";
-import { covers, intersect, type Region, selectionOf, widest } from "./regions";
+import { covers, intersect, type Region, selectionOf, widest } from "../../rabbitmq/routing/regions";
 import { isSame } from "./sides";
 
 export interface ScopedChange {

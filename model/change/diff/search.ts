@@ -9,9 +9,9 @@ import type { Binding } from "../../rabbitmq/definitions";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
-import type { Spend } from "./budget";
+import type { Spend } from "../../util/budget";
 import { differs, type Prober, type SideName, type SearchContext } from "./probes";
-import { EVERYTHING, intersect, type Region } from "./regions";
+import { EVERYTHING, intersect, type Region } from "../../rabbitmq/routing/regions";
 
 interface Step {
   exchange: string;

@@ -1,8 +1,8 @@
 // Finds the bindings of an exchange that can match a message of a region, without trying each.
 
-import type { Binding } from "../../rabbitmq/definitions";
+import type { Binding } from "../definitions";
 import { cached } from "../../util/collections";
-import type { Spend } from "./budget";
+import type { Spend } from "../../util/budget";
 import { ANY, ONE, type Region, regionsOf, type Word } from "./regions";
 
 /** Bindings that match the same messages. */

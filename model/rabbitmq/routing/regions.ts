@@ -1,11 +1,10 @@
 // Sets of messages, and their intersections. A region is a topic pattern with conditions on headers, which can say what
 // a binding of any built-in type matches.
 
-import { type Binding, canonicalJson, type Table } from "../../rabbitmq/definitions";
-import { headerRule, topicWords } from "../../rabbitmq/routing/matchers";
+import { type Binding, canonicalJson, type Table } from "../definitions";
+import { headerRule, topicWords } from "./matchers";
 import { cached } from "../../util/collections";
-import type { Spend } from "./budget";
-import type { Selection } from "./difference";
+import type { Spend } from "../../util/budget";
 
 // Symbols, because "*" and "#" are plain words to a direct exchange.
 export const ONE = Symbol("*");
@@ -18,6 +17,14 @@ export interface Region {
   headers: Table;
   /** Equal for regions that are written alike. */
   id: string;
+}
+
+/** Messages, as a binding picks them. A null header may have any value. */
+export interface Selection {
+  /** The key, unless `pattern` is given. */
+  key?: string;
+  pattern?: string;
+  headers?: Table;
 }
 
 const textOf = (words: Word[]) => words.map((word) => (typeof word === "string" ? word : word.description)).join(".");
