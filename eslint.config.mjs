@@ -44,16 +44,17 @@ const modelRules = MODEL_LAYERS.flatMap((layer, depth) =>
 );
 
 export default defineConfig(
-  { ignores: ["dist"] },
+  { ignores: ["**/dist"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
     files: ["**/*.ts"],
-    ignores: ["tests/**"],
+    ignores: ["tests/**", "examples/frameworks/**"],
     extends: [typescript.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
   },
   { files: ["tests/**/*.ts"], extends: [typescript.configs.recommended], languageOptions: { globals: globals.mocha } },
+  { files: ["examples/frameworks/**/*.ts"], extends: [typescript.configs.recommended] },
   ...modelRules,
   { files: ["client/**"], rules: forbid(packages("@pulumi/*"), folders("operations", "cli", "components", "dev")) },
   { files: ["operations/**"], rules: forbid(packages("@pulumi/*", "commander"), folders("cli", "components", "dev")) },

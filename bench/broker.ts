@@ -5,7 +5,7 @@ import { type ChannelModel, connect } from "amqplib";
 import { findDefaultRabbitmq, PLUGIN_SERIES } from "../dev/find-rabbitmq";
 import type { LocalBroker } from "../dev/local-broker";
 import { say, waitFor } from "../dev/system";
-import { seriesOf } from "../model/rabbitmq/capabilities";
+import { can, seriesOf } from "../model/rabbitmq/capabilities";
 import { declare, withBrokers } from "./brokers";
 import {
   BARE,
@@ -15,8 +15,10 @@ import {
   KEY,
   LOSSY_TTL_QUEUE,
   PLUGIN,
+  REQUEUE,
   RETRIES,
   RETRY,
+  RETRY_BY_POLICY,
   TTL_QUEUE,
 } from "./contenders";
 import { formatNumber, interleave, median, percentile, printTable, ratios, summary, verdict } from "./measure";
@@ -27,6 +29,7 @@ const BODY_BYTES = 256;
 const WINDOW = 500;
 const PUBLISHES = { messages: 20_000, repeats: 16, target: 0.97 };
 const RETRY_RATE = { messages: 4000, repeats: 5, target: 1 };
+const OTHER_WAYS = { repeats: 9, byPolicy: 0.95, requeue: 1.5 };
 const LATENESS = { messages: 40, interval: 70, repeats: 5, target: 50 };
 
 const OURS = "WorkQueue with retry";
@@ -61,6 +64,23 @@ export async function run(): Promise<void> {
     printRates("Retries", retries, RETRY_RATE.target, Object.keys(rivals));
 
     printLateness(await compare(broker, LATENESS.repeats, lateness, { [OURS]: RETRY, ...plugin }));
+  });
+}
+
+/** The other ways to retry, each beside the one that it stands in for. */
+export function runRetries(): Promise<void> {
+  const [byPolicy, requeue, republishing] = ["Retry by policy", "retry.requeue", "Republish to a quorum TTL queue"];
+  return withBrokers(1, {}, async ([broker]) => {
+    const hasRequeue = can(broker.version, "quorumConsumerSettings");
+    const samples = await compare(broker, OTHER_WAYS.repeats, retryRate, {
+      [byPolicy]: RETRY_BY_POLICY,
+      [OURS]: RETRY,
+      ...(hasRequeue && { [requeue]: REQUEUE, [republishing]: TTL_QUEUE }),
+    });
+    const pair = (...names: string[]) => Object.fromEntries(names.map((name) => [name, samples[name] ?? []]));
+    printRates("Retries", pair(byPolicy, OURS), OTHER_WAYS.byPolicy, [OURS], byPolicy);
+    if (hasRequeue) printRates("Retries", pair(requeue, republishing), OTHER_WAYS.requeue, [republishing], requeue);
+    else say(`retry.requeue is left out: RabbitMQ ${broker.version} does not have it.`);
   });
 }
 
@@ -139,14 +159,20 @@ const lateness: Workload<number[]> = async (connection, fail) => {
   return deliveries.flatMap((times) => times.slice(1).map((time, index) => time - (times[index] ?? NaN) - DELAY));
 };
 
-function printRates(work: string, samples: Record<string, number[]>, target: number, heldTo: string[]): void {
+function printRates(
+  work: string,
+  samples: Record<string, number[]>,
+  target: number,
+  heldTo: string[],
+  ours = OURS,
+): void {
   const rows = Object.entries(samples).map(([name, rates]) => {
-    if (name === OURS) return [name, summary(rates)];
-    const ratio = ratios(samples[OURS] ?? [], rates);
+    if (name === ours) return [name, summary(rates)];
+    const ratio = ratios(samples[ours] ?? [], rates);
     const judged = heldTo.includes(name) ? verdict(`at least ${target}×`, median(ratio) >= target) : "";
     return [name, summary(rates), summary(ratio, 2), judged];
   });
-  printTable([work, "Per second", `${OURS} ÷ this`, "Target"], rows);
+  printTable([work, "Per second", `${ours} ÷ this`, "Target"], rows);
 }
 
 function printLateness(samples: Record<string, number[][]>): void {

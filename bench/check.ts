@@ -1,7 +1,7 @@
 // How long `check` and reading YAML take as a topology grows, and how fast the router is.
 
 import { stringify } from "yaml";
-import { parseYaml } from "../client/files";
+import { parseDocuments } from "../client/files";
 import { check } from "../model/check";
 import { LATEST_SERIES } from "../model/rabbitmq/capabilities";
 import { parseDefinitions } from "../model/rabbitmq/parse-export";
@@ -73,7 +73,7 @@ export function run(): Promise<void> {
   for (const count of [10_000, 20_000, 40_000]) {
     const queue = (index: number) => [`job${index}`, { bindings: [{ exchange: "events", key: `job.${index}` }] }];
     const text = stringify({ queues: Object.fromEntries(range(count, queue)) as object });
-    report(`Read YAML with ${count} queues in one map`, () => parseYaml("topologies.yaml", text));
+    report(`Read YAML with ${count} queues in one map`, () => parseDocuments("topologies.yaml", text));
   }
 
   const workQueue = (index: number) => ({

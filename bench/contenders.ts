@@ -20,6 +20,7 @@ const toDelayed = republish({ delayedExchange: "jobs.delayed", countHeader: "red
 
 function planned(work: QueueArgs, redelivery?: RedeliveryArgs): Definitions {
   return planTopology("shop", {
+    brokerVersion: "4.3",
     exchanges: { jobs: { type: "topic", redelivery } },
     queues: { work: { bindings: [{ exchange: "jobs", key: KEY }], ...work } },
   }).definitions;
@@ -57,9 +58,15 @@ function ttlQueue(strategy: Table): Contender {
 
 export const BARE: Contender = { definitions: bareWith({}), fail: reject };
 
-export const RETRY: Contender = {
-  definitions: planned({ retry: { delays: Array.from({ length: RETRIES }, () => `${DELAY}ms`) } }),
-  fail: reject,
+const retry = { delays: Array.from({ length: RETRIES }, () => `${DELAY}ms`) };
+
+export const RETRY: Contender = { definitions: planned({ retry }), fail: reject };
+
+export const RETRY_BY_POLICY: Contender = { definitions: planned({ retry, parking: { by: "policy" } }), fail: reject };
+
+export const REQUEUE: Contender = {
+  definitions: planned({ retry: { requeue: { min: `${DELAY}ms` } } }),
+  fail: (channel, message) => channel.reject(message, true),
 };
 
 export const CHAIN: Contender = { definitions: planned({}, { delays: [`${DELAY}ms`] }), fail: toDelayed };

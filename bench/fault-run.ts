@@ -1,7 +1,7 @@
 // Puts each retry design under traffic, side by side on the same brokers, breaks the brokers, and counts.
 
 import type { LocalBroker } from "../dev/local-broker";
-import type { TopologyDeclaration } from "../model/declaration/arguments";
+import type { QueueArgs, TopologyDeclaration } from "../model/declaration/arguments";
 import type { Definitions } from "../model/rabbitmq/definitions";
 import { planTopology } from "../model/plan";
 import { declare, type Nodes, withBrokers } from "./brokers";
@@ -20,20 +20,25 @@ interface Design {
   name: string;
   declaration: TopologyDeclaration;
   fail: Handler;
+  /** It promises nothing, so its loss is only measured, and it needs no control. */
+  isBestEffort?: boolean;
 }
 
 const bindings = [{ exchange: "jobs" }];
 
+const retry = { delays: [`${DELAY}ms`, `${DELAY}ms`] };
+
+const retrying = (name: string, work: QueueArgs = {}): Design => ({
+  name,
+  declaration: { exchanges: { jobs: { type: "fanout" } }, queues: { work: { bindings, retry, ...work } } },
+  fail: reject,
+});
+
 /** Each gives a message three deliveries. */
 const DESIGNS: Design[] = [
-  {
-    name: "retry",
-    declaration: {
-      exchanges: { jobs: { type: "fanout" } },
-      queues: { work: { bindings, retry: { delays: [`${DELAY}ms`, `${DELAY}ms`] } } },
-    },
-    fail: reject,
-  },
+  retrying("retry"),
+  retrying("policy", { parking: { by: "policy" } }),
+  { ...retrying("classic-policy", { type: "classic", parking: { by: "policy" } }), isBestEffort: true },
   {
     name: "chain",
     declaration: {
@@ -87,6 +92,8 @@ export interface FaultResult extends Counts {
   design: string;
   /** Run with RabbitMQ's default dead-lettering in place of ours, to show what the fault can cost. */
   control: boolean;
+  /** It may lose none. */
+  isPromised: boolean;
 }
 
 export function controlLost(outcomes: FaultResult[]): boolean {
@@ -105,11 +112,12 @@ export async function countWithControls(fault: Fault, messages: number): Promise
 }
 
 export function countAcross(fault: Fault, messages: number, { controls = false } = {}): Promise<FaultResult[]> {
-  const runs = DESIGNS.flatMap((design) =>
-    (controls ? [false, true] : [false]).map((control) => ({ design, control })),
+  // A classic queue is on one node, and is simply gone with it.
+  const runs = DESIGNS.filter(({ isBestEffort }) => !isBestEffort || (controls && fault.nodes === 1)).flatMap(
+    (design) => (controls && !design.isBestEffort ? [false, true] : [false]).map((control) => ({ design, control })),
   );
   return withBrokers(fault.nodes, {}, async (nodes) => {
-    const started: { design: string; control: boolean; traffic: Traffic; ends: string[] }[] = [];
+    const started: { design: Design; control: boolean; traffic: Traffic; ends: string[] }[] = [];
     try {
       for (const { design, control } of runs) {
         const vhost = control ? `${design.name}-control` : design.name;
@@ -118,7 +126,7 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
         const route = { brokers: nodes, sides: fault.sides?.(nodes), vhost, exchange: "jobs", queue: "work" };
         const traffic = new Traffic({ ...route, fail: design.fail, messages: 0, perSecond: MOST_PER_SECOND });
         const ends = definitions.queues.map(({ name }) => name).filter((name) => ENDS.includes(name));
-        started.push({ design: design.name, control, traffic, ends });
+        started.push({ design, control, traffic, ends });
         await traffic.until(`the first node to lead the queues of ${vhost}`, () => leadsAll(nodes[0], vhost, fault));
       }
 
@@ -127,8 +135,9 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
       return await Promise.all(
         started.map(async ({ design, control, traffic, ends }) => ({
           version: nodes[0].version,
-          design,
+          design: design.name,
           control,
+          isPromised: !control && !design.isBestEffort,
           ...(await traffic.drain(ends)),
         })),
       );
@@ -141,13 +150,16 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
 function withDefaultDeadLettering(definitions: Definitions): Definitions {
   const copy = structuredClone(definitions);
   for (const queue of copy.queues) delete queue.arguments["x-dead-letter-strategy"];
+  for (const policy of copy.policies) delete policy.definition["dead-letter-strategy"];
   return copy;
 }
 
 /** Losing a node that leads nothing would prove little. */
 async function leadsAll({ management, node }: LocalBroker, vhost: string, { nodes }: Fault): Promise<boolean> {
-  const queues = await management.get<{ leader?: string; online?: string[] }[]>(["queues", vhost]);
-  return queues.every(({ leader, online }) => leader === node && online?.length === nodes);
+  const queues = await management.get<{ type: string; leader?: string; online?: string[] }[]>(["queues", vhost]);
+  return queues.every(
+    ({ type, leader, online }) => type === "classic" || (leader === node && online?.length === nodes),
+  );
 }
 
 async function publishThrough(fault: Fault, nodes: Nodes, all: Traffic[], messages: number): Promise<void> {

@@ -22,13 +22,13 @@ async function countUnder(fault: Fault): Promise<string[]> {
   if (!controlLost(outcomes)) say(`${fault.name}: no control lost a message, so these runs do not tell them apart.`);
   printTable(
     ["Fault", "RabbitMQ", "Design", "Dead-lettering", "Confirmed", "Lost", "Unexpected", "Duplicated"],
-    outcomes.map(({ version, design, control, confirmed, lost, unexpected, duplicated }) => [
-      ...[fault.name, version, design, control ? "default" : "at-least-once"],
+    outcomes.map(({ version, design, isPromised, confirmed, lost, unexpected, duplicated }) => [
+      ...[fault.name, version, design, isPromised ? "at-least-once" : "default"],
       ...[confirmed, lost, unexpected, duplicated].map(String),
     ]),
   );
   return outcomes
-    .filter(({ control, lost, unexpected }) => !control && lost + unexpected > 0)
+    .filter(({ isPromised, lost, unexpected }) => isPromised && lost + unexpected > 0)
     .map(({ design }) => `${fault.name}: ${design} lost or invented messages.`);
 }
 

@@ -10,7 +10,16 @@ import * as planning from "./planning";
 import * as preview from "./preview";
 import * as replay from "./replay";
 
-const BENCHMARKS = { broker, preview, "first-up": { run: preview.runFirst }, planning, check, diff, replay };
+const BENCHMARKS = {
+  broker,
+  retries: { run: broker.runRetries },
+  preview,
+  "first-up": { run: preview.runFirst },
+  planning,
+  check,
+  diff,
+  replay,
+};
 
 main(async () => {
   const chosen = chosenParts<{ run: () => unknown }>(BENCHMARKS, process.argv.slice(2));

@@ -3,10 +3,10 @@
 import { basename, dirname } from "node:path";
 import { isUrl } from "../client/access";
 import { findBroker } from "../client/broker-target";
-import { readDocument } from "../client/files";
 import { BrokerError } from "../client/management";
 import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
+import { readSourceFiles } from "../client/source-file";
 import { readStackFile } from "../client/stack-file";
 import type { StackName } from "../model/rabbitmq/records";
 import { deployment, type VhostSide } from "../model/change/diff";
@@ -74,7 +74,7 @@ function openBroker(endpoint: string, options: SourceOptions): Opened {
 
 function open(source: string, options: SourceOptions): Opened {
   if (isUrl(source)) return openBroker(source, options);
-  const content = readDocument(source);
+  const content = readSourceFiles([source]);
   return (isStackFile(content) ? openStack : openExport)(source, content, options);
 }
 

@@ -6,6 +6,7 @@ import { type BrokerChoice, type BrokerTarget, findBroker } from "../client/brok
 import { FileError, readDocument } from "../client/files";
 import { BrokerError } from "../client/management";
 import { readDefinitions, readVhostNames } from "../client/read";
+import { readSourceFiles } from "../client/source-file";
 import { findStack, planConfig, readStackFile } from "../client/stack-file";
 import type { VhostPlan } from "../model/plan/combine";
 import { combineStacks } from "../model/plan/several-stacks";
@@ -30,7 +31,10 @@ export interface SourcesOptions extends Omit<SourceOptions, "stack"> {
 
 export function withSource(command: Command, stackHelp = "read what this stack declares"): Command {
   return command
-    .argument("[source]", "a stack file, a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
+    .argument(
+      "[source]",
+      "a stack file, a definitions export, Kubernetes manifests or a management URL (default: RABBITMQ_ENDPOINT)",
+    )
     .option("--stack <name or file>", `${stackHelp}; with a URL, take the user, TLS and vhosts from it`)
     .option("--endpoint <url>", "a management URL, in place of the source");
 }
@@ -38,7 +42,10 @@ export function withSource(command: Command, stackHelp = "read what this stack d
 /** As `withSource`, for a command that takes several stacks as one. */
 export function withSources(command: Command): Command {
   return command
-    .argument("[sources...]", "stack files, or a definitions export or a management URL (default: RABBITMQ_ENDPOINT)")
+    .argument(
+      "[sources...]",
+      "stack files or Kubernetes manifests, or a definitions export or a management URL (default: RABBITMQ_ENDPOINT)",
+    )
     .option(
       "--stack <name or file>",
       "read what this stack declares (repeat it for several); with a URL, take the user, TLS and vhosts from it",
@@ -54,6 +61,8 @@ export async function readSources(sources: string[], options: SourcesOptions = {
   if (endpoint !== undefined || sources.some(isUrl)) {
     throw new Error("A broker is a source on its own. Give one URL and at most one --stack, or stack files alone.");
   }
+  const manifests = stacks.length === 0 ? readSourceFiles(sources) : undefined;
+  if (manifests !== undefined) return onlyVhost(exportedIn(sources.join(", "), manifests, vhost), vhost);
   const parts = [
     ...sources.map((file) => ({ name: file, plan: naming(file, () => readOnlyStack(file)) })),
     ...stacks.map((name) => ({ name, plan: naming(name, () => planConfig(findStack(name))) })),
@@ -64,7 +73,9 @@ export async function readSources(sources: string[], options: SourcesOptions = {
 function readOnlyStack(file: string): StackPlan {
   const content = readDocument(file);
   if (isStackFile(content) || !looksLikeDefinitions(content)) return readStackFile(file, content);
-  throw new FileError(`${quote(file)} is a definitions export. Only stack files can be taken together.`);
+  throw new FileError(
+    `${quote(file)} is a definitions export. Only stack files, or only manifests, can be taken together.`,
+  );
 }
 
 /** A declaration's problems give only a path, which does not say which of several files has them. */
@@ -109,8 +120,11 @@ const declaredIn = ({ vhosts }: Pick<StackPlan, "vhosts">) =>
 export const isStackFile = (content: unknown) => isPlainObject(content) && "config" in content;
 
 function readFile(file: string, vhost: string | undefined): SourceVhost[] {
-  const content = readDocument(file);
-  if (isStackFile(content)) return declaredIn(readStackFile(file, content));
+  const content = readSourceFiles([file]);
+  return isStackFile(content) ? declaredIn(readStackFile(file, content)) : exportedIn(file, content, vhost);
+}
+
+function exportedIn(file: string, content: unknown, vhost: string | undefined): SourceVhost[] {
   return fromExport(file, content, (json) => parseDefinitions(json, vhost).map((definitions) => ({ definitions })));
 }
 

@@ -52,13 +52,22 @@ export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
   }
 }
 
-/** The content of a JSON or YAML file. Errors give a line's number and never its text, which may hold a password. */
+/** The content of a JSON or YAML file. */
 export function readDocument(file: string): unknown {
-  const text = readText(file);
+  return onlyDocument(file, parseDocuments(file, readText(file)));
+}
+
+export function onlyDocument(file: string, [first, ...rest]: unknown[]): unknown {
+  if (rest.length > 0) throw new FileError(`${quote(file)} is not valid YAML: the file holds a second document.`);
+  return first;
+}
+
+/** Errors give a line's number and never its text, which may hold a password. */
+export function parseDocuments(file: string, text: string): unknown[] {
   if (!/\S/.test(text)) throw new FileError(`${quote(file)} is empty.`);
   if (/^\s*[{[]/.test(text) || /\.json$/i.test(file)) {
     try {
-      return JSON.parse(text);
+      return [JSON.parse(text)];
     } catch {
       if (!/\.ya?ml$/i.test(file)) refuseJson(file, text);
     }
@@ -92,23 +101,22 @@ const YAML_SCHEMA = yaml.CORE_SCHEMA.extend({
 const YAML_CAUSES: [RegExp, string][] = [
   [/^duplicated mapping key/, "this key appears twice"],
   [/^tab characters/, "indent with spaces, not tabs"],
-  [/^expected a single document/, "the file holds a second document"],
   [/^null byte|non-printable/, "it has a control character. Save it as UTF-8"],
   [/^unidentified alias/, "this alias is undefined. Put text that starts with * in quotes"],
   [/\btag\b/, "put text that starts with ! in quotes"],
   [/exceeded/, "it is nested too deeply, or expands too far"],
 ];
 
-export function parseYaml(file: string, text: string): unknown {
+function parseYaml(file: string, text: string): unknown[] {
   if (text.length > LARGEST_YAML_MIB * 2 ** 20) {
     throw new FileError(
       `${quote(file)} is not JSON, and is larger than the limit of ${LARGEST_YAML_MIB} MiB for YAML.`,
     );
   }
   const options = { schema: YAML_SCHEMA, maxTotalMergeKeys: MOST_YAML_VALUES };
-  let content: unknown;
+  let content: unknown[];
   try {
-    content = yaml.load(text, options);
+    content = yaml.loadAll(text, null, options);
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
     const cause =

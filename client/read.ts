@@ -23,7 +23,7 @@ export async function readDefinitions(management: Management, vhost: string): Pr
   ]);
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
-  return { ...(parseDefinitions(json, vhost)[0] ?? emptyDefinitions(vhost)), isLive: true };
+  return parseDefinitions(json, vhost, { isLive: true })[0] ?? emptyDefinitions(vhost);
 }
 
 /** Undefined unless the user is an administrator. */

@@ -2,6 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Sample } from "../model/monitoring/keep";
+import type { DeliveryTotals } from "../model/monitoring/requeue-loop";
 import { identityOf } from "../model/monitoring/scope";
 import type { QueueCounts } from "../model/monitoring/status";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
@@ -27,8 +28,9 @@ interface Statistics {
   message_stats?: Record<string, unknown>;
 }
 
-const COLUMNS = "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,consumers,reductions";
-const SAMPLE_COLUMNS = `${COLUMNS},messages,messages_delayed,message_stats`;
+const COLUMNS =
+  "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,messages_delayed,consumers,reductions";
+const SAMPLE_COLUMNS = `${COLUMNS},messages,message_stats`;
 const TRAFFIC_COUNTERS = ["publish", "publish_in", "deliver_get", "get_empty"];
 
 function countsOf(queue: Statistics): QueueCounts {
@@ -40,6 +42,7 @@ function countsOf(queue: Statistics): QueueCounts {
     unacknowledged: known(queue.messages_unacknowledged),
     deadLetters: queue.type === "quorum" ? known(queue.messages_dlx) : 0,
     consumers: known(queue.consumers),
+    ...(Boolean(queue.messages_delayed) && { delayed: Number(queue.messages_delayed) }),
   };
 }
 
@@ -58,7 +61,7 @@ function sampleOf(node: Sampled, figures: Statistics): Sample {
     const ready = node.isDelayed ? asCount(figures.messages_delayed) : 0;
     return { ready, unacknowledged: 0, deadLetters: 0, consumers: 0, traffic };
   }
-  const counts = countsOf(figures);
+  const counts = { ...countsOf(figures), delayed: 0 };
   if (counts.ready === null) return { ...counts, traffic };
   // Only the total has the messages that the queue delays, and one that became a dead letter between two reports.
   const rest = (asCount(figures.messages) ?? 0) - (counts.unacknowledged ?? 0) - (counts.deadLetters ?? 0);
@@ -113,13 +116,39 @@ export async function freshSamples(
   return fresh;
 }
 
+type Series = { samples?: { sample: number; timestamp: number }[] } | undefined;
+
+/** Newest first, for `span` milliseconds or as long as the broker keeps them. */
+export async function readDeliveryHistory(
+  management: Management,
+  vhost: string,
+  queue: Sampled,
+  span: number,
+): Promise<DeliveryTotals[]> {
+  // By default it keeps a sample for every 5 s of ten minutes, and for every minute of an hour.
+  const [msg_rates_age, msg_rates_incr] = span > 600_000 ? [3600, 60] : [600, 5];
+  const figures = await readFigures(management, vhost, queue, {
+    columns: "message_stats",
+    msg_rates_age,
+    msg_rates_incr,
+  });
+  const [redelivered = [], acknowledged = []] = ["redeliver", "ack"].map(
+    (counter) => (figures?.message_stats?.[`${counter}_details`] as Series)?.samples,
+  );
+  return redelivered.map(({ sample, timestamp }, at) => ({
+    at: timestamp,
+    redelivered: sample,
+    acknowledged: acknowledged[at]?.sample ?? 0,
+  }));
+}
+
 /** The messages in these queues, by the broker's latest figures. A queue that has none in time is left out. */
 export async function readDepths(management: Management, vhost: string, names: string[]): Promise<Map<string, number>> {
   for (const deadline = Date.now() + FIRST_FIGURES_WAIT; ; await sleep(POLL_INTERVAL)) {
     const counts = await readCounts(management, vhost);
     const depths = names.flatMap((name) => {
-      const { ready = null, unacknowledged = null } = counts.get(name) ?? {};
-      return ready === null || unacknowledged === null ? [] : [[name, ready + unacknowledged] as const];
+      const { ready = null, unacknowledged = null, delayed = 0 } = counts.get(name) ?? {};
+      return ready === null || unacknowledged === null ? [] : [[name, ready + unacknowledged + delayed] as const];
     });
     if (depths.length === names.length || Date.now() > deadline) return new Map(depths);
   }

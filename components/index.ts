@@ -23,9 +23,12 @@ export {
   type PlumbingNames,
   type PolicyArgs,
   type QueueArgs,
+  QueueRole,
   QueueType,
   type RedeliveryArgs,
+  type RequeueArgs,
   type RetryArgs,
+  type RightsArgs,
   type UnroutableArgs,
 } from "../model/declaration/arguments";
 export type { BrokerPorts, DelayedPluginArgs } from "../model/declaration/broker-arguments";

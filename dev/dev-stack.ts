@@ -6,7 +6,7 @@ import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
-import { parseYaml, readText } from "../client/files";
+import { readDocument } from "../client/files";
 import { contextHost } from "../components/internal/docker-context";
 import { BROKER_PORTS } from "../model/declaration/broker-settings";
 import { CONFIG_NAMESPACE } from "../model/declaration/stack-config";
@@ -77,8 +77,8 @@ export function copyConfig(
   source = existsSync(SOURCE) ? readFileSync(SOURCE, "utf8") : DEFAULT_STACK_FILE,
 ): void {
   writeFileSync(SOURCE, source);
-  const stack = parseYaml(source, readText(source)) as DevConfig;
-  const { encryptionsalt } = parseYaml(DEV_CONFIG, readFileSync(DEV_CONFIG, "utf8")) as DevConfig;
+  const stack = readDocument(source) as DevConfig;
+  const { encryptionsalt } = readDocument(DEV_CONFIG) as DevConfig;
   if (inDocker) writeFileSync(IN_DOCKER, "");
   else delete stack.config[`${CONFIG_NAMESPACE}:broker`];
   writeFileSync(DEV_CONFIG, stringify({ encryptionsalt, ...stack }, { aliasDuplicateObjects: false }));

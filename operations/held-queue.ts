@@ -69,14 +69,18 @@ export class HeldQueue {
     private readonly options: HeldQueueOptions,
     private readonly file?: string,
   ) {
-    this.origins = new Origins(router.index, name);
+    this.origins = new Origins(router, name);
   }
 
   /** With a `file`, the messages are those that were saved there, and the queue itself is not read. */
   static async find(target: BrokerTarget, name: string, options: HeldQueueOptions, file?: string): Promise<HeldQueue> {
     const { management } = target;
     const vhost = vhostOf(target, name);
-    const router = new Router(await readDefinitions(management, vhost));
+    const live = await readDefinitions(management, vhost);
+    const present = new Set(live.queues.map((queue) => queue.name));
+    const stated = target.declared.get(vhost)?.definitions.references ?? [];
+    const references = stated.filter(({ kind, name, role }) => kind === "queue" && role && present.has(name));
+    const router = new Router({ ...live, references });
     for (const part of file === undefined ? router.index.partsOf(name) : [])
       requireReadable(requireObject(router.index, "queue", part), options.allowCostlyRead);
     const amqp = await findAmqp(management, vhost, options.amqp);

@@ -4,8 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type BrokerTarget, scopeOf } from "../client/broker-target";
 import { BrokerError, type Management } from "../client/management";
 import { readDefinitions } from "../client/read";
-import { freshSamples, readCounts } from "../client/statistics";
+import { freshSamples, readCounts, readDeliveryHistory } from "../client/statistics";
 import { drift } from "../model/change/drift";
+import { findLoop, loopTimeOf, requeueDelayOf } from "../model/monitoring/requeue-loop";
 import { identityOf, type Scope } from "../model/monitoring/scope";
 import {
   driftProblem,
@@ -81,6 +82,24 @@ async function settledCounts(
   return counts;
 }
 
+async function requeueLoops(
+  management: Management,
+  scope: Scope,
+  counts: Map<string, QueueCounts>,
+): Promise<StatusProblem[]> {
+  const { vhost } = scope.live.definitions;
+  const problems: StatusProblem[] = [];
+  for (const [queue, { role }] of queuesIn(scope)) {
+    const { ready, unacknowledged, consumers, delayed = 0 } = counts.get(queue.name) ?? {};
+    if (role !== "work" || !consumers || !(ready || unacknowledged || delayed)) continue;
+    const history = await readDeliveryHistory(management, vhost, queue, loopTimeOf(queue));
+    const loop = findLoop(queue, history, (unacknowledged ?? 0) + delayed);
+    if (loop)
+      problems.push({ kind: "requeue-loop", vhost, name: queue.name, isDelayed: requeueDelayOf(queue) > 0, ...loop });
+  }
+  return problems;
+}
+
 export async function status(target: BrokerTarget, options: StatusOptions = {}): Promise<StatusResult> {
   const { management, declared } = target;
   const vhosts: VhostStatus[] = [];
@@ -94,10 +113,14 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
       problems.push({ kind: "undeclared", vhost, name: vhost, declared: [...declared.keys()] });
       continue;
     }
-    const found = vhostStatus(scope, await settledCounts(management, scope, options));
-    const streams = new Set(live.queues.filter(({ type }) => type === "stream").map(({ name }) => name));
+    const counts = await settledCounts(management, scope, options);
+    const found = vhostStatus(scope, counts);
     vhosts.push(found);
-    problems.push(...queueProblems(found, streams), ...(stack ? drift(stack, live) : []).map(driftProblem));
+    problems.push(
+      ...queueProblems(found, scope.live, counts),
+      ...(await requeueLoops(management, scope, counts)),
+      ...(stack ? drift(stack, live) : []).map(driftProblem),
+    );
   }
   const nodes = await readNodes(management);
   return { vhosts, nodes, problems: [...nodeProblems(nodes), ...problems] };

@@ -23,7 +23,7 @@ function addThreshold(text: string, earlier: Threshold[] = []): Threshold[] {
 export function define(command: Command): void {
   const { depth, growth, consumers } = DEFAULT_THRESHOLDS;
   withSource(command)
-    .description("print Prometheus alert rules for a topology")
+    .description("print Prometheus alert rules for the work queues and holding queues of a source")
     .option("--vhost <name>", "only this vhost")
     .option("--depth <[queue=]count>", `the most that a holding queue may hold (default: ${depth})`, addThreshold)
     .option("--growth <[queue=]count>", `the most that it may gain in the window (default: ${growth})`, addThreshold)
@@ -41,7 +41,10 @@ export function define(command: Command): void {
 async function alerts(source: string | undefined, options: AlertsFlags): Promise<void> {
   const { depth = [], growth = [], consumers = [], for: pending = duration("5m"), window = duration("15m") } = options;
   if (window < 1000) throw new Error("--window must be 1s or more, and should span several scrapes.");
-  const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);
+  const vhosts = (await readSource(source, options)).map(({ definitions, plan }) => ({
+    ...definitions,
+    mayDrop: plan?.mayDrop,
+  }));
   const rules = alertRules(vhosts, { depth, growth, consumers, pending, window });
   if (options.json) return printJson(rules);
 

@@ -1,13 +1,40 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { stackFileFor } from "../../model/adopt/stack-file";
+import { MOST_DELAYS } from "../../model/declaration/schema";
+import { formatDuration, LONGEST_DURATION } from "../../model/util/duration";
+import { duration } from "../option-values";
 import { readBroker, readSource, type SourceOptions, withSource } from "../source";
+
+interface ImportFlags extends SourceOptions {
+  parking?: boolean;
+  retry?: string[];
+}
+
+function delays(text: string): string[] {
+  const list = text.split(",").map((delay) => duration(delay.trim()));
+  if (list.length > MOST_DELAYS || list.some((delay) => delay < 1 || delay > LONGEST_DURATION))
+    throw new InvalidArgumentError(`Give at most ${MOST_DELAYS} delays, each from 1ms to 365d.`);
+  return list.map(formatDuration);
+}
 
 export function define(command: Command): void {
   withSource(command, "read this stack's broker")
     .description("Print a stack file that adds the safety net to a broker in use, and changes nothing else.")
     .option("--vhost <name>", "import only this vhost")
-    .action(async (source: string | undefined, options: SourceOptions) => {
+    .addOption(new Option("--parking", "park rejected messages, in every work queue that can").conflicts("retry"))
+    .option("--retry <delays>", "the same, after a retry for each of these delays, such as 5s,1m,10m", delays)
+    .action(async (source: string | undefined, options: ImportFlags) => {
       const vhosts = await (source === undefined ? readBroker(options) : readSource(source, options));
-      process.stdout.write(stackFileFor(vhosts.map(({ definitions }) => definitions)));
+      const parking = options.retry
+        ? { retry: { delays: options.retry } }
+        : options.parking
+          ? { parking: { enabled: true } }
+          : undefined;
+      process.stdout.write(
+        stackFileFor(
+          vhosts.map(({ definitions }) => definitions),
+          parking,
+        ),
+      );
     });
 }

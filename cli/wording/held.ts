@@ -29,6 +29,8 @@ export function describeStay(reason: StayReason): string {
       return `${describeExchange(reason.exchange)} leads straight back here. Give --to-exchange or --to-queue`;
     case "no-binding":
       return `${describeExchange(reason.exchange)} has no binding for it. Add one, or give --to-key`;
+    case "origin-unknown":
+      return `${reason.queues.length > 0 ? `any of ${listQueues(reason.queues)} may have failed it` : "no queue now gets it from where it was published"}. Give --to-queue`;
     case "cc-copies":
       return "its CC header would copy it to other queues. Give --to-exchange";
     case "too-large":
@@ -55,6 +57,8 @@ export function describeCause(cause: HeldCause): string {
       return `reached the delivery limit of ${quote(cause.queue)}: its consumers crash or requeue`;
     case "parked":
       return `parked from ${quote(cause.queue)}, with no reason recorded`;
+    case "handler-failed":
+      return `failed${cause.queue === undefined ? "" : ` in ${quote(cause.queue)}`}${cause.error === undefined ? "" : `: ${quote(cause.error)}`}`;
     case "redelivery-limit":
       return `reached the redelivery limit${cause.header ? ` (${cause.header.name} ${quote(cause.header.value)})` : ""}`;
     case "below-limit":

@@ -34,7 +34,18 @@ export function describeProblem(problem: StatusProblem): string {
     case "undeclared":
       return `The stack declares nothing in vhost ${name}, only in ${problem.declared.map(quote).join(", ")}. Check --vhost, or leave out --stack.`;
     case "empty":
-      return `Vhost ${name} has no queue of a topology. Check --vhost, or deploy one.`;
+      return `Vhost ${name} has no queue to report on. Check --vhost, or deploy a topology.`;
+    case "unbound":
+      return `${name} has lost the bindings by which its retries return, as when a client deletes it and declares it again. They wait until you run pulumi up.`;
+    case "requeue-loop": {
+      const slower = problem.isDelayed
+        ? ""
+        : " On RabbitMQ 4.3, retry.requeue slows the loop with no change to the consumer.";
+      return (
+        `${name} had ${counted(problem.redeliveries, "redelivery", "redeliveries")} in ${problem.seconds} s: its consumer keeps putting a failure back. ` +
+        `Have it reject with requeue=false, which in Spring Boot is default-requeue-rejected=false, once the queue has parking.${slower}`
+      );
+    }
     case "unknown":
       return {
         "no-figures": `The broker gives no figures for ${name}. It is new or down, or the broker's statistics are off.`,

@@ -176,8 +176,11 @@ function declareObjects(declaring: Declaring): Children {
         return (resources.exchanges[planned.object.name] = named(newExchange(placing, planned.object)));
       case "queue":
         return (resources.queues[planned.object.name] = named(newQueue(placing, planned.object)));
-      case "policy":
-        return (resources.policies[planned.object.name] = newPolicy(placing, planned.object));
+      case "policy": {
+        const deployed = (verdict?: Verdict) => (verdict?.transition.asDeployed(planned) ?? planned).object.definition;
+        const keys = planned.attaches && passed.then(deployed, () => deployed());
+        return (resources.policies[planned.object.name] = newPolicy(placing, planned.object, keys));
+      }
       case "user":
         return (resources.users[planned.object.name] = named(
           newUser(placing, planned.object, passwords?.get(planned.object.name)),

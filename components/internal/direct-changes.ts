@@ -5,12 +5,14 @@ import * as pulumi from "@pulumi/pulumi";
 import { createBinding, createExchange, deleteBinding, deletePermissions, deletePolicy } from "../../client/changes";
 import { BrokerError, type Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
+import { freshSamples } from "../../client/statistics";
 import { undeployed } from "../../model/change/drift";
 import type { Part } from "../../model/change/succession";
 import type { Transition } from "../../model/change/transition";
 import type { PlannedObject } from "../../model/plan/planner";
 import { bindingIdentity, type Definitions } from "../../model/rabbitmq/definitions";
 import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import type { RoutingNode } from "../../model/rabbitmq/routing/vhost";
 import { cached } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
@@ -20,6 +22,7 @@ import { refusal, stopOnErrors } from "./refusal";
 /** The node that answers may hear of a change a moment after the one that made it. */
 const LOOKS = 3;
 const BETWEEN_LOOKS = 1000;
+const DEAD_LETTER_WAIT = 40_000;
 
 const readings = new WeakMap<Transition, { current: Promise<unknown>; next?: Promise<Definitions> }>();
 
@@ -64,6 +67,7 @@ export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void
   return inUpdate(verdict, async (management, vhost, transition) => {
     await cached(tried, transition, () => tryRecords(management, transition));
     for (const route of transition.routesToRemoveFirst(part)) await deleteBinding(management, vhost, route);
+    for (const binding of transition.bindingsToRestore(part)) await createBinding(management, vhost, binding);
   });
 }
 
@@ -76,9 +80,9 @@ export function endRun(
   return inUpdate(verdict, async (management, vhost, transition) => {
     // What `--target` skips has no id.
     const ids = await Promise.all([...children.values()].map(({ id }) => known(id)));
-    const made = [...children.keys()].filter(
-      (planned, index) => ids[index] && !(planned.kind === "binding" && transition.awaits(planned.object)),
-    );
+    const made = [...children.keys()]
+      .filter((planned, index) => ids[index] && !(planned.kind === "binding" && transition.awaits(planned.object)))
+      .map((planned) => transition.asDeployed(planned));
 
     let live = await readAgain(management, transition);
     let missing = undeployed(part.plan, made, live);
@@ -94,6 +98,7 @@ export function endRun(
     );
     if (ids.some((id) => !id)) return;
 
+    await awaitDeadLetters(management, vhost, transition.endsParkingOf(part));
     for (const { kind, object } of transition.objectsToRemoveLast(part)) {
       if (kind === "binding") await deleteBinding(management, vhost, object);
       else if (kind === "policy") await deletePolicy(management, vhost, object.name);
@@ -101,6 +106,20 @@ export function endRun(
     }
     await keepRecords(management, transition, part, live);
   });
+}
+
+/** A queue drops the dead letters that it holds when its policy goes. */
+async function awaitDeadLetters(management: Management, vhost: string, queues: RoutingNode[]): Promise<void> {
+  const deadline = Date.now() + DEAD_LETTER_WAIT;
+  for (let holding = queues; holding.length > 0;) {
+    const samples = await freshSamples(management, vhost, holding, deadline - Date.now());
+    holding = holding.filter(({ name }) => samples.get(`queue ${name}`)?.deadLetters !== 0);
+    if (holding[0] === undefined || Date.now() < deadline) continue;
+    throw refusal(
+      `Queue ${quote(holding[0].name)} may hold dead letters that no queue has taken yet, which ending its parking would drop. ` +
+        "It keeps its parking. Run up again once status shows none stuck.",
+    );
+  }
 }
 
 /** Records are no resources, which would slow every run and fill its preview. They go with their exchange. */

@@ -11,6 +11,7 @@ import {
   type Queue,
   type Table,
   type User,
+  type Value,
 } from "../../model/rabbitmq/definitions";
 import { isPrimary, PRIMARY_MARK } from "../../model/rabbitmq/roles";
 import type { PlannedObject } from "../../model/plan/planner";
@@ -41,9 +42,12 @@ export function removalOptions({ removal, group }: PlannedObject): pulumi.Custom
 }
 
 function asStrings(table: Table): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(table).map(([key, value]) => [key, typeof value === "string" ? value : canonicalJson(value)]),
-  );
+  return Object.fromEntries(Object.entries(table).map(([key, value]) => [key, asString(value)]));
+}
+
+/** The provider makes a list of nodes from text with commas. */
+function asString(value: Value): string {
+  return typeof value === "string" ? value : Array.isArray(value) ? value.map(asString).join() : canonicalJson(value);
 }
 
 export function newExchange({ name, vhost, opts }: Placing, exchange: Exchange): rabbitmq.Exchange {
@@ -68,11 +72,13 @@ export function newQueue({ name, vhost, opts }: Placing, queue: Queue): rabbitmq
   return new rabbitmq.Queue(name, { name: queue.name, vhost, settings }, opts);
 }
 
+/** `keys` replace the policy's own. */
 export function newPolicy(
   { name, vhost, opts }: Placing,
   { pattern, applyTo, priority, ...policy }: Policy,
+  keys?: Promise<Table>,
 ): rabbitmq.Policy {
-  const definition = asStrings(policy.definition);
+  const definition = keys?.then(asStrings) ?? asStrings(policy.definition);
   return new rabbitmq.Policy(
     name,
     { name: policy.name, vhost, policy: { pattern, applyTo, priority, definition } },

@@ -39,7 +39,7 @@ export function reference(inferred: InferredSchema): string {
     "A _permanent_ setting can change only by replacing its object, which protection refuses; see [Changing things](changing.md).",
     'A duration is a number and a unit (`ms`, `s`, `m`, `h`, `d`), such as `"1.5s"` or `"1h30m"`, from `"1ms"` to `"365d"`.',
     'A name has at most 255 bytes, derived names included, and no `@` or control character. One that is bound has no `/`, and one that is declared does not start with `amq.`. A routing key cannot be `"null"` or `"undefined"`.',
-    "In TypeScript each component also has `resources`, its children by their names on the broker, and `Broker` has `provider`. The constants `QueueType`, `AttachBy` and `HeaderMatch` name the values of `type`, `by` and `match`.",
+    "In TypeScript each component also has `resources`, its children by their names on the broker, and `Broker` has `provider`. The constants `QueueType`, `QueueRole`, `AttachBy` and `HeaderMatch` name the values of `type`, `role`, `by` and `match`.",
   ];
   return `${[...introduction, "## Components", ...components, "## Types", ...types].join("\n\n")}\n`;
 }

@@ -1,166 +1,161 @@
-// The declaration that gives an existing vhost the safety net, and changes nothing else.
+// The declaration that gives an existing vhost the safety net and, if asked, parking or retry. It changes nothing else.
 
 import { reviewRun } from "../change/run";
 import type { Finding } from "../check";
-import type { ExchangeArgs, OwnPolicyArgs, QueueArgs, UnroutableArgs } from "../declaration/arguments";
-import { nameFault } from "../declaration/names";
+import type { QueueArgs } from "../declaration/arguments";
+import { boundNameFault, declaredNameFault } from "../declaration/names";
 import type { TopologyConfig } from "../declaration/schema";
 import { planTopology } from "../plan";
-import { OWN_PRIORITY } from "../plan/patterns/policy";
-import { limitsPolicyName } from "../plan/patterns/queue";
-import { expiredQueueName } from "../plan/patterns/unroutable-queue";
+import type { PlannedObject } from "../plan/planner";
 import { can, seriesOf } from "../rabbitmq/capabilities";
-import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions } from "../rabbitmq/definitions";
-import { KEYS_THAT_MATTER, keysSetBy, LIMIT_KEYS, ROUTE_KEY } from "../rabbitmq/policy-keys";
+import type { Definitions, StatedRole } from "../rabbitmq/definitions";
 import { retiredIn } from "../rabbitmq/retired";
-import type { Settings } from "../rabbitmq/routing/policies";
+import { traitsOf } from "../rabbitmq/roles";
+import { comesAndGoes } from "../rabbitmq/routing/inferred-roles";
 import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { printable, quote } from "../util/text";
+import { DeclarationError } from "../util/problems";
+import { quote } from "../util/text";
+import { adoptExchanges, safetyNet } from "./exchanges";
+import { isUsableKey, type LeftOut } from "./names";
+
+/** What to give each work queue that can have it. */
+export type Parking = Pick<QueueArgs, "retry" | "parking">;
 
 export interface Adoption {
   name: string;
   declaration: TopologyConfig;
-  /** What the first `up` creates. */
-  managed: Definitions;
-  /** The exchanges that get no policy, each with the reason. */
-  uncovered: { name: string; reason: string }[];
+  /** The exchanges that get no policy. */
+  uncovered: LeftOut[];
+  /** The queues that come and go, which are not listed. */
+  temporary: string[];
+  /** The work queues that can have parking, whether or not they are given it. */
+  parkable: RoutingNode[];
+  /** Those that cannot. */
+  unparked: LeftOut[];
   /** The errors that no declaration can mend, which it accepts so that it can be deployed. */
   unmended: Finding[];
 }
 
-const isUsableKey = (name: string) => name !== "__proto__" && printable(name) === name;
-
-/** `wanted`, or the same with the lowest number that makes it free. */
-export function freeName(wanted: string, taken: Set<string>): string {
-  let name = wanted;
-  for (let number = 2; taken.has(name); number++) name = `${wanted}-${number}`;
-  taken.add(name);
-  return name;
+function statedRole({ role }: RoutingNode): StatedRole {
+  return traitsOf(role?.role).isHolding ? "dead-letter" : role?.role === "wait" ? "wait" : "work";
 }
 
-export function topologyNameFor(vhost: string): string {
-  return vhost === DEFAULT_VHOST ? "default" : vhost.replace(/[^\p{L}\p{N}-]+/gu, "-").slice(0, 50);
+/** The errors that a preview would stop on. Accepting a refusal would not make it deployable, and an old export may be bound for a newer broker. */
+function preview(name: string, declaration: TopologyConfig, live: Definitions) {
+  const plan = planTopology(name, declaration);
+  const exchangeTypes = ["fanout", "headers"];
+  const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes, deployer: "" };
+  const errors = reviewRun(plan, facts).filter(({ level, rule }) => level === "error" && rule !== "broker-refuses");
+  return { plan, errors };
 }
 
-export function adopt(name: string, live: Definitions): Adoption {
+export function adopt(name: string, live: Definitions, parking?: Parking): Adoption {
   const index = new VhostIndex(live);
   const policyNames = new Set(live.policies.map((policy) => policy.name));
+  const { exchanges, uncovered } = adoptExchanges(index, policyNames);
   const retired = retiredIn(live);
-  const exchanges: Record<string, ExchangeArgs> = {};
-  const uncovered: Adoption["uncovered"] = [];
+  const theirs = [...index.queues.values()]
+    .filter((queue) => queue.marker === undefined && isUsableKey(queue.name) && !retired.has(`queue ${queue.name}`))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+  const lasting = theirs.filter((queue) => !comesAndGoes(queue));
+  const listed = (parked: Set<RoutingNode>, given = parking) =>
+    Object.fromEntries(
+      lasting.map((queue) => [
+        queue.name,
+        { existing: true, role: statedRole(queue), ...(parked.has(queue) && given) },
+      ]),
+    );
 
-  for (const exchange of [...index.exchanges.values()].sort((a, b) => (a.name < b.name ? -1 : 1))) {
-    const isIdleBuiltIn =
-      BUILT_IN_EXCHANGES.has(exchange.name) && exchange.outgoing.length + exchange.incoming.length === 0;
-    if (exchange.marker !== undefined || (isIdleBuiltIn && exchange.name !== "")) continue;
-    const reason = retired.has(`exchange ${exchange.name}`)
-      ? "it is retired, and prune will delete it"
-      : whyUncovered(index, exchange);
-    if (reason === undefined) exchanges[exchange.name] = coveringArgs(exchange, policyNames);
-    else uncovered.push({ name: exchange.name, reason });
-  }
-
-  const queues = live.queues
-    .filter(
-      (queue) =>
-        queue.durable &&
-        !queue.autoDelete &&
-        isUsableKey(queue.name) &&
-        index.queues.get(queue.name)?.marker === undefined,
-    )
-    .map((queue): [string, QueueArgs] => [queue.name, { existing: true }])
-    .sort(([a], [b]) => (a < b ? -1 : 1));
-  const unroutable = Object.keys(exchanges).length > 0 ? safetyNet(name, index, policyNames) : undefined;
+  const isCovered = Object.values(exchanges).some(({ unroutable }) => unroutable?.enabled !== false);
   const isOld = can(live.version, "quorumQueues") && !can(live.version, "policiesByQueueType");
   const declaration: TopologyConfig = {
     vhost: live.vhost,
     // A queue's own policy differs on an old broker, and only what is stated decides a plan.
-    ...(isOld && unroutable && { brokerVersion: seriesOf(live.version ?? "") }),
-    ...(unroutable && { unroutable, exchanges }),
-    ...(queues.length > 0 && { queues: Object.fromEntries(queues) }),
+    ...(isOld && isCovered && { brokerVersion: seriesOf(live.version ?? "") }),
+    ...(isCovered && { unroutable: safetyNet(name, index, policyNames) }),
+    ...(Object.keys(exchanges).length > 0 && { exchanges }),
   };
 
-  const plan = planTopology(name, declaration);
-  const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes: ["fanout"], deployer: "" };
-  // Accepting a refusal would not make it deployable, and an old export may be bound for a newer broker.
-  const unmended = reviewRun(plan, facts).filter(({ level, rule }) => level === "error" && rule !== "broker-refuses");
+  const work = lasting.filter((queue) => statedRole(queue) === "work");
+  const obstacles = obstaclesTo(index, work, (queues) =>
+    preview(name, { ...declaration, queues: listed(queues, parking ?? { parking: { enabled: true } }) }, live),
+  );
+  const parkable = work.filter((queue) => !obstacles.has(queue.name));
+  if (lasting.length > 0) declaration.queues = listed(new Set(parkable));
+
+  const { errors: unmended } = preview(name, declaration, live);
   if (unmended.length > 0) {
     const reason = "The broker was like this at import. Mend it, and remove this entry.";
     declaration.accept = unmended.flatMap(({ rule, objects }) =>
       objects.map((object) => ({ rule, name: object.name, reason })),
     );
   }
-  return { name, declaration, managed: plan.definitions, uncovered, unmended };
+  return {
+    name,
+    declaration,
+    uncovered,
+    temporary: theirs.filter(comesAndGoes).map((queue) => queue.name),
+    parkable,
+    unparked: [...obstacles]
+      .map(([queue, reason]) => ({ name: queue, reason }))
+      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+    unmended,
+  };
 }
 
-function whyUncovered(index: VhostIndex, exchange: RoutingNode): string | undefined {
-  const { name, fallback, fallbackName } = exchange;
-  if (name === "") return "the default exchange can have no alternate exchange";
-  if (!isUsableKey(name)) return "its name cannot be declared";
-  if (exchange.isDelayed) return "an alternate exchange would get a copy of every delayed message";
-  if (name.startsWith("amq.rabbitmq.") || exchange.type === "x-federation-upstream") return "it is the broker's own";
-  if (fallback.doubt !== undefined) return `its alternate exchange is uncertain: ${fallback.doubt}`;
-  if (fallbackName !== undefined && index.exchanges.has(fallbackName))
-    return `it already has the alternate exchange ${quote(fallbackName)}`;
-  if (fallback.from === "argument") {
-    return `its argument names the alternate exchange ${quote(fallbackName)}, which is missing, and no policy overrides an argument. Declare that exchange`;
-  }
-  const fork = upstreamFork(index, exchange);
-  return (
-    fork &&
-    `${quote(fork.name)} sends some messages both here and elsewhere, so an alternate exchange would copy messages that were delivered`
+function plainObstacle(index: VhostIndex, queue: RoutingNode, withErrorQueue: Set<string>): string | undefined {
+  if (queue.hasOurParking) return "a stack gives it parking already";
+  if (queue.fallbackName !== undefined) return "it has a dead-letter exchange of its own";
+  if (withErrorQueue.has(queue.name)) return "its framework keeps an error queue for it";
+  if (queue.type === "stream") return "a stream cannot dead-letter";
+  if (!can(index.definitions.version, "policiesByQueueType")) return "parking by policy needs RabbitMQ 3.12";
+  return (declaredNameFault(queue.name) ?? boundNameFault(queue.name)) && "no object can be named after it";
+}
+
+/** By queue. Beyond the plain ones, the rules of a preview decide, with parking on all the rest. */
+function obstaclesTo(
+  index: VhostIndex,
+  work: RoutingNode[],
+  previewWith: (queues: Set<RoutingNode>) => ReturnType<typeof preview>,
+): Map<string, string> {
+  const withErrorQueue = new Set(
+    [...index.queueRoles.values()].flatMap(({ role, isNamed, serves }) =>
+      role === "dead-letter" && isNamed ? serves : [],
+    ),
   );
-}
+  const obstacles = new Map<string, string>();
+  const note = (queue: string, reason?: string) => reason && !obstacles.has(queue) && obstacles.set(queue, reason);
+  for (const queue of work) note(queue.name, plainObstacle(index, queue, withErrorQueue));
 
-/** An exchange that can send one message both toward `start` and somewhere else. */
-function upstreamFork(index: VhostIndex, start: RoutingNode): RoutingNode | undefined {
-  const reached = new Set([start]);
-  for (const place of reached) {
-    for (const binding of place.incoming) {
-      const source = index.exchanges.get(binding.source);
-      if (source === undefined) continue;
-      const others = source.outgoing.filter((other) => index.destinationOf(other) !== place);
-      if (others.some((other) => source.type !== "direct" || other.routingKey === binding.routingKey)) return source;
-      reached.add(source);
+  for (let known = -1; known !== obstacles.size;) {
+    known = obstacles.size;
+    const candidates = work.filter(({ name }) => !obstacles.has(name));
+    if (candidates.length === 0) break;
+    try {
+      const { plan, errors } = previewWith(new Set(candidates));
+      const served = servedQueues(plan.objects);
+      for (const { rule, objects, message } of errors) {
+        for (const { kind, name } of objects) {
+          const queue = served.get(`${kind} ${name}`);
+          if (queue !== undefined) note(queue, `a preview would give ${rule}. ${message.replace(/\.$/, "")}`);
+        }
+      }
+      break;
+    } catch (error) {
+      const paths = error instanceof DeclarationError ? error.problems.map(({ path }) => path) : [];
+      if (paths.length === 0 || paths.some(([section]) => section !== "queues")) throw error;
+      for (const [, queue] of paths)
+        note(String(queue), `${quote(queue)} has a name that its plumbing cannot be named after`);
     }
   }
-  return undefined;
+  return obstacles;
 }
 
-function outranking(...objects: Settings[]): OwnPolicyArgs {
-  const top = Math.max(...objects.map(({ aimed }) => aimed[0]?.policy.priority ?? 0));
-  return top >= OWN_PRIORITY ? { priority: top + 1 } : {};
-}
-
-function coveringArgs({ name, settings }: RoutingNode, policyNames: Set<string>): ExchangeArgs {
-  const policy = outranking(settings);
-  // Only one policy applies, so ours must carry on what the present one does for this exchange.
-  const carried = Object.entries(settings.matches[0]?.policy.definition ?? {}).filter(
-    ([key]) => key !== ROUTE_KEY.exchange && KEYS_THAT_MATTER.exchange.some((matters) => matters === key),
+/** The work queue that each object is for, by identity. */
+function servedQueues(objects: PlannedObject[]): Map<string, string> {
+  return new Map(
+    objects.flatMap(({ group: { kind, name }, identity }) =>
+      kind === "queue" ? [[identity, name] as const, [`queue ${name}`, name] as const] : [],
+    ),
   );
-  if (carried.length > 0) policy.definition = Object.fromEntries(carried);
-
-  const usual = `${name}.unroutable`;
-  const chosen = freeName(nameFault(usual) === undefined ? usual : `${topologyNameFor(name)}.unroutable`, policyNames);
-  if (chosen !== usual) policy.name = chosen;
-  return { existing: true, ...(Object.keys(policy).length > 0 && { unroutable: { policy } }) };
-}
-
-function safetyNet(topology: string, index: VhostIndex, policyNames: Set<string>): UnroutableArgs {
-  const taken = new Set([...index.exchanges.keys(), ...index.queues.keys()]);
-  const name = freeName(`${topology.replace(/^amq$/, "amq-")}.unroutable`, taken);
-  const expiredQueue = freeName(expiredQueueName(name), taken);
-  const both = [name, expiredQueue].map((one) => index.policies.settings({ kind: "queue", name: one, type: "quorum" }));
-  const rank = outranking(...both);
-  const isHarmed = both.some(({ matches }) => matches.some(({ policy }) => keysSetBy(policy, LIMIT_KEYS).length > 0));
-  const renamed = expiredQueue === expiredQueueName(name) ? undefined : { expiredQueue };
-  if (!isHarmed && rank.priority === undefined && !policyNames.has(limitsPolicyName(name)))
-    return { name, ...(renamed && { queues: [renamed] }) };
-  // A policy of its own keeps the others away. It needs a key, and this one changes nothing.
-  const policy = {
-    name: freeName(limitsPolicyName(name), policyNames),
-    ...rank,
-    definition: { overflow: "reject-publish" },
-  };
-  return { name, queues: [{ ...renamed, policy }] };
 }

@@ -2,11 +2,11 @@
 
 import type { VhostPlan } from "../plan/combine";
 import { type Content, identityOf, type ProtectionGroup } from "../plan/planner";
-import type { Binding, Policy } from "../rabbitmq/definitions";
+import { type Binding, type Policy, QUEUE_TYPES } from "../rabbitmq/definitions";
 import { plumbingOf, servedObject } from "../rabbitmq/plumbing";
 import { ROUTE_KEY } from "../rabbitmq/policy-keys";
 import { type Marker, markerOf, traitsOf } from "../rabbitmq/roles";
-import { exactName } from "../rabbitmq/routing/pattern";
+import { compilePattern, exactName } from "../rabbitmq/routing/pattern";
 import type { Owners } from "./owners";
 import { guardKey, termsOf } from "./logical-names";
 import type { StoredChild } from "./state";
@@ -58,7 +58,28 @@ class StoredGroups {
       return this.ofNode(content.kind, content.object.name);
     if (content?.kind === "binding") return this.ofBinding(content.object);
     const subject = content?.kind === "policy" ? this.subjectOf(content.object) : undefined;
-    return subject && this.ofNode(subject.kind, subject.name);
+    if (subject !== undefined) return this.ofNode(subject.kind, subject.name);
+    return content?.kind === "policy" && !this.isListed(content.object.name)
+      ? this.ofWaitPolicy(content.object)
+      : undefined;
+  }
+
+  /** Whether a policy gives a queue our parking. */
+  attaches({ definition }: Policy): boolean {
+    return this.markers.get(`exchange ${definition[ROUTE_KEY.queue] as string}`)?.role === "retry";
+  }
+
+  private isListed(policy: string): boolean {
+    return this.keys.has(guardKey({ kind: "policy", name: policy }));
+  }
+
+  private ofWaitPolicy({ pattern, applyTo }: Policy): Group | undefined {
+    if (applyTo !== QUEUE_TYPES.quorum) return undefined;
+    const matches = compilePattern(pattern);
+    const [, marker] =
+      [...this.markers].find(([identity, one]) => one?.role === "wait" && matches(identity.slice("queue ".length))) ??
+      [];
+    return marker && groupOfMarker(marker);
   }
 
   /** The one queue or exchange that a policy was made for. */
@@ -68,7 +89,7 @@ class StoredGroups {
     applyTo,
     definition,
   }: Policy): { kind: "queue" | "exchange"; name: string } | undefined {
-    const name = this.keys.has(guardKey({ kind: "policy", name: policy })) ? undefined : exactName(pattern);
+    const name = this.isListed(policy) ? undefined : exactName(pattern);
     const isForExchange = applyTo === "exchanges" && ROUTE_KEY.exchange in definition;
     return name === undefined ? undefined : { kind: isForExchange ? "exchange" : "queue", name };
   }
@@ -145,6 +166,9 @@ export function departures(
     const ofGroup = group && groupFates.get(group);
     // The policy of an exchange that is now `existing` is still ours to declare or to remove.
     if (content.kind === "policy" && referred.has(group ?? "") && group?.startsWith("exchange "))
+      return { fate: "delete" };
+    // Parking ends on a queue that stays in use. One that is retired or handed over keeps it.
+    if (content.kind === "policy" && groups.attaches(content.object) && !nodeFates.has(group ?? ""))
       return { fate: "delete" };
     if (ofGroup) return ofGroup;
     if (drainsByItself(content, transients)) return { fate: "forget" };

@@ -4,11 +4,13 @@ import { type Finding, reviewSource } from "../check";
 import type { VhostPlan } from "../plan/combine";
 import { definitionsOf, type PlannedObject } from "../plan/planner";
 import { type Definitions, emptyDefinitions } from "../rabbitmq/definitions";
+import { asDeployed } from "./carried-keys";
 import { afterRun } from "./run";
 
 /** The errors that the plan does not accept: what differs from it, and what would still be wrong once that is restored. */
 export function drift(plan: VhostPlan, deployed: Definitions): Finding[] {
-  const { findings } = reviewSource({ definitions: afterRun(deployed, plan), plan, deployed });
+  const definitions = afterRun(deployed, plan);
+  const { findings } = reviewSource({ definitions, plan: asDeployed(plan, definitions), deployed });
   return findings.filter(({ level }) => level === "error");
 }
 

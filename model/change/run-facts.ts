@@ -23,14 +23,22 @@ function retirementOf(unit: string | undefined, members: Departure[]): Retiremen
     if (content?.kind !== "queue" && content?.kind !== "exchange") return [];
     // A chain is known by the exchange that consumers publish to.
     const isKnownBy = isHead === true || markerOf(content.object)?.role === "delayed";
-    return [{ named: { kind: content.kind, name: content.object.name }, isKnownBy, isKept: isKept(child, host) }];
+    const named = { kind: content.kind, name: content.object.name };
+    return [{ named, isKnownBy, isKept: isKept(child, host), role: markerOf(content.object)?.role }];
   });
   const [first, ...rest] = nodes.sort(
-    (a, b) => Number(b.isKnownBy) - Number(a.isKnownBy) || Number(b.isKept) - Number(a.isKept),
+    (a, b) =>
+      Number(b.isKnownBy) - Number(a.isKnownBy) ||
+      Number(b.isKept) - Number(a.isKept) ||
+      Number(b.role === "parked") - Number(a.role === "parked"),
   );
   if (first === undefined) return [];
   // A whole fanout goes only when nothing of ours leads to it, and it stays as it is, so there is nothing to refuse.
-  const isProtected = !unit?.startsWith("unroutable ") && first.isKept;
+  // So does the plumbing of a queue whose parking ends, and `fallback-removed` speaks for that.
+  const isLeftAsItIs =
+    unit?.startsWith("unroutable ") ||
+    (!first.isKnownBy && nodes.some(({ role }) => role === "replay") && nodes.some(({ role }) => role === "retry"));
+  const isProtected = !isLeftAsItIs && first.isKept;
   return [{ objects: [first.named, ...rest.map(({ named }): Named => named)], isProtected }];
 }
 

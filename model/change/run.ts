@@ -10,6 +10,7 @@ import { identityOfBinding } from "../plan/planner";
 import { bindingIdentity, type Definitions } from "../rabbitmq/definitions";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
+import { withCarriedKeys } from "./carried-keys";
 import { staleRoutes } from "./stale-routes";
 
 /** With no state to say: a run removes the routes that follow delays and counts, and a queue's limits, unless it declares them. */
@@ -41,9 +42,9 @@ export function afterRun(live: Definitions, plan: VhostPlan, going = presumedGoi
     exchanges: over(live.exchanges, planned.exchanges, byName),
     queues: over(live.queues, planned.queues, byName),
     bindings: over(bindings, planned.bindings, bindingIdentity),
-    policies: over(policies, planned.policies, byName),
+    policies: withCarriedKeys(over(policies, planned.policies, byName), plan, live.version),
     operatorPolicies: live.operatorPolicies,
-    references: planned.references.filter((reference) => present.find(reference) === undefined),
+    references: planned.references.filter((reference) => reference.kind === "queue" || !present.find(reference)),
   };
 }
 

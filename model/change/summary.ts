@@ -4,7 +4,8 @@ import { describeDepths } from "../check/rules/changes";
 import { objectsOf } from "../plan/combine";
 import { describePlanned, identityOfBinding } from "../plan/planner";
 import { describeObject } from "../rabbitmq/routing/vhost";
-import { counted, printable } from "../util/text";
+import { groupBy } from "../util/collections";
+import { counted, printable, quote } from "../util/text";
 import { compareVhosts, describeDifference } from "./diff";
 import type { Transition } from "./transition";
 
@@ -85,23 +86,32 @@ function ownDeletions(transition: Transition): string[] {
 }
 
 /** Pulumi believes its state, so it would not put these back. */
-function lacking({ before, plan, succession }: Transition): string[] {
+function lacking(transition: Transition): string[] {
+  const { before, plan, succession, situation } = transition;
   if (before === undefined) return [];
+  const restored = situation.parts.flatMap((part) => transition.bindingsToRestore(part));
+  const rebound = [...groupBy(restored, ({ destination }) => destination)].map(
+    ([queue, lost]) =>
+      `queue ${quote(queue)} has lost ${counted(lost.length, "binding")} of this stack's, which up restores`,
+  );
   const { exchanges, queues, policies, bindings } = before.definitions;
   const held = new Set([
     ...exchanges.map(({ name }) => `exchange ${name}`),
     ...queues.map(({ name }) => `queue ${name}`),
     ...policies.map(({ name }) => `policy ${name}`),
-    ...bindings.map(identityOfBinding),
+    ...[...bindings, ...restored].map(identityOfBinding),
   ]);
   const carriedOn = [...succession.resources.values()].flatMap((matched) => [...matched.values()]);
   const stored = new Set(carriedOn.map(({ identity }) => identity));
   const [first, ...rest] = plan.objects.filter(
     ({ kind, identity }) => kind !== "user" && kind !== "permissions" && stored.has(identity) && !held.has(identity),
   );
-  if (first === undefined) return [];
+  if (first === undefined) return few(rebound);
   const more = rest.length > 0 ? ` and ${counted(rest.length, "other object")}` : "";
-  return [`the broker has lost the ${describePlanned(first)}${more}, which only up --refresh restores`];
+  return [
+    ...few(rebound),
+    `the broker has lost the ${describePlanned(first)}${more}, which only up --refresh restores`,
+  ];
 }
 
 /** Empty for a run that changes nothing. */

@@ -8,8 +8,9 @@ import type { VhostPlan } from "../plan/combine";
 import { type Content, identityOfBinding, type PlannedObject, type ProtectionGroup } from "../plan/planner";
 import { type Binding, canonicalJson, type Definitions } from "../rabbitmq/definitions";
 import { recordBinding, stackOfExchange, type StackRecord } from "../rabbitmq/records";
-import { VhostIndex } from "../rabbitmq/routing/vhost";
-import { groupBy } from "../util/collections";
+import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { cached, groupBy } from "../util/collections";
+import { asDeployed } from "./carried-keys";
 import { type Departure, departures } from "./departures";
 import { Owners } from "./owners";
 import { objectKey, RECORDS_KEY, releasedKey } from "./logical-names";
@@ -35,7 +36,7 @@ const conditionOf = ({ source, routingKey, arguments: table }: Binding) => canon
 export class Transition {
   readonly succession: Succession;
   readonly owners: Owners;
-  /** With the rights that other stacks give the same users. */
+  /** With the rights that other stacks give the same users, and the keys that policies carry on. */
   readonly plan: VhostPlan;
   readonly departures: Departure[];
   readonly before?: VhostIndex;
@@ -43,6 +44,7 @@ export class Transition {
   readonly order: Order;
   /** Undefined with no state. */
   readonly facts?: RunFacts;
+  private readonly deployed: Map<PlannedObject, PlannedObject>;
   private readonly stale: Binding[];
   private readonly records: Map<ProtectionGroup, StackRecord>;
 
@@ -57,7 +59,6 @@ export class Transition {
     );
     this.owners = new Owners(stack, formerNames, live?.records ?? []);
     this.records = this.owners.recordsFor(plan);
-    this.plan = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
 
     const declared = new Set(plan.objects.map(({ identity }) => identity));
     this.departures = departures(this.succession, plan, declared, this.owners);
@@ -71,6 +72,9 @@ export class Transition {
     ]);
     this.before = live && new VhostIndex(live);
     this.after = live ? afterRun(live, plan, state && going) : plan.definitions;
+    const withRights = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
+    this.plan = asDeployed(withRights, this.after);
+    this.deployed = new Map(plan.objects.map((planned, at) => [planned, this.plan.objects[at] ?? planned]));
     this.order = new Order(plan, new VhostIndex(this.after), this.before);
     this.facts = state && runFacts(this);
   }
@@ -78,6 +82,41 @@ export class Transition {
   review(readFailure?: string): Finding[] {
     const { after: definitions, plan, facts: run } = this;
     return reviewSource({ definitions, plan, broker: this.situation.broker, run, readFailure }).findings;
+  }
+
+  /** A planned object as the run deploys it. */
+  asDeployed<Planned extends PlannedObject>(planned: Planned): Planned {
+    return (this.deployed.get(planned) ?? planned) as Planned;
+  }
+
+  /**
+   * A client that deletes its queue and declares it again takes our bindings with it, and Pulumi would go on believing
+   * in them. Until they are back, its retries are held in their wait queues.
+   */
+  bindingsToRestore(part: Part): Binding[] {
+    const { before } = this;
+    const stored = this.succession.resources.get(part);
+    const held = new Map<RoutingNode, Set<string>>();
+    return part.plan.objects.flatMap((planned) => {
+      const queue = planned.kind === "binding" ? before?.destinationOf(planned.object) : undefined;
+      if (planned.kind !== "binding" || queue?.kind !== "queue" || queue.marker !== undefined) return [];
+      const isHeld = cached(held, queue, () => new Set(queue.incoming.map(identityOfBinding))).has(planned.identity);
+      const isStored = stored?.get(objectKey(planned))?.identity === planned.identity;
+      return isStored && !isHeld && before?.exchanges.has(planned.object.source) ? planned.object : [];
+    });
+  }
+
+  /** The queues whose parking this part ends. Each drops the dead letters that it still holds. */
+  endsParkingOf(part: Part): RoutingNode[] {
+    const going = new Set(
+      this.departures.flatMap(({ host, fate, child }) => (host === part && fate === "delete" ? child.identity : [])),
+    );
+    if (going.size === 0 || this.before === undefined) return [];
+    const after = new VhostIndex(this.after);
+    return [...this.before.queues.values()].filter(
+      (queue) =>
+        queue.isAtLeastOnce && going.has(`policy ${queue.fallback.policy?.name}`) && !after.find(queue)?.isAtLeastOnce,
+    );
   }
 
   /** Whether a binding has no source to be made from yet. */

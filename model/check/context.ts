@@ -4,6 +4,7 @@ import type { VhostPlan } from "../plan/combine";
 import type { Definitions, Policy } from "../rabbitmq/definitions";
 import { ROUTE_KEY } from "../rabbitmq/policy-keys";
 import { isPrimary } from "../rabbitmq/roles";
+import { Overlaps } from "../rabbitmq/routing/overlap";
 import { exactName } from "../rabbitmq/routing/pattern";
 import type { Setting } from "../rabbitmq/routing/policies";
 import { type Hop, type Message, Router } from "../rabbitmq/routing/router";
@@ -56,6 +57,7 @@ export class CheckContext {
   readonly fallbacks: ReadonlySet<RoutingNode>;
   private readonly broadPolicies = new Set<Policy>();
   private readonly losses = new Map<RoutingNode, Loss | undefined>();
+  readonly overlaps: Overlaps;
   private taken?: FailureTrial[];
 
   constructor({ definitions, plan, broker, deployed, readFailure, run }: CheckInput) {
@@ -67,6 +69,7 @@ export class CheckContext {
     this.readFailure = readFailure;
     this.router = new Router(definitions);
     this.index = this.router.index;
+    this.overlaps = new Overlaps(this.index);
     const live = broker?.definitions ?? deployed;
     this.before = live ? new VhostIndex(live) : definitions.isLive ? this.index : undefined;
     const nodes = (this.nodes = this.index.nodesInUse);
@@ -98,7 +101,8 @@ export class CheckContext {
   /** With no plan to say, a policy that names one of our objects, and no other, counts as ours. */
   isOurs(policy: Policy, node: RoutingNode): boolean {
     if (this.ownership !== undefined) return this.ownership.declaresPolicy(policy.name);
-    return (node.marker !== undefined || isPrimary(node)) && exactName(policy.pattern) === node.name;
+    const parks = this.index.exchanges.get(policy.definition[ROUTE_KEY.queue] as string)?.marker?.serves === node.name;
+    return (node.marker !== undefined || isPrimary(node) || parks) && exactName(policy.pattern) === node.name;
   }
 
   /** A message that no binding of this exchange matches, and that certainly ends in no queue. */

@@ -1,17 +1,21 @@
 // What a plan declares, and what it only counts on.
 
 import type { VhostPlan } from "../plan/combine";
+import type { Attachment } from "../plan/planner";
 import { markerOf, traitsOf } from "../rabbitmq/roles";
 import type { Named } from "./finding";
 
 export class Ownership {
+  /** By queue, where a policy gives it parking. */
+  readonly attachments = new Map<string, Attachment>();
   private readonly declared = new Set<string>();
   private readonly referred: Set<string>;
   private readonly listed = new Set<string>();
   private readonly fed: Set<string>;
 
   constructor({ definitions, objects }: VhostPlan) {
-    for (const { kind, object, group, identity } of objects) {
+    for (const { kind, object, group, identity, attaches } of objects) {
+      if (attaches) this.attachments.set(attaches.queue, attaches);
       if (kind === "binding") continue;
       this.declared.add(kind === "permissions" ? `user ${object.name}` : identity);
       if (group.kind === "policy") this.listed.add(object.name);
@@ -39,6 +43,10 @@ export class Ownership {
 
   refersTo({ kind, name }: Named): boolean {
     return this.referred.has(`${kind} ${name}`);
+  }
+
+  attachesTo({ kind, name }: Named): boolean {
+    return kind === "queue" && this.attachments.has(name);
   }
 
   /** The plan sends failed messages here, and counts on their being kept. */

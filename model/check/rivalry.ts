@@ -42,10 +42,10 @@ export function rivalryAt(context: CheckContext, node: RoutingNode): Rivalry | u
 }
 
 /** The keys of `loser` that would stop applying to `node` if `winner` applied instead. */
-export function lostKeys(node: RoutingNode, loser: Policy, winner: Policy): PolicyKey[] {
+export function lostKeys(node: RoutingNode, loser: Policy, winner: Policy | undefined): PolicyKey[] {
   return keysSetBy(loser, KEYS_THAT_MATTER[node.kind]).filter(
     (key) =>
-      winner.definition[key] !== loser.definition[key] &&
+      winner?.definition[key] !== loser.definition[key] &&
       !Object.hasOwn(node.arguments, argumentFor(node.kind, key)) &&
       !keyTraits(key)?.unsupportedBy?.some((type) => type === node.type),
   );

@@ -26,6 +26,8 @@ export interface SampleMessage {
   message: Message;
   /** The binding says nothing of the key, so publishers may never use this one. */
   isGuess: boolean;
+  /** The binding whose wildcards the key fills in. */
+  filled?: Binding;
 }
 
 /** Undefined for a binding that matches nothing. */
@@ -33,8 +35,14 @@ export function sampleFor(source: RoutingNode, binding: Binding): SampleMessage 
   const { source: exchange, routingKey } = binding;
   const type = source.routingType;
   if (type === "direct") return { message: { exchange, key: routingKey }, isGuess: false };
-  if (type === "topic")
-    return { message: { exchange, key: withWildcardsFilled(routingKey) }, isGuess: routingKey === "#" };
+  if (type === "topic") {
+    const key = withWildcardsFilled(routingKey);
+    return {
+      message: { exchange, key },
+      isGuess: routingKey === "#",
+      filled: key === routingKey ? undefined : binding,
+    };
+  }
 
   const message = { exchange, key: withWildcardsFilled(routingKey) || WORD };
   if (type !== "headers") return { message, isGuess: true };

@@ -48,7 +48,7 @@ function runTrial(
   const start = { queue: origin, hop, index: 0, envelope: envelopeOf(sample.message), byAlternate: false };
   const deathPolicy = (queue: RoutingNode) => (queue === origin ? death : expiryIn(queue));
   const stays = followDeaths(router, new Trail(MOST_HOPS, [hop]), [start], deathPolicy);
-  return { message: sample.message, isGuess: sample.isGuess, origin, death, stays };
+  return { message: sample.message, isGuess: sample.isGuess, filled: sample.filled, origin, death, stays };
 }
 
 /** If every hop does, one sample speaks for all. Our plumbing never looks at the key. */
@@ -69,8 +69,9 @@ export function runTrials(context: CheckContext): FailureTrial[] {
   function send(queue: RoutingNode, samples: SampleMessage[]): void {
     const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
     const count = passingCount(index, queue);
-    for (const { message, isGuess } of samples) {
-      const sample = { message: count ? { ...message, headers: { ...message.headers, ...count } } : message, isGuess };
+    for (const given of samples) {
+      const { message } = given;
+      const sample = count ? { ...given, message: { ...message, headers: { ...message.headers, ...count } } } : given;
       const taken = queue.isWait ? [] : [runTrial(context, queue, sample, "rejected")];
       // Only a way back can turn a crash into a cycle.
       if (queue.deliveryLimit.value !== undefined && queue.marker === undefined && taken.some(returnToOrigin)) {
@@ -86,7 +87,11 @@ export function runTrials(context: CheckContext): FailureTrial[] {
           const headers =
             index.exchanges.get(envelope.exchange)?.routingType === "headers" ? envelope.headers : undefined;
           const message = { exchange: envelope.exchange, key: envelope.keys[0] ?? "", ...(headers && { headers }) };
-          arrivals.set(reached, { message, isGuess: sample.isGuess && !hasOwnKey });
+          arrivals.set(reached, {
+            message,
+            isGuess: sample.isGuess && !hasOwnKey,
+            filled: hasOwnKey ? undefined : sample.filled,
+          });
         }
       }
       if (hasOwnKey || stays.some(isDeadEnd) || stays.every(({ path }) => path.every((hop) => takesAnyKey(index, hop))))
@@ -105,7 +110,8 @@ export function runTrials(context: CheckContext): FailureTrial[] {
   // A queue that only dead letters reach gets the keys that they carry, so those that publishers reach go first.
   const later: RoutingNode[] = [];
   for (const queue of context.queues) {
-    if (queue.fallbackName === undefined || isRetired(queue)) continue;
+    // A ladder gets only keys that spell a delay, and has a rule of its own.
+    if (queue.fallbackName === undefined || isRetired(queue) || index.ladders.waits.has(queue)) continue;
     const samples = samplesFrom(queue, (source) => !fallbacks.has(source) && source.marker === undefined);
     if (samples.length > 0) send(queue, samples);
     else later.push(queue);

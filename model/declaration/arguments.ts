@@ -14,11 +14,24 @@ export const QueueType = {
 } as const;
 export type QueueType = (typeof QueueType)[keyof typeof QueueType];
 
-/** How an exchange is given its alternate exchange. */
+/** What someone else's queue is for. */
+export const QueueRole = {
+  /** Consumers work from it. */
+  Work: "work",
+  /** It keeps failed messages until someone takes them. */
+  DeadLetter: "dead-letter",
+  /** It passes messages on after a delay. */
+  Wait: "wait",
+  /** It comes and goes with its client, as one for replies does. */
+  Temporary: "temporary",
+} as const;
+export type QueueRole = (typeof QueueRole)[keyof typeof QueueRole];
+
+/** How an exchange is given its alternate exchange, or a queue its dead-letter exchange. */
 export const AttachBy = {
   /** By a policy, which can be changed later and needs nothing from clients. */
   Policy: "policy",
-  /** By an argument, which no policy can override and which clients that declare the exchange must repeat. */
+  /** By an argument, which no policy can override and which clients that declare the object must repeat. */
   Argument: "argument",
 } as const;
 export type AttachBy = (typeof AttachBy)[keyof typeof AttachBy];
@@ -56,9 +69,9 @@ export interface CommonDeclaration {
 
 /** The policy that is made for one queue or exchange. */
 export interface OwnPolicyArgs {
-  /** Default: `<exchange>.unroutable`, or `<queue>.limits`. */
+  /** Default: `<exchange>.unroutable`, or `<queue>.limits`. Parking by policy has two, `<name>.quorum` and `<name>.classic`, from `<queue>.parking`. */
   name?: string;
-  /** Only the highest-priority policy applies to an object. Default: 10, or 5 for a prefix. */
+  /** Only the highest-priority policy applies to an object. Default: 10; 5 for a prefix; 1,000,000 for parking by policy. */
   priority?: number;
   /** Further keys, as strings or whole numbers. Copy here what the object would lose from a policy that this one outranks. */
   definition?: Record<string, any>;
@@ -132,8 +145,10 @@ export interface UnroutableQueueArgs extends HoldingQueueArgs {
 
 /** Where a work queue's failed messages end. */
 export interface ParkingArgs {
-  /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent. Default: true. */
+  /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent, unless by policy. Default: true, or for an existing queue whether it has `retry` or `parking`. */
   enabled?: boolean;
+  /** `argument`; or `policy`, with which a client can declare the queue with no more than its type. Permanent. Default: `argument`, or `policy` for an existing queue. */
+  by?: AttachBy;
   /** The parked queue. */
   queue?: HoldingQueueArgs;
   /** An exchange of your own that takes failed messages in place of a parked queue, with their routing key. */
@@ -164,12 +179,22 @@ export interface BackoffArgs {
   attempts: number;
 }
 
-/** Retry for a consumer that only rejects. Needs a quorum queue and RabbitMQ 3.13. Changes in place. */
+/** The broker's own delay for a message that a consumer puts back in a quorum queue. */
+export interface RequeueArgs {
+  /** The first delay after a `reject`, which grows by as much each time; and every delay after a `nack`. */
+  min: string;
+  /** The longest delay. Default: `min`. */
+  max?: string;
+}
+
+/** Retry for a consumer that only rejects. Needs RabbitMQ 3.13. A classic queue takes it only by policy, and can lose retries when its node crashes. Changes in place. */
 export interface RetryArgs {
   /** The wait before each retry, such as `[5s, 1m, 10m]`; at most 20. With n delays a message is delivered n+1 times. */
   delays?: string[];
   /** Growing delays, in place of `delays`. */
   backoff?: BackoffArgs;
+  /** Delays for a consumer that requeues, with or without the others. Needs `brokerVersion` 4.3. */
+  requeue?: RequeueArgs;
 }
 
 /** Other names for a work queue's plumbing. */
@@ -190,6 +215,8 @@ export interface PlumbingNames {
 
 /** A queue that consumers work from. */
 export interface QueueArgs extends QueueSettings {
+  /** What an existing queue is for, to `check`, `status`, `alerts` and `replay`. A `temporary` one may be missing. Default: inferred. */
+  role?: QueueRole;
   /** The routes into the queue. */
   bindings?: BindingArgs[];
   /** Delayed retries, with no client code. */
@@ -198,7 +225,7 @@ export interface QueueArgs extends QueueSettings {
   parking?: ParkingArgs;
   /** Your own dead-letter exchange, in place of parking. */
   deadLetter?: DeadLetterArgs;
-  /** How many redeliveries a quorum queue allows before it dead-letters a message that crashes its consumers. Permanent. Default: 50. */
+  /** How many redeliveries a quorum queue allows before it dead-letters a message that crashes its consumers. Permanent, unless parking is by policy. Default: 50. */
   deliveryLimit?: number;
   /** Deliver to one consumer at a time. Permanent. Default: false. */
   singleActiveConsumer?: boolean;
@@ -228,7 +255,7 @@ export interface UnroutableArgs {
 
 /** What an exchange does with a message that no binding matches. */
 export interface AlternateArgs {
-  /** False drops it, or returns it to a `mandatory` publisher. Default: true, except for a delayed exchange. */
+  /** False drops it with no alert, or returns it to a `mandatory` publisher. Default: true, except for a delayed exchange. */
   enabled?: boolean;
   /** The alternate exchange: another of the topology's exchanges, or the name of a fanout to declare. Default: the topology's fanout. */
   exchange?: string;
@@ -286,6 +313,8 @@ export interface ExchangeSettings {
   type?: string;
   /** The exchange is someone else's: give it the policy, and never declare or delete it. Default: false. */
   existing?: boolean;
+  /** An existing exchange comes and goes with its clients, so a run does not stop while it is missing. Default: false. */
+  temporary?: boolean;
   /** Further exchange arguments. The provider sends only strings. Permanent. */
   arguments?: Record<string, string>;
   /** Routes into this exchange from others. */
@@ -304,12 +333,30 @@ export interface ExchangeArgs extends ExchangeSettings {
   redelivery?: RedeliveryArgs;
 }
 
+/** Names that a user has a right on, beyond what it is declared to do. `*` stands for any text. */
+export interface RightsArgs {
+  /** It may declare and delete them. */
+  configure?: string[];
+  /** It may publish to these exchanges, and bind to these queues and exchanges. */
+  write?: string[];
+  /** It may consume from and purge these queues, and bind from these exchanges. */
+  read?: string[];
+}
+
 /** A user whose permissions are derived from what it does. */
 export interface ApplicationDeclaration {
   /** The exchanges that it publishes to. */
   publishesTo?: string[];
   /** The queues that it consumes from: work queues, or holding queues that it may read. */
   consumesFrom?: string[];
+  /** The queues and exchanges that it declares, and binds to one another, when it starts. It can then delete them too. */
+  declares?: string[];
+  /** It sends requests, and gets the answers in queues that the broker names. It can then read any such queue. Default: false. */
+  awaitsReplies?: boolean;
+  /** It answers requests, through the default exchange. It can then publish to every queue in the vhost. Default: false. */
+  sendsReplies?: boolean;
+  /** Further rights, stated outright. */
+  rights?: RightsArgs;
   /** It may run `status`, `peek`, `replay`, `discard` and `prune` on this topology. Default: false. */
   operator?: boolean;
   /** The user is declared elsewhere: set only its permissions in this vhost. They replace those it has, except what other stacks give it. Default: false. */

@@ -6,7 +6,7 @@ import { APPLY_TO } from "../rabbitmq/definitions";
 import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../util/duration";
 import { nearest, quote } from "../util/text";
 import type * as args from "./arguments";
-import { AttachBy, HeaderMatch, QueueType } from "./arguments";
+import { AttachBy, HeaderMatch, QueueRole, QueueType } from "./arguments";
 
 export const MOST_DELAYS = 20;
 
@@ -144,17 +144,20 @@ const retry = fields<args.RetryArgs>("RetryArgs", {
     cap: duration.optional(),
     attempts: whole(2, MOST_DELAYS + 1),
   }).optional(),
+  requeue: fields<args.RequeueArgs>("RequeueArgs", { min: duration, max: duration.optional() }).optional(),
 }).refine(
-  (value) => (value.delays === undefined) !== (value.backoff === undefined),
+  ({ delays, backoff, requeue }) => (delays ? !backoff : Boolean(backoff ?? requeue)),
   "Give either delays, such as [5s, 1m], or backoff.",
 );
 
 const queue: Shape<args.QueueArgs> = {
   ...queueSettings,
+  role: z.enum(QueueRole).optional(),
   bindings: listOf(binding),
   retry: retry.optional(),
   parking: fields<args.ParkingArgs>("ParkingArgs", {
     enabled: flag,
+    by: z.enum(AttachBy).optional(),
     queue: holdingQueue.optional(),
     exchange: text,
     existing: flag,
@@ -215,6 +218,7 @@ const exchangeSettings: Shape<args.ExchangeSettings> = {
     })
     .optional(),
   existing: flag,
+  temporary: flag,
   arguments: mapOf(z.string()),
   bindings: listOf(binding),
   unroutable: fields<args.AlternateArgs>("AlternateArgs", {
@@ -273,15 +277,28 @@ export type Secret = z.infer<typeof secret>;
 export type ApplicationConfig = args.ApplicationDeclaration & { password?: Secret };
 export type TopologyConfig = InVhost<args.TopologyDeclaration> & { applications?: Record<string, ApplicationConfig> };
 
+const globs = listOf(z.string().min(1, 'The name is empty. The default exchange is called "amq.default" here.'));
+
 const application = fields<ApplicationConfig>("ApplicationArgs", {
   password: secret,
   publishesTo: listOf(z.string()),
   consumesFrom: listOf(z.string()),
+  declares: listOf(z.string()),
+  awaitsReplies: flag,
+  sendsReplies: flag,
+  rights: fields<args.RightsArgs>("RightsArgs", { configure: globs, write: globs, read: globs }).optional(),
   operator: flag,
   existing: flag,
   takeOver: flag,
 }).refine(
-  ({ publishesTo = [], consumesFrom = [], operator }) => operator || publishesTo.length + consumesFrom.length > 0,
+  ({
+    publishesTo = [],
+    consumesFrom = [],
+    declares = [],
+    operator,
+    sendsReplies,
+    rights: { configure = [], write = [], read = [] } = {},
+  }) => operator || sendsReplies || [publishesTo, consumesFrom, declares, configure, write, read].flat().length > 0,
   "This application could do nothing. Give it publishesTo, consumesFrom or operator.",
 );
 

@@ -102,7 +102,9 @@ function expiredQueueOf(index: VhostIndex, { marker, outgoing }: RoutingNode): R
 
 /** Each piece of plumbing, with the queue or exchange that stands for it. */
 function folds(index: VhostIndex, nodes: RoutingNode[]): Map<RoutingNode, RoutingNode> {
-  const byRole = groupBy(nodes, ({ marker }) => `${marker?.role} ${marker?.serves}`);
+  const byRole = groupBy(nodes, ({ marker, hasOurParking, name }) =>
+    hasOurParking ? `work ${name}` : `${marker?.role} ${marker?.serves}`,
+  );
   const owners = new Map<RoutingNode, RoutingNode>();
   for (const node of nodes) {
     const role = traitsOf(node.marker?.role).partOf;

@@ -17,6 +17,8 @@ export type HeldCause =
   | { code: "awaiting-consumer" }
   | { code: "rejected"; queue: string; times: number }
   | { code: "expired" | "pushed-out" | "delivery-limit" | "parked"; queue: string }
+  /** A framework moved it to its own error queue. */
+  | { code: "handler-failed"; queue?: string; error?: string }
   /** `below-limit`: the gate passes that count, but not as a float. */
   | { code: "redelivery-limit" | "below-limit"; header?: { name: string; value?: Value } }
   | { code: "no-count"; header: string }
@@ -85,7 +87,7 @@ export class Causes {
   add(message: HeldMessage): void {
     const origin = this.origins.of(message);
     const exchange = this.origins.publishedTo(message);
-    const key = (origin.kind === "parked" ? origin.key : undefined) ?? message.key;
+    const key = ("key" in origin ? origin.key : undefined) ?? message.key;
     const cause = this.causeOf(message, origin);
     // The search for the nearest key is the slow part, so it is done once for a group.
     this.tally.add(JSON.stringify([exchange, key, cause]), () => ({
@@ -98,6 +100,9 @@ export class Causes {
   /** Undefined if no binding matches. */
   private causeOf(message: HeldMessage, origin: Origin): HeldCause | undefined {
     if (this.origins.roles.get(this.origins.queue)?.role === "work") return { code: "awaiting-consumer" };
+    if (origin.kind === "republished") return { code: "handler-failed", error: origin.republished.error };
+    if (origin.kind === "parked" && origin.republished)
+      return { code: "handler-failed", queue: origin.queue, error: origin.republished.error };
     if (origin.kind === "parked") return failureIn(origin.queue, message);
     if (origin.kind === "unprocessed") return this.whyStopped(message, origin.exchange);
     const destination = this.destinations.of(message);

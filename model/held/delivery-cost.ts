@@ -1,6 +1,7 @@
 // Whether a queue's messages can be looked at for free.
 
 import { NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
+import { isGuess } from "../rabbitmq/routing/queue-roles";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
 
 export type DeliveryCost =
@@ -17,5 +18,5 @@ export function deliveryCost(queue: RoutingNode): DeliveryCost | undefined {
     return { code: "delivery-limit", limit, isDeadLettered: queue.fallbackName !== undefined };
   }
   // A queue that only looks like a holding queue may be a live catch-all, with consumers.
-  return queue.isHolding && queue.role?.knownBy !== "graph" ? undefined : { code: "marked-redelivered" };
+  return queue.isHolding && queue.role && !isGuess(queue.role) ? undefined : { code: "marked-redelivered" };
 }

@@ -48,6 +48,8 @@ export type Obstacle =
   | { code: "foreign-user-id"; userId: string }
   | { code: "queue-missing" | "replay-exchange-missing" | "drops-head"; queue: string }
   | { code: "exchange-missing" | "exchange-internal" | "leads-back" | "no-binding"; exchange: string }
+  /** Any of `queues` may have failed it. */
+  | { code: "origin-unknown"; queues: string[] }
   | { code: "cc-copies" };
 
 export interface Undeliverable {
@@ -86,6 +88,12 @@ export class Destinations {
     }
 
     const origin = this.origins.of(message);
+    if (origin.kind === "republished") {
+      const [key, removed] = [toKey ?? origin.key, this.plainBookkeeping];
+      if (toQueue !== undefined) return this.toQueue(message, toQueue, key, removed);
+      if (toExchange !== undefined) return this.checked(message, { exchange: toExchange, key, removed });
+      return { stays: { code: "origin-unknown", queues: origin.queues } };
+    }
     if (origin.kind === "parked") {
       const key = toKey ?? origin.key;
       if (toExchange === undefined) return this.toQueue(message, toQueue ?? origin.queue, key, this.plainBookkeeping);

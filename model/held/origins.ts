@@ -1,13 +1,19 @@
 // Where a held message came from, and why it is held.
 
+import { failingQueueOf } from "../rabbitmq/conventions";
 import type { Marker } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
+import type { Router } from "../rabbitmq/routing/router";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { deathsOf, type HeldMessage } from "./held-message";
+import { type Republished, republishedFrom } from "./republished";
 
 export type Origin =
   /** A queue dead-lettered it. `key` is set if dead-lettering replaced the one that it had there. */
-  { kind: "parked"; queue: string; key?: string } | { kind: "unprocessed" | "unroutable"; exchange: string };
+  | { kind: "parked"; queue: string; key?: string; republished?: Republished }
+  | { kind: "unprocessed" | "unroutable"; exchange: string }
+  /** A framework moved it here, and says only where it was published. `queues` are those that get it from there. */
+  | { kind: "republished"; exchange: string; key?: string; queues: string[]; republished: Republished };
 
 /** The headers by which a chain's control exchange counts. */
 export function countHeaders(control: RoutingNode): string[] {
@@ -23,12 +29,17 @@ export class Origins {
   /** The queue, and any other that counts as a part of it. */
   readonly parts: string[];
   private readonly own: Marker | undefined;
+  private readonly index: VhostIndex;
 
   constructor(
-    private readonly index: VhostIndex,
+    private readonly router: Router,
     readonly queue: string,
   ) {
-    this.roles = index.queueRoles;
+    const index = (this.index = router.index);
+    // A queue that only seems to be for work may keep failures all the same, and its messages tell.
+    this.roles = new Map(
+      [...index.queueRoles].filter(([, { role, knownBy }]) => knownBy !== "graph" || role === "dead-letter"),
+    );
     this.parts = index.partsOf(queue);
     this.own = this.roles.get(queue);
   }
@@ -44,23 +55,47 @@ export class Origins {
     if (keepsUnroutable(own)) return { kind: "unroutable", exchange: primary ?? exchange };
     if (own?.role === "unprocessed") return { kind: "unprocessed", exchange: primary ?? own.serves };
 
-    const [death] = deathsOf(message);
+    const deaths = deathsOf(message);
+    const lastDiedIn = deaths[0] && this.index.queues.get(deaths[0].queue);
+    const isDeadLetter = lastDiedIn?.fallbackName === message.exchange;
+    const republished = isDeadLetter ? undefined : republishedFrom(message);
+    if (republished !== undefined) return this.failedIn(message, republished);
+
+    // Someone else's wait queue only held it between two attempts.
+    const death = deaths.find(({ queue }) => !this.isForeignWait(queue)) ?? deaths[0];
     const diedIn = death && this.index.queues.get(death.queue);
     // A queue that someone else's dead-letter exchange feeds, or that several work queues share.
-    if (death !== undefined && (own?.role !== "parked" || diedIn?.fallbackName === message.exchange)) {
+    if (death !== undefined && (own?.role !== "parked" || isDeadLetter)) {
       const queue = diedIn?.marker?.role === "wait" ? diedIn.marker.serves : death.queue;
       if (diedIn?.marker?.role === "delay") return { kind: "unprocessed", exchange: diedIn.marker.serves };
       return { kind: "parked", queue, key: death.key === message.key ? undefined : death.key };
     }
-    if (own?.role === "parked") return { kind: "parked", queue: own.serves };
+    const sibling = own?.role === "dead-letter" && failingQueueOf(this.queue) === own.serves;
+    if (own?.role === "parked" || sibling) return { kind: "parked", queue: own.serves };
     return { kind: "unroutable", exchange: message.exchange };
+  }
+
+  private isForeignWait(name: string): boolean {
+    const queue = this.index.queues.get(name);
+    return queue?.marker === undefined && queue?.role?.role === "wait";
+  }
+
+  private failedIn(message: HeldMessage, republished: Republished): Origin {
+    const { exchange = "", key } = republished;
+    const queues =
+      republished.queue === undefined
+        ? this.router.route({ exchange, key: key ?? message.key, headers: message.headers }).bound
+        : [republished.queue];
+    const queue = queues.length === 1 ? queues[0] : queues.find((name) => name === failingQueueOf(this.queue));
+    if (queue === undefined) return { kind: "republished", exchange, key, queues, republished };
+    return { kind: "parked", queue, key, republished };
   }
 
   /** The exchange that people know the message by: where it was published, and not the plumbing since. */
   publishedTo(message: HeldMessage): string {
     const origin = this.of(message);
     if (origin.kind !== "parked") return origin.exchange;
-    const first = message.header("x-first-death-exchange");
+    const first = origin.republished?.exchange ?? message.header("x-first-death-exchange");
     return typeof first === "string" ? first : message.exchange;
   }
 

@@ -3,10 +3,12 @@
 import type { Definitions } from "../rabbitmq/definitions";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
-import { VhostIndex } from "../rabbitmq/routing/vhost";
+import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { formatDuration } from "../util/duration";
 import { nearest, quote } from "../util/text";
 import { commandLine } from "./command-line";
+import { type AlertRule, dropRules } from "./drop-alerts";
+import { loopTimeOf, mostRedeliveries, REDELIVERIES_FOR_EACH_ACK, requeueDelayOf } from "./requeue-loop";
 
 export interface Threshold {
   /** Left out, it is for every queue that has none of its own. */
@@ -28,21 +30,13 @@ export interface AlertSettings {
 
 export const DEFAULT_THRESHOLDS = { depth: 0, growth: 100, consumers: 1 };
 
-interface AlertRule {
-  alert: string;
-  expr: string;
-  for?: string;
-  labels: Record<string, string>;
-  annotations: { summary: string; command: string };
-}
-
 export interface RuleFile {
   groups: { name: string; rules: AlertRule[] }[];
 }
 
-export const DETAILED_METRICS = "/metrics/detailed?family=queue_coarse_metrics&family=queue_consumer_count";
+const FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_delivery_metrics", "exchange_metrics"];
+export const DETAILED_METRICS = `/metrics/detailed?${FAMILIES.map((family) => `family=${family}`).join("&")}`;
 const STEPS_IN_WINDOW = 100;
-const DEAD_LETTER_REASONS = ["rejected", "expired", "maxlen", "delivery_limit"];
 
 /** Labels and annotations are templates, so a name's braces must print themselves. */
 function literal(text: string): string {
@@ -62,22 +56,6 @@ function thresholds(setting: keyof typeof DEFAULT_THRESHOLDS, given: Threshold[]
   return (queue: string) => values.get(queue) ?? values.get(undefined) ?? DEFAULT_THRESHOLDS[setting];
 }
 
-function droppedRules(window: string): AlertRule[] {
-  const counters = [
-    ["unroutable", "unroutable_dropped_total"],
-    ...DEAD_LETTER_REASONS.map((why) => [why, `dead_lettered_${why}_total{dead_letter_strategy="disabled"}`] as const),
-  ] as const;
-  return counters.map(([reason, counter]) => ({
-    alert: "RabbitMQMessagesDropped",
-    expr: `sum by (instance) (increase(rabbitmq_global_messages_${counter}[${window}])) > 0`,
-    labels: { severity: "critical", reason },
-    annotations: {
-      summary: `The broker dropped messages (${reason}) in the last ${window}, in some vhost.`,
-      command: 'rabbitmq-topology check "$RABBITMQ_ENDPOINT"',
-    },
-  }));
-}
-
 /** A queue's depth now, and its least in the window. Its parts are added first, so a move between them is no gain. */
 function depthExpressions(parts: string[], window: number): { messages: string; least: string } {
   const [series, range] = [parts.join(" or "), formatDuration(window)];
@@ -87,21 +65,34 @@ function depthExpressions(parts: string[], window: number): { messages: string; 
   return { messages, least: `min_over_time(${messages}[${range}:${step}])` };
 }
 
-export function alertRules(vhosts: Definitions[], settings: AlertSettings): RuleFile {
-  const ours = vhosts
-    .map((definitions) => {
-      const index = new VhostIndex(definitions);
-      const roles = index.wholeQueues;
+/** As `findLoop` decides it. RabbitMQ 3.13 counts only for each channel. */
+function loopExpression(vhost: string, queue: RoutingNode, messages: string, window: number): string {
+  const range = formatDuration(Math.max(window, loopTimeOf(queue)));
+  const [redelivered, acknowledged] = ["redelivered", "acked"].map((counter) => {
+    const name = `rabbitmq_detailed_(queue|channel)_messages_${counter}_total`;
+    return `sum(increase({__name__=~"${name}",vhost=${quote(vhost)},queue=${quote(queue.name)}}[${range}]))`;
+  });
+  const each = requeueDelayOf(queue) > 0 ? ` * clamp_min(max(${messages}), 1)` : "";
+  return `${redelivered} > ${mostRedeliveries(queue)}${each} > ${REDELIVERIES_FOR_EACH_ACK} * ${acknowledged} and max(${messages}) > 0`;
+}
+
+/** `mayDrop` is as in a plan. */
+export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], settings: AlertSettings): RuleFile {
+  const indexed = vhosts.map(({ mayDrop = [], ...definitions }) => ({ index: new VhostIndex(definitions), mayDrop }));
+  const ours = indexed
+    .map(({ index }) => {
+      const { definitions } = index;
+      const roles = index.lastingQueues.filter(([{ name }]) => index.wholeOf(name) === name);
       return {
         index,
         vhost: definitions.vhost,
         retired: retiredIn(definitions),
-        holding: roles.filter(([, { role }]) => traitsOf(role).isHolding).map(([name]) => name),
-        work: roles.filter(([, { role }]) => role === "work").map(([name]) => name),
+        holding: roles.filter(([, { role }]) => traitsOf(role).isHolding).map(([{ name }]) => name),
+        work: roles.filter(([, { role }]) => role === "work").map(([{ name }]) => name),
       };
     })
     .filter(({ holding, work }) => holding.length + work.length > 0);
-  if (ours.length === 0) throw new Error("This source has no queue of a topology. Check it, and --vhost.");
+  if (ours.length === 0) throw new Error("This source has no work queue and no holding queue. Check it, and --vhost.");
 
   const all = (kind: "holding" | "work") => ours.flatMap((queues) => queues[kind]);
   const depth = thresholds("depth", settings.depth, all("holding"));
@@ -132,8 +123,11 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
       const parts = index.partsOf(queue).map((part) => series("messages", part));
       const { messages, least } = depthExpressions(parts, settings.window);
       const tolerated = depth(queue) === 0 ? "" : `more than ${depth(queue)} `;
+      // Someone else's consumer may be what takes the failures.
+      const isForeign = index.queueRoles.get(queue)?.role === "dead-letter";
+      const untended = isForeign ? ` unless max(${series("consumers", queue)}) > 0` : "";
       yield {
-        ...rule("MessagesHeld", "warning", vhost, queue, `${messages} > ${depth(queue)}`),
+        ...rule("MessagesHeld", "warning", vhost, queue, `${messages} > ${depth(queue)}${untended}`),
         annotations: says(`${quote(queue)} holds ${tolerated}messages that were not delivered.`, queue),
       };
       const gained = `${messages} - ${least}`;
@@ -149,6 +143,21 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
       yield {
         ...rule("NoConsumer", "warning", vhost, queue, `max(${series("consumers", queue)}) < ${fewest}${whileNeeded}`),
         annotations: says(`${quote(queue)} has ${fewest === 1 ? "no consumer" : `fewer than ${fewest} consumers`}.`),
+      };
+    }
+    for (const queue of work.flatMap((name) => index.queues.get(name) ?? []).filter(({ type }) => type !== "stream")) {
+      const { name } = queue;
+      yield {
+        ...rule(
+          "RequeueLoop",
+          "critical",
+          vhost,
+          name,
+          loopExpression(vhost, queue, series("messages", name), settings.window),
+        ),
+        annotations: says(
+          `A consumer of ${quote(name)} keeps putting a failure back. Have it reject with requeue=false.`,
+        ),
       };
     }
     // Without this, a wrong scrape would look the same as a quiet broker.
@@ -167,7 +176,7 @@ export function alertRules(vhosts: Definitions[], settings: AlertSettings): Rule
   return {
     groups: [
       ...ours.map((queues) => ({ name: `rabbitmq-topology vhost ${queues.vhost}`, rules: [...rulesFor(queues)] })),
-      { name: "rabbitmq-topology broker", rules: droppedRules(window) },
+      { name: "rabbitmq-topology broker", rules: dropRules(indexed, window) },
     ],
   };
 }

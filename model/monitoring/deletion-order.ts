@@ -1,13 +1,12 @@
 // The order in which drained objects can go, so that stopping at any point leaves every route with its end.
 
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { fallsInto } from "./retired";
 
 /** Of `nodes`, those that none of the others can pass a message to. There is always one, unless `nodes` is empty. */
 export function nextToDelete(live: VhostIndex, nodes: RoutingNode[]): RoutingNode[] {
   const fed = new Set(
     nodes.flatMap((node) =>
-      [fallsInto(live, node), ...node.outgoing.map((binding) => live.destinationOf(binding))].filter(
+      [live.fallsInto(node), ...node.outgoing.map((binding) => live.destinationOf(binding))].filter(
         (next) => next !== node,
       ),
     ),

@@ -4,7 +4,7 @@ import { routesOf } from "../rabbitmq/policy-keys";
 import { contenders } from "../rabbitmq/routing/policies";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append } from "../util/collections";
-import { fallsInto, type Named, type RetiredUnit } from "./retired";
+import type { Named, RetiredUnit } from "./retired";
 import { identityOf } from "./scope";
 import { type QueueCounts, sum } from "./status";
 
@@ -52,7 +52,7 @@ function tiesOf(live: VhostIndex, units: RetiredUnit[]): Map<RetiredUnit, Tie[]>
   }
 
   for (const node of [...live.queues.values(), ...live.exchanges.values()]) {
-    tie("still-reached", fallsInto(live, node), node);
+    tie("still-reached", live.fallsInto(node), node);
     for (const binding of node.outgoing) {
       const destination = live.destinationOf(binding);
       tie("still-reached", destination, node);

@@ -27,13 +27,6 @@ export interface RetiredUnit extends Named {
   keepsRecord?: boolean;
 }
 
-/** Where a queue's dead letters or an exchange's unroutable messages go. The default exchange needs no binding. */
-export function fallsInto(live: VhostIndex, node: RoutingNode): RoutingNode | undefined {
-  if (node.kind === "exchange" || node.fallbackName !== "") return live.fallbackOf(node);
-  const { value } = node.settings.get("dead-letter-routing-key");
-  return typeof value === "string" ? live.queues.get(value) : undefined;
-}
-
 /** The object that people know a unit by. */
 function titleOf({ objects }: StackRecord, nodes: RoutingNode[]): Named {
   const main = nodes.find(({ marker }) => marker === undefined || ["work", "delayed"].includes(marker.role));
@@ -67,7 +60,7 @@ export function recordedUnits({ live, declared, retired }: Scope): RetiredUnit[]
 function unreached(live: VhostIndex, spare: RoutingNode[]): RoutingNode[] {
   const { bindings, policies, operatorPolicies } = live.definitions;
   const everything = [...live.queues.values(), ...live.exchanges.values()];
-  const fallenInto = new Set(everything.map((node) => fallsInto(live, node)));
+  const fallenInto = new Set(everything.map((node) => live.fallsInto(node)));
   const queues = new Set(spare.filter((node) => node.isWait && node.incoming.length === 0 && !fallenInto.has(node)));
 
   const inUse = new Set<unknown>([

@@ -65,7 +65,12 @@ export class Scope {
   }
 
   private lineage(node: RoutingNode): string[] {
-    const marker = node.role ?? node.marker;
-    return [identityOf(node), ...(marker ? [servedObject(marker)] : [])];
+    const isTold = node.role?.knownBy === "marker" || node.role?.knownBy === "plumbing";
+    const marker = isTold ? node.role : node.marker;
+    if (marker === undefined) return [identityOf(node)];
+    // Whoever gives parking to someone else's queue owns its retry exchange, and not the queue.
+    const served = this.live.queues.get(marker.serves);
+    const plumbing = served?.marker === undefined && served?.hasOurParking ? [`exchange ${served.fallbackName}`] : [];
+    return [identityOf(node), servedObject(marker), ...plumbing];
   }
 }

@@ -3,8 +3,9 @@
 import type { Finding, RuleId } from "../check";
 import { type Role, traitsOf } from "../rabbitmq/roles";
 import type { QueueRole } from "../rabbitmq/routing/queue-roles";
-import type { RoutingNode } from "../rabbitmq/routing/vhost";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append, groupBy } from "../util/collections";
+import type { RequeueLoop } from "./requeue-loop";
 import { type Named, recordedUnits, type RetiredUnit } from "./retired";
 import { identityOf, type Scope } from "./scope";
 
@@ -17,13 +18,16 @@ export interface QueueCounts {
   /** Dead letters that no queue has accepted yet. */
   deadLetters: ReportedCount;
   consumers: ReportedCount;
+  /** Those that were put back, and that the queue holds for a delay of its own. */
+  delayed?: number;
 }
 
 /** `name` is a queue, a node, or whatever else the problem is about. */
 export type StatusProblem = { name: string } & (
   | { kind: "held" | "stuck" | "no-consumer"; vhost: string; count: number }
   | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
-  | { kind: "empty"; vhost: string }
+  | ({ kind: "requeue-loop"; vhost: string; isDelayed: boolean } & RequeueLoop)
+  | { kind: "empty" | "unbound"; vhost: string }
   | { kind: "undeclared"; vhost: string; declared: string[] }
   | { kind: "unknown"; code: "no-figures"; vhost: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
@@ -71,16 +75,16 @@ export function sum(counts: ReportedCount[]): ReportedCount {
 
 /** The queues whose figures `vhostStatus` needs, in order of name. */
 export function queuesIn(scope: Scope): [RoutingNode, QueueRole][] {
-  return scope.live.topologyQueues.flatMap(([name, role]) => {
-    const queue = scope.live.queues.get(name);
-    return queue && scope.includes(queue) ? [[queue, role]] : [];
-  });
+  return scope.live.lastingQueues.filter(([queue]) => scope.includes(queue));
 }
 
 /** What has expired in one part of a queue, and not yet reached the next, is held too. */
 function held(parts: QueueCounts[]): ReportedCount {
   const onTheWay = parts.slice(0, -1).map(({ deadLetters }) => deadLetters);
-  return sum([...parts.flatMap(({ ready, unacknowledged }) => [ready, unacknowledged]), ...onTheWay]);
+  return sum([
+    ...parts.flatMap(({ ready, unacknowledged, delayed = 0 }) => [ready, unacknowledged, delayed]),
+    ...onTheWay,
+  ]);
 }
 
 function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: RoutingNode) => QueueCounts): Queues {
@@ -103,7 +107,7 @@ function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: R
   const rows: Queues = { holding: [], work: [], delays: [] };
   for (const [queue, { role }] of queues) {
     const { name } = queue;
-    const { ready, unacknowledged, deadLetters, consumers } = of(queue);
+    const { ready, unacknowledged, deadLetters, consumers, delayed = 0 } = of(queue);
     if (traitsOf(role).isHolding && !isPartOfListed(name)) {
       const parts = scope.live.partsOf(name).flatMap((part) => listed.get(part) ?? []);
       rows.holding.push({ name, role, messages: held(parts.map(of)), ...owner(queue) });
@@ -114,7 +118,7 @@ function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: R
       name,
       ready,
       unacknowledged,
-      waiting,
+      waiting: sum([waiting, delayed]),
       stuck: sum([stuck, deadLetters]),
       consumers,
       ...owner(queue),
@@ -137,7 +141,12 @@ export function vhostStatus(scope: Scope, counts: ReadonlyMap<string, QueueCount
     const queues = byRecord.get(record) ?? [];
     const figures = queues.map(([queue]) => of(queue));
     const messages = sum(
-      figures.flatMap(({ ready, unacknowledged, deadLetters }) => [ready, unacknowledged, deadLetters]),
+      figures.flatMap(({ ready, unacknowledged, deadLetters, delayed = 0 }) => [
+        ready,
+        unacknowledged,
+        deadLetters,
+        delayed,
+      ]),
     );
     const consumers = sum(figures.map(({ consumers }) => consumers));
     return [{ kind, name, stack: record.stack, messages, consumers, ...rowsFor(scope, queues, of) }];
@@ -149,26 +158,36 @@ export function vhostStatus(scope: Scope, counts: ReadonlyMap<string, QueueCount
   };
 }
 
-/** `streams` keep their messages after they are read, so one with no consumer is no concern. */
-export function* queueProblems(status: VhostStatus, streams: ReadonlySet<string>): Generator<StatusProblem> {
+export function* queueProblems(
+  status: VhostStatus,
+  live: VhostIndex,
+  counts: ReadonlyMap<string, QueueCounts>,
+): Generator<StatusProblem> {
   const { vhost, retired } = status;
+  // A stream keeps its messages after they are read, so one with no consumer is no concern.
+  const isStream = (name: string) => live.queues.get(name)?.type === "stream";
+  // Someone else's consumer may be what takes the failures, as ServiceControl does.
+  const isTended = (name: string) => live.queueRoles.get(name)?.role === "dead-letter" && counts.get(name)?.consumers;
   const parts: Queues[] = [status, ...retired];
   const holding = parts.flatMap((part) => part.holding);
   const passing = parts.flatMap(({ work, delays }) => [...work, ...delays]);
   const rows = [...holding, ...passing];
   if (rows.length + retired.length === 0) yield { kind: "empty", vhost, name: vhost };
   for (const { name, messages } of holding) {
-    if (messages) yield { kind: "held", vhost, name, count: messages };
+    if (messages && !isTended(name)) yield { kind: "held", vhost, name, count: messages };
   }
   for (const { name, stuck } of passing) {
     if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
   }
   for (const { name, ready, consumers } of status.work) {
-    if (ready && consumers === 0 && !streams.has(name)) yield { kind: "no-consumer", vhost, name, count: ready };
+    if (ready && consumers === 0 && !isStream(name)) yield { kind: "no-consumer", vhost, name, count: ready };
+    const { hasOurParking, incoming = [] } = live.queues.get(name) ?? {};
+    if (hasOurParking && !incoming.some(({ source }) => live.exchanges.get(source)?.marker?.role === "replay"))
+      yield { kind: "unbound", vhost, name };
   }
   for (const { name, ready, unacknowledged, waiting, consumers } of retired.flatMap(({ work }) => work)) {
     const count = sum([ready, unacknowledged, waiting]);
-    const code = streams.has(name) ? "stream" : consumers ? "draining" : "unconsumed";
+    const code = isStream(name) ? "stream" : consumers ? "draining" : "unconsumed";
     if (count) yield { kind: "retired", code, vhost, name, count };
   }
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {

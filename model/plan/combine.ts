@@ -18,6 +18,8 @@ export interface VhostPlan {
   definitions: Definitions;
   /** The same objects, with how each is created and removed. */
   objects: PlannedObject[];
+  /** The exchanges that are meant to drop what they cannot route. */
+  mayDrop: string[];
   createVhost: boolean;
   accept: AcceptArgs[];
   /** The oldest release that all of it must run on. */
@@ -38,6 +40,7 @@ export function combinePlans(vhost: string, plans: VhostPlan[]): VhostPlan {
   return {
     definitions: definitionsOf(vhost, objects, references, brokerVersion),
     objects,
+    mayDrop: plans.flatMap(({ mayDrop }) => mayDrop),
     createVhost: plans.some(({ createVhost }) => createVhost),
     accept: plans.flatMap(({ accept }) => accept),
     brokerVersion,

@@ -34,6 +34,7 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
     return {
       definitions: planner.definitions(vhost),
       objects: planner.objects(),
+      mayDrop: planner.mayDrop,
       createVhost,
       accept,
       brokerVersion,

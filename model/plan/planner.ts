@@ -14,6 +14,7 @@ import {
   type Policy,
   type Queue,
   type Reference,
+  type StatedRole,
   type Table,
   type User,
 } from "../rabbitmq/definitions";
@@ -47,6 +48,15 @@ export interface Placement {
   stableName?: string;
   /** Gives a binding the logical name of one that it excludes, so that either is removed before the other is made. */
   namedAs?: Binding;
+  /** For a policy that gives a queue parking. It also carries on the keys of the one that would apply without it. */
+  attaches?: Attachment;
+}
+
+export interface Attachment {
+  queue: string;
+  retries: number;
+  /** The declaration does not state a delivery limit, so one that the queue had can stay. */
+  keepsLimit: boolean;
 }
 
 export interface ObjectsByKind {
@@ -87,7 +97,7 @@ export function describePlanned({ kind, object }: Content): string {
   return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
 }
 
-/** A reference is kept once, with a type if any gives one, and only if no object has its name. */
+/** A reference is kept once, with all that any says of it, and only if no object has its name. */
 export function definitionsOf(
   vhost: string,
   objects: PlannedObject[],
@@ -103,13 +113,14 @@ export function definitionsOf(
     else if (kind === "policy") definitions.policies.push(object);
     referred.delete(identity);
   }
-  definitions.references = [...referred.values()].flatMap((same) => same.find(({ type }) => type) ?? same.slice(0, 1));
+  definitions.references = [...referred.values()].map((same) => same.reduce((known, one) => ({ ...one, ...known })));
   return definitions;
 }
 
 interface Draft {
   objects: Map<string, PlannedObject>;
   references: Reference[];
+  mayDrop: string[];
   problems: Problem[];
   /** One bad name spoils every name derived from it, and is reported once. */
   faulted: Set<string>;
@@ -128,7 +139,14 @@ export class Planner {
     problems: Problem[],
     brokerVersion?: string,
   ): Planner {
-    const draft = { objects: new Map(), references: [], problems, faulted: new Set<string>(), brokerVersion };
+    const draft = {
+      objects: new Map(),
+      references: [],
+      mayDrop: [],
+      problems,
+      faulted: new Set<string>(),
+      brokerVersion,
+    };
     return new Planner(draft, [], { kind: "component", name: "", protect, takeOver });
   }
 
@@ -150,6 +168,19 @@ export class Planner {
   /** By the version that the declaration states, and never a detected one, or an upgrade would change resources. */
   brokerCan(capability: Capability): boolean {
     return can(this.draft.brokerVersion, capability);
+  }
+
+  get statesVersion(): boolean {
+    return this.draft.brokerVersion !== undefined;
+  }
+
+  /** Notes an exchange that is meant to drop what it cannot route. */
+  allowDrops(exchange: string): void {
+    this.draft.mayDrop.push(exchange);
+  }
+
+  get mayDrop(): string[] {
+    return this.draft.mayDrop;
   }
 
   problem(message: string): void {
@@ -203,9 +234,9 @@ export class Planner {
     this.add({ kind: "permissions", object }, { removal: "delete" });
   }
 
-  refer(kind: ObjectKind, name: string, type?: string): void {
+  refer(kind: ObjectKind, name: string, type?: string, role?: StatedRole): void {
     const known = type ?? (kind === "exchange" ? BUILT_IN_EXCHANGES.get(name) : undefined);
-    this.draft.references.push(known === undefined ? { kind, name } : { kind, name, type: known });
+    this.draft.references.push({ kind, name, ...(known && { type: known }), ...(role && { role }) });
   }
 
   /** The objects, each after those that it waits for. */
@@ -217,12 +248,23 @@ export class Planner {
     return definitionsOf(vhost, this.objects(), this.draft.references, this.draft.brokerVersion);
   }
 
-  private add(content: Content, { removal, after, stableName, namedAs }: Placement): PlannedObject {
+  private add(content: Content, { removal, after, stableName, namedAs, attaches }: Placement): PlannedObject {
     const identity = identityOf(content);
     // Spreading is several times slower, and this runs for every object.
     const { kind, object } = content;
     const { group, path } = this;
-    const planned = { kind, object, removal, after, stableName, namedAs, identity, group, path } as PlannedObject;
+    const planned = {
+      kind,
+      object,
+      removal,
+      after,
+      stableName,
+      namedAs,
+      attaches,
+      identity,
+      group,
+      path,
+    } as PlannedObject;
     const earlier = this.draft.objects.get(identity);
     if (earlier === undefined) {
       this.draft.objects.set(identity, planned);

@@ -66,7 +66,11 @@ export interface Reference {
   kind: ObjectKind;
   name: string;
   type?: string;
+  /** What a queue is for, where the declaration says. An exchange can only be `temporary`. */
+  role?: StatedRole;
 }
+
+export type StatedRole = "work" | "dead-letter" | "wait" | "temporary";
 
 export interface Definitions {
   vhost: string;

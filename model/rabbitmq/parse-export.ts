@@ -60,11 +60,11 @@ const policyParameterSchema = entry({ name: text, value: entry(policyFields) });
 const permissionsSchema = entry({ user: text, configure: text, write: text, read: text });
 const vhostSchema = entry({ name: text });
 
-function read<T>(schema: z.ZodType<T>, value: unknown, path: Path): T {
+export function readPart<T>(schema: z.ZodType<T>, value: unknown, path: Path, place = ""): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const lines = parsed.error.issues.map(
-    (issue) => `${formatPath([...path, ...(issue.path as Path)])}: ${issue.message}`,
+    (issue) => `${place}${formatPath([...path, ...(issue.path as Path)])}: ${issue.message}`,
   );
   throw new DefinitionsError(lines.join("\n"));
 }
@@ -79,8 +79,9 @@ function firstText(...values: unknown[]): string | undefined {
 }
 
 function defaultQueueType(vhost: unknown): string | undefined {
-  if (!isPlainObject(vhost)) return undefined;
-  return firstText(vhost.default_queue_type, isPlainObject(vhost.metadata) && vhost.metadata.default_queue_type);
+  return isPlainObject(vhost) && isPlainObject(vhost.metadata)
+    ? firstText(vhost.metadata.default_queue_type)
+    : undefined;
 }
 
 export function looksLikeDefinitions(json: unknown): json is Record<string, unknown> {
@@ -88,8 +89,11 @@ export function looksLikeDefinitions(json: unknown): json is Record<string, unkn
   return [...SECTIONS, "users"].some((key) => Array.isArray(json[key])) || "rabbit_version" in json;
 }
 
-/** One `Definitions` for each vhost, by name. Objects that name no vhost, in a file that names none, are in `home`. */
-export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitions[] {
+/**
+ * One `Definitions` for each vhost, by name. Objects that name no vhost, in a file that names none, are in `home`.
+ * With `isLive` the lists are the management API's, and otherwise they mean what importing them would give.
+ */
+export function parseDefinitions(json: unknown, home = DEFAULT_VHOST, { isLive = false } = {}): Definitions[] {
   if (!looksLikeDefinitions(json)) {
     throw new DefinitionsError("This is not a definitions export: it has no list of queues, exchanges or policies.");
   }
@@ -105,14 +109,18 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
     );
   }
   const entries = <T>(name: (typeof SECTIONS)[number], schema: z.ZodType<T>): T[] =>
-    section(name).map((value, index) => read(schema, value, [name, index]));
+    section(name).map((value, index) => readPart(schema, value, [name, index]));
 
   const version = firstText(json.rabbitmq_version, json.rabbit_version);
   const unnamed = firstText(json.original_vhost_name) ?? home;
   const vhosts = new Map<string, Definitions>();
   function inVhost(given?: string | null): Definitions {
     const name = given ?? unnamed;
-    const definitions = vhosts.get(name) ?? { ...emptyDefinitions(name), ...(version && { version }) };
+    const definitions = vhosts.get(name) ?? {
+      ...emptyDefinitions(name),
+      ...(version && { version }),
+      ...(isLive && { isLive }),
+    };
     vhosts.set(name, definitions);
     return definitions;
   }
@@ -137,9 +145,9 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
     const durable = queue.durable ?? true;
     // An exclusive queue goes with its connection.
     const autoDelete = Boolean(queue.auto_delete || queue.exclusive);
-    // A broker writes the type of every queue but a classic one, so the vhost's default counts only on import.
-    const fallback = version === undefined && durable && !autoDelete ? defaultTypes.get(definitions.vhost) : undefined;
-    const type = firstText(queue.arguments["x-queue-type"], queue.type, fallback) ?? "classic";
+    const fallback = durable && !autoDelete ? defaultTypes.get(definitions.vhost) : undefined;
+    // An import ignores `type`, whoever wrote the file.
+    const type = firstText(isLive && queue.type, queue.arguments["x-queue-type"], fallback) ?? "classic";
     definitions.queues.push({
       name: queue.name,
       type: type.replace(/^rabbit_(classic|quorum|stream)_queue$/, "$1"),
@@ -170,7 +178,7 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
     if (!isPlainObject(parameter)) continue;
     if (parameter.component !== "policy" && parameter.component !== "operator_policy") continue;
     const named = { name: parameter.key, ...parameter };
-    const { vhost, name, value } = read(policyParameterSchema, named, ["parameters", index]);
+    const { vhost, name, value } = readPart(policyParameterSchema, named, ["parameters", index]);
     inVhost(vhost)[parameter.component === "policy" ? "policies" : "operatorPolicies"].push(toPolicy(name, value));
   }
 
@@ -181,7 +189,7 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST): Definitio
 /** Gives those of a vhost, or undefined if the export has no such section, as that of one vhost has not. */
 export function parsePermissions(json: Record<string, unknown>): (vhost: string) => Permissions[] | undefined {
   const schema = z.array(permissionsSchema, { error: "This must be a list." }).nullish();
-  const list = read(schema, json.permissions, ["permissions"]);
+  const list = readPart(schema, json.permissions, ["permissions"]);
   const byVhost = groupBy(list ?? [], ({ vhost }) => vhost ?? undefined);
   return (vhost) =>
     list

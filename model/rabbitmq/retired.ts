@@ -24,8 +24,11 @@ export function retiredIn(live: Definitions, declared?: Definitions): Map<string
   const records = (live.records ?? []).filter(({ says }) => says === "retired");
   if (records.length === 0) return new Map();
   const claimed = claimedIn(live, declared);
-  // Every queue of ours has a marker, so one without is someone else's that has taken the name.
-  const present = new Set(identitiesIn({ ...live, queues: live.queues.filter(markerOf), references: [] }));
+  // A queue of ours has a marker, or a binding from its replay exchange. One with neither has only taken the name.
+  const waysBack = new Set(live.exchanges.filter((one) => markerOf(one)?.role === "replay").map(({ name }) => name));
+  const served = new Set(live.bindings.flatMap(({ source, destination }) => (waysBack.has(source) ? destination : [])));
+  const queues = live.queues.filter((queue) => markerOf(queue) !== undefined || served.has(queue.name));
+  const present = new Set(identitiesIn({ ...live, queues, references: [] }));
   return new Map(
     records.flatMap((record) =>
       record.objects

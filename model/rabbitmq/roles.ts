@@ -28,6 +28,8 @@ const ROLES = {
   unprocessed: { isHolding: true },
   /** Someone else's queue that gets only failed messages, and passes none on. */
   "dead-letter": { isHolding: true },
+  /** Someone else's queue that lasts only as long as its client, such as one for replies. */
+  temporary: {},
 
   // The plumbing of a work queue.
   retry: { partOf: "work", isRerouted: true },

@@ -14,11 +14,13 @@ describe("alerts", () => {
     const odd = `it's {{ $value }} "a\\b" é`;
     const shop = {
       vhost: "shop",
-      exchanges: { orders: { type: "topic" } },
-      queues: { [odd]: {}, served: {}, idle: {} },
+      exchanges: { orders: { type: "topic" }, events: { type: "topic", unroutable: { enabled: false } } },
+      queues: { [odd]: {}, served: {}, idle: {}, looping: { type: "classic" } },
     };
     const vhost = await (await Vhost.create({ broker, name: "shop" })).load(planTopology("shop", shop).definitions);
-    await vhost.load({ queues: [{ name: "theirs" }] });
+    await vhost.load({ queues: [{ name: "theirs" }], exchanges: [{ name: "celeryev", type: "topic" }] });
+    let isOver = false;
+    await consume(vhost, "looping", (channel, message) => setTimeout(() => isOver || channel.nack(message), 10));
     await consume(vhost, "served", () => undefined);
 
     const file = stackFile({
@@ -44,8 +46,16 @@ describe("alerts", () => {
     await expectFiring(atRest);
     await waitFor(
       "every queue to report",
-      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 9,
+      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 11,
     );
+
+    // Nobody counts on these being delivered.
+    for (const exchange of ["events", "celeryev"]) await vhost.publish(exchange, "nobody");
+    const dropped = "{__name__=~'rabbitmq_(global|detailed_.*)_messages_unroutable_dropped_total'} > 0";
+    await waitFor("the drops to be counted", async () => (await prometheus.query(dropped)).length === 3);
+    await vhost.publish("", "looping");
+    atRest.push("RabbitMQRequeueLoop looping");
+    await expectFiring(atRest);
 
     await fill(vhost, "served.park", 5);
     await fill(vhost, `${odd}.park`, 1);
@@ -68,6 +78,12 @@ describe("alerts", () => {
       held.annotations.command,
       `rabbitmq-topology peek --vhost shop 'it'\\''s {{ $value }} "a\\b" é.parked'`,
     );
+    const drops = (await prometheus.firing()).filter(({ labels }) => labels.reason === "unroutable");
+    assert.deepEqual(
+      drops.map(({ labels }) => [labels.vhost, labels.exchange]),
+      [["shop", "amq.direct"]],
+    );
+    isOver = true;
     await prometheus.stop();
     await broker.remove();
   });

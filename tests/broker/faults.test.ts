@@ -13,6 +13,7 @@ for (const fault of [TWO_KILLS, NODE_LOSS]) {
 
     for (const [name, end] of [
       ["retry", "work.parked"],
+      ["policy", "work.parked"],
       ["chain", "jobs.unprocessed"],
     ]) {
       it(`all end in ${end} with ${name}`, () => {

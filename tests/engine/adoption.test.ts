@@ -40,10 +40,10 @@ describe("adopting a broker in use", () => {
 
     const { file, caught } = await assertAdopts(broker);
     assert.deepEqual(caught, ["amq.topic", "catch-all", "dead-route", "federated", "has-own", "on", "who@where/é"]);
-    assert.match(file, /Mandatory returns will stop.*"amq.topic", "catch-all"/);
+    assert.match(file, /cannot route: "amq.topic", "catch-all".*\n.*Mandatory returns will stop/);
     assert.match(file, /"dangling": its argument names the alternate exchange "gone"/);
     assert.match(file, /"downstream": "fork" sends some messages both here and elsewhere/);
-    assert.match(file, /Parking and retry, by moving to new queues. .*"work"/);
+    assert.match(file, /A rejected message is dropped by .*"work"/);
     assert.doesNotMatch(file, /accept:/);
     assert.equal(
       (await vhost.api("GET", "policies", ["federated.unroutable"])).definition["federation-upstream-set"],
@@ -71,11 +71,6 @@ describe("adopting a broker in use", () => {
     const deploy = (queues) =>
       stack.topologies({ shop: { vhost: vhost.name, exchanges: { orders: { existing: true } }, queues } });
     const retry = { delays: ["100ms"] };
-    assert.match(
-      await deploy({ billing: { existing: true, retry } }).fail("preview"),
-      /existing queue's arguments cannot be changed/,
-    );
-
     const handled = new Set();
     const channel = await vhost.channel();
     const work = (message) => message && (handled.add(message.content.toString()), channel.ack(message));

@@ -78,7 +78,7 @@ export async function assertAdopts(broker) {
       else if (route.length > 0) caught.add(probe.exchange);
       else
         assert.ok(
-          file.includes(`#     ${JSON.stringify(probe.exchange)}: `),
+          /No safety net for:\n(#     .*\n)+/.exec(file)?.[0].includes(JSON.stringify(probe.exchange)),
           `${JSON.stringify(probe)} is neither caught nor listed`,
         );
     }

@@ -6,6 +6,8 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { findPrometheus } from "../../dev/find-prometheus";
 import { freePort } from "../../dev/system";
+import { DETAILED_METRICS } from "../../model/monitoring/alert-rules";
+import { seriesOf } from "../../model/rabbitmq/capabilities";
 import { atExit, scratchFolder, waitFor } from "./broker";
 import { execute, start } from "./process";
 
@@ -18,7 +20,8 @@ export async function startPrometheus(broker, rules: string) {
   assert.doesNotMatch(checked.output, /duplicate/);
 
   const static_configs = [{ targets: [`127.0.0.1:${broker.ports.prometheus}`] }];
-  const family = ["queue_coarse_metrics", "queue_consumer_count"];
+  const family = new URLSearchParams(DETAILED_METRICS.split("?")[1]).getAll("family");
+  if (seriesOf(broker.version) === "3.13") family.push("channel_exchange_metrics", "channel_queue_metrics");
   const config = {
     global: { scrape_interval: "1s", evaluation_interval: "1s" },
     rule_files: ["rules.yml"],
@@ -37,5 +40,9 @@ export async function startPrometheus(broker, rules: string) {
   const query = async (expression: string) => (await ask(`query?${new URLSearchParams({ query: expression })}`)).result;
   await waitFor("Prometheus to scrape", async () => (await query("up == 1").catch(() => [])).length === 2);
   const firing = async () => (await ask("alerts")).alerts.filter(({ state }) => state === "firing");
-  return { firing, query, stop };
+  const evaluations = async () => {
+    const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+    return Number(/^prometheus_rule_group_iterations_total\S*\{.*\} (\d+)/m.exec(metrics)?.[1] ?? 0);
+  };
+  return { firing, query, evaluations, stop };
 }

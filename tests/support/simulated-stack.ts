@@ -144,7 +144,10 @@ export class SimulatedStack {
       parts.map((part) => [
         part,
         inTurn(
-          transition.routesToRemoveFirst(part).map((object) => deleting({ kind: "binding", object })),
+          [
+            ...transition.routesToRemoveFirst(part).map((object) => deleting({ kind: "binding", object })),
+            ...transition.bindingsToRestore(part).map((object) => putting({ kind: "binding", object })),
+          ],
           [],
         ),
       ]),
@@ -155,10 +158,7 @@ export class SimulatedStack {
       if (made.has(planned)) return made.get(planned);
       const part = partOf.get(planned);
       const stored = transition.succession.resources.get(part).get(objectKey(planned))?.content;
-      const isShared = planned.kind === "permissions";
-      const wanted = isShared
-        ? { kind: planned.kind, object: transition.owners.permissionsOf(planned.object.name, planned.object) }
-        : planned;
+      const wanted = transition.asDeployed(planned);
       const isSame =
         isDeepStrictEqual(stored?.object, wanted.object) ||
         (planned.kind === "binding" && transition.awaits(planned.object));
@@ -199,10 +199,6 @@ export class SimulatedStack {
       const groups = [...new Set(plan.objects.map(({ group }) => group))];
       const released = transition.releases(part);
       const note = noteFor(transition, part, [...released.keys()]);
-      const deployed = (planned) =>
-        planned.kind === "permissions"
-          ? { kind: planned.kind, object: this.broker.get(planned.identity).object }
-          : planned;
       return [
         { urn: urnOf(TOPOLOGY, name), type: TOPOLOGY, outputs: { vhost: "/", note } },
         ...(index === 0
@@ -210,7 +206,7 @@ export class SimulatedStack {
           : []),
         ...plan.objects
           .filter((planned) => this.broker.has(planned.identity))
-          .map((planned) => resourceOf(name, objectKey(planned), deployed(planned))),
+          .map((planned) => resourceOf(name, objectKey(planned), transition.asDeployed(planned))),
         ...groups.map((group) => resourceOf(name, guardKey(guardedGroup(plan)(group)), undefined)),
         ...[...released].map(([key, { child }]) => resourceOf(name, key, child.content)),
       ];

@@ -34,3 +34,21 @@ export function topology(...parts): Definitions {
 
 /** A fanout and a queue of one name. */
 export const sink = (name) => topology(exchange(name, "fanout"), queue(name), bind(name, name));
+
+/** A delay ladder as Celery and NServiceBus build it, which ends in the exchange "due". The last level waits for 1 s. */
+export function ladder(levels: number) {
+  const name = (level) => (level < 0 ? "due" : `level-${level}`);
+  const lossless = { "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish" };
+  return topology(
+    exchange("due", "topic"),
+    ...Array.from({ length: levels }, (_, level) => {
+      const [own, next, skipped] = [name(level), name(level - 1), "*.".repeat(levels - 1 - level)];
+      return topology(
+        exchange(own, "topic"),
+        quorum(own, { ...lossless, "x-message-ttl": 1000 * 2 ** level, "x-dead-letter-exchange": next }),
+        bind(own, own, `${skipped}1.#`),
+        link(own, next, `${skipped}0.#`),
+      );
+    }),
+  );
+}

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
-import { parseYaml } from "../../client/files";
+import { parseDocuments } from "../../client/files";
 import { planBroker } from "../../model/declaration/broker";
 import { planTopology } from "../../model/plan";
 import { DeclarationError } from "../../model/util/problems";
@@ -121,9 +121,25 @@ describe("a bad declaration", () => {
       /redelivery.delays: The plugin honours any/,
     ],
     [
-      "retry on an existing queue",
-      queue({ existing: true, retry: { delays: ["1s"] } }),
-      /retry: .* existing queue's arguments cannot be changed/,
+      "parking by argument on an existing queue",
+      queue({ existing: true, parking: { by: "argument" } }),
+      /parking.by: An existing queue keeps its arguments/,
+    ],
+    [
+      "retry on an existing dead-letter queue",
+      queue({ existing: true, role: "dead-letter", retry: { delays: ["1s"] } }),
+      /retry: .* only a work queue is parked/,
+    ],
+    ["a role on a queue that we declare", queue({ role: "wait" }), /role: This describes an existing queue/],
+    [
+      "retry.requeue with no brokerVersion",
+      queue({ retry: { requeue: { min: "1s" } } }),
+      /retry.requeue: RabbitMQ has this from 4.3/,
+    ],
+    [
+      "a longest requeue delay below the shortest",
+      { ...queue({ retry: { requeue: { min: "2s", max: "1s" } } }), brokerVersion: "4.3" },
+      /requeue.max: This is shorter than min/,
     ],
     [
       "retry on a classic queue",
@@ -219,7 +235,7 @@ describe("a bad declaration", () => {
     ["broker: { settings: { default_pass: 535353 } }", /default_pass: This is not text/],
   ]) {
     it(`never shows the password in ${yaml}`, () => {
-      const problems = problemsOf(() => planStack({ topologies: {}, ...parseYaml("stack", yaml) })).join("\n");
+      const problems = problemsOf(() => planStack({ topologies: {}, ...parseDocuments("stack", yaml)[0] })).join("\n");
       assert.match(problems, expected);
       assert.doesNotMatch(problems, /s3cret|535353/);
     });

@@ -7,7 +7,7 @@ import { Ownership } from "../../model/check/ownership";
 import { planTopology } from "../../model/plan";
 import { combinePlans } from "../../model/plan/combine";
 import { planStack } from "../../model/plan/stack";
-import { deployed, DRIFT_CASES, PREVIEW_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
+import { deployed, DRIFT_CASES, PREVIEW_CASES, REMARK_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
 import { declarations } from "../support/random-declaration";
 import { bind, exchange, policy, queue, topology } from "../support/topologies";
 
@@ -36,6 +36,16 @@ describe("a preview", () => {
       assert.deepEqual(errors(findings), [`error ${one.rule} ${one.name}`]);
       const accept = findings[0].objects.map(({ name }) => ({ rule: one.rule, name, reason: "Judged." }));
       assert.deepEqual(errors(run({ ...one.args, accept })), []);
+    });
+  }
+
+  for (const { title, rule, name, args, live } of REMARK_CASES) {
+    it(`remarks on ${title}, and goes on`, () => {
+      const findings = reviewRun(plan(args), broker(live)).filter((one) => one.rule !== "dead-letter-lossy");
+      assert.deepEqual(
+        findings.map((one) => [one.rule, one.name, one.level === "error"]),
+        [[rule, name, false]],
+      );
     });
   }
 

@@ -23,6 +23,9 @@ const queue = optional({
   retry: oneOf({ delays: ["1s"] }, { delays: ["2s", "3s"] }, { delays: ["1s", "3s", "4s"] }),
   ttl: oneOf("1h", "2h"),
 });
+const byPolicy = fc
+  .tuple(queue, oneOf(true, true, false))
+  .map(([args, enabled]) => ({ ...args, ...(!enabled && { retry: undefined }), parking: { by: "policy", enabled } }));
 const exchange = (sources) =>
   optional({
     ...(sources.length > 0 && { bindings: bindingsFrom(...sources) }),
@@ -42,7 +45,7 @@ const declaration = fc
     prefix: oneOf(undefined, "shop.", "shop.eu."),
     exchanges: fc.tuple(exchange([]), exchange([EXCHANGES[0]]), exchange(EXCHANGES.slice(0, 2))),
     redelivery: fc.option(chain, { nil: undefined, freq: 2 }),
-    queues: optional({ billing: queue, mail: queue }),
+    queues: optional({ billing: queue, mail: fc.oneof(queue, byPolicy, byPolicy) }),
   })
   .map(({ name, protect, prefix, exchanges: [first, ...others], redelivery, queues }) => {
     const listed = [{ ...first, redelivery }, ...others].map((args, index) => [EXCHANGES[index], args]);

@@ -30,7 +30,7 @@ const held = (exchange: string, key: string, headers = {}) => ({
 
 function within(declaration, queue: string) {
   const router = new Router(plan(declaration));
-  return [router, new Origins(router.index, queue)] as const;
+  return [router, new Origins(router, queue)] as const;
 }
 
 describe("causes", () => {
@@ -104,8 +104,8 @@ describe("destinations", () => {
 
   it("knows a holding queue that has no marker by its binding", () => {
     const definitions = plan({ queues: { billing: { parking: { queue: { name: "old", existing: true } } } } });
-    assert.deepEqual(new Origins(new VhostIndex(definitions), "old").roles.get("old"), {
-      knownBy: "feeder",
+    assert.deepEqual(new Origins(new Router(definitions), "old").roles.get("old"), {
+      knownBy: "plumbing",
       role: "parked",
       serves: "billing",
     });
@@ -156,7 +156,8 @@ describe("status", () => {
     });
     const counts = await readCounts(management, "/").finally(() => server.close());
 
-    const concerns = [...queueProblems(vhostStatus(new Scope(new VhostIndex(plan())), counts), new Set())];
+    const live = new VhostIndex(plan());
+    const concerns = [...queueProblems(vhostStatus(new Scope(live), counts), live, counts)];
     assert.deepEqual(
       concerns.map(({ kind, name }) => `${kind} ${name}`),
       ["held shop.unroutable", "unknown billing.parked", "unknown billing"],

@@ -18,7 +18,9 @@ function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): 
   const referred = new Set(plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`));
   const isGivenUp = (identity: string) => !declared.has(identity) && owners.otherOwner(identity) === undefined;
   const workQueues = new Set(
-    [...index.queues.values()].flatMap(({ name, marker }) => (marker?.role === "work" ? `queue ${name}` : [])),
+    [...index.queues.values()].flatMap(({ name, marker, hasOurParking }) =>
+      marker?.role === "work" || hasOurParking ? `queue ${name}` : [],
+    ),
   );
 
   const going = new Set<string>();
@@ -46,7 +48,12 @@ function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): 
   function isLifted(policy: Policy): boolean {
     const isToOwnFanout = routesOf(policy).some((name) => index.exchanges.get(name)?.marker?.role === "unroutable");
     const isForOwnExchange = isToOwnFanout && declared.has(`exchange ${exactName(policy.pattern)}`);
-    return going.has(`policy ${policy.name}`) || (isForOwnExchange && isGivenUp(`policy ${policy.name}`));
+    const queue = `queue ${exactName(policy.pattern)}`;
+    const isParking = routesOf(policy).some((name) => index.exchanges.get(name)?.marker?.role === "retry");
+    const identity = `policy ${policy.name}`;
+    if (isParking && owners.isRecordedAsOurs(identity) && !(owners.isRecordedAsOurs(queue) && !declared.has(queue)))
+      return isGivenUp(identity);
+    return going.has(identity) || (isForOwnExchange && isGivenUp(identity));
   }
   return {
     ...live,

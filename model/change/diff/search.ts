@@ -11,7 +11,7 @@ import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
 import type { Spend } from "../../util/budget";
 import { differs, type Prober, type SideName, type SearchContext } from "./probes";
-import { EVERYTHING, intersect, type Region } from "../../rabbitmq/routing/regions";
+import { EVERYTHING, type Region } from "../../rabbitmq/routing/regions";
 
 interface Step {
   exchange: string;
@@ -96,11 +96,8 @@ export class Search {
     return cached(this.towardChanges, node, () => node.outgoing.filter(leads));
   }
 
-  /** Each part of the region that some of the bindings match, with those. */
-  private *meet(side: SideName, bindings: Binding[], region: Region, spend: Spend): Iterable<[Region, Binding[]]> {
-    for (const group of this.context.indexOf(side, bindings).near(region, spend)) {
-      for (const piece of intersect(region, group.region, spend)) yield [piece, group.bindings];
-    }
+  private meet(side: SideName, bindings: Binding[], region: Region, spend: Spend): [Region, Binding[]][] {
+    return bindings.length === 0 ? [] : this.context.indexOf(side, bindings).meet(region, spend);
   }
 
   /** `start` is a region whose messages may reach `queue` on this side alone. */

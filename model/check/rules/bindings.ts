@@ -34,12 +34,25 @@ function tried(
 
 const bindingDangling = defineRule({
   id: "binding-dangling",
-  levels: ["error"],
-  summary: "A binding whose source or destination is not declared.",
+  levels: ["error", "warning"],
+  summary:
+    "A binding whose source or destination is not declared. A warning for a queue in a broker's own export, which leaves out exclusive ones.",
   *find({ definitions, index }) {
     for (const binding of definitions.bindings) {
       for (const end of [{ kind: "exchange" as const, name: binding.source }, destinationOf(binding)]) {
         if (index.find(end) !== undefined) continue;
+        // A running broker's queue can go between two of its answers.
+        if (definitions.isLive) continue;
+        if (end.kind === "queue" && definitions.version !== undefined) {
+          yield {
+            level: "warning",
+            object: end,
+            cause: "exclusive",
+            message: `${bindingTo(binding)} from ${quote(binding.source)} is in the export, and the queue is not. A broker exports an exclusive queue's bindings without it, and then refuses to import them.`,
+            fix: "Remove the binding before you import this file. If the queue is not exclusive, declare it.",
+          };
+          continue;
+        }
         yield {
           level: "error",
           object: end,
@@ -129,4 +142,77 @@ const wildcardOnDirect = defineRule({
   },
 });
 
-export const BINDING_RULES = [bindingDangling, headersIgnored, bindingMatchesNothing, wildcardOnDirect];
+function literalIn(key: string): { what: string; fix: string; meant: string } | undefined {
+  if (key === "")
+    return {
+      what: "the empty key, which matches only a message with no key",
+      fix: 'To match every message, write "#".',
+      meant: "#",
+    };
+  if (/(?:^|\/)[+#](?:\/|$)/.test(key) && key.includes("/")) {
+    const meant = key.replaceAll("/", ".").replaceAll("+", "*");
+    return {
+      what: `${quote(key)}, an MQTT filter, which only that very key matches`,
+      fix: `Write ${quote(meant)}.`,
+      meant,
+    };
+  }
+  if (!topicWords(key).some((word) => word.length > 1 && /[*#]/.test(word))) return undefined;
+  const what = `${quote(key)}, but a wildcard must be a whole word between dots, so this one is plain text`;
+  return {
+    what,
+    fix: 'Put the wildcard in a word of its own, as in "order.*".',
+    meant: key.replace(/[*#]+/g, ".$&.").replace(/^\.|\.(?=\.|$)/g, ""),
+  };
+}
+
+const topicKeyLiteral = defineRule({
+  id: "topic-key-literal",
+  levels: ["warning"],
+  summary:
+    "A topic binding whose key looks like a pattern and is not: the empty key, an MQTT filter, or a wildcard inside a word.",
+  *find(context) {
+    for (const [exchange, binding] of bindingsOf(context, "topic")) {
+      const { what, fix = "", meant = "" } = literalIn(binding.routingKey) ?? {};
+      if (what === undefined) continue;
+      yield {
+        level: "warning",
+        object: exchange,
+        cause: what,
+        message: `${bindingTo(binding)} has ${what}.`,
+        fix,
+        example: tried(context, binding, { exchange: exchange.name, key: withWildcardsFilled(meant) }, "missed"),
+      };
+    }
+  },
+});
+
+const typosUncaught = defineRule({
+  id: "typos-uncaught",
+  levels: ["note"],
+  summary: "A binding that ends in `#`, on a topic exchange that has an alternate exchange.",
+  *find(context) {
+    for (const [exchange, binding] of bindingsOf(context, "topic")) {
+      const { fallbackName } = exchange;
+      if (fallbackName === undefined || topicWords(binding.routingKey).at(-1) !== "#") continue;
+      const key = withWildcardsFilled(binding.routingKey.replace(/#$/, "mistyped"));
+      yield {
+        level: "note",
+        object: exchange,
+        cause: exchange.name,
+        message: `${bindingTo(binding)} takes ${quote(binding.routingKey)}, so a mistyped key that fits it goes there alone, and not to ${quote(fallbackName)}.`,
+        fix: "List the keys that it needs, or have its consumer reject those that it does not know.",
+        example: tried(context, binding, { exchange: exchange.name, key }, "delivered"),
+      };
+    }
+  },
+});
+
+export const BINDING_RULES = [
+  bindingDangling,
+  headersIgnored,
+  bindingMatchesNothing,
+  wildcardOnDirect,
+  topicKeyLiteral,
+  typosUncaught,
+];

@@ -122,7 +122,7 @@ const fallbackRemoved = defineRule({
         object: was,
         cause: policy.name,
         message: `Policy ${quote(policy.name)}, which is protected, would no longer give it ${quote(was.fallbackName)}, so its ${failuresOf(was)} would be dropped.`,
-        fix: "Undo the edit, or declare it with existing: true, which hands it over and keeps a policy on it. To drop them, accept this finding.",
+        fix: `Undo the edit${was.kind === "exchange" ? ", or declare it with existing: true, which hands it over and keeps a policy on it" : ""}. To drop them, accept this finding.`,
       };
     }
   },

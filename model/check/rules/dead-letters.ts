@@ -2,12 +2,13 @@
 
 import { isDeadEnd, type Stay } from "../../rabbitmq/routing/deaths";
 import { describeSource } from "../../rabbitmq/routing/policies";
+import type { Hop } from "../../rabbitmq/routing/router";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
-import { cached } from "../../util/collections";
+import { cached, groupBy } from "../../util/collections";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import { causedBy, defineRule } from "../rule";
-import { MOST_HOPS, straightTo } from "../samples";
+import { straightTo } from "../samples";
 import { exampleOf, type FailureTrial, isRetired, returnToOrigin } from "../trials";
 
 const fateIn = ({ isAtLeastOnce }: RoutingNode) => (isAtLeastOnce ? "held" : "lost");
@@ -28,6 +29,15 @@ function circle(last: Stay, target: string): string[] {
 }
 
 const drawn = (names: string[]) => [...names, names[0]].map(quote).join(" → ");
+
+/** The key stands for a pattern, and some other key of that pattern may find a binding. */
+function mayFitOtherwise({ index, overlaps }: CheckContext, { filled }: FailureTrial, path: Hop[]): boolean {
+  const unmatched = path.filter(({ end }) => end === "unmatched").flatMap((hop) => index.find(hop) ?? []);
+  return (
+    filled !== undefined &&
+    unmatched.some((exchange) => exchange.name === "" || overlaps.meets(filled, exchange) !== false)
+  );
+}
 
 const deadLetterMissing = defineRule({
   id: "dead-letter-missing",
@@ -59,7 +69,8 @@ const deadLetterUnroutable = defineRule({
       if (first === undefined || first.end === "missing" || path.some(({ end }) => end === "cycle")) continue;
       const isUnbound = first.name !== "" && path.every((hop) => !context.index.find(hop)?.outgoing.length);
       const hasOwnKey = queue.settings.get("dead-letter-routing-key").value !== undefined;
-      const isGuess = trial.isGuess && first.key === trial.message.key && !hasOwnKey;
+      const isGuess =
+        first.key === trial.message.key && !hasOwnKey && (trial.isGuess || mayFitOtherwise(context, trial, path));
       const exchange = first.name === "" ? "the default exchange" : quote(first.name);
       yield {
         level: isUnbound || !isGuess ? "error" : "warning",
@@ -136,24 +147,22 @@ const endlessRetry = defineRule({
   },
 });
 
-const retryDuplicates = defineRule({
-  id: "retry-duplicates",
+const deadLetterCopied = defineRule({
+  id: "dead-letter-copied",
   levels: ["warning"],
-  summary: "A retry that also goes to queues which already had the message.",
+  summary: "A dead letter that lands in two dead-letter queues, because work queues share an exchange and a key.",
   *find(context) {
+    const users = groupBy(context.queues, ({ fallbackName }) => fallbackName);
     for (const trial of context.trials) {
-      const { origin, message } = trial;
-      const last = returnToOrigin(trial)?.previous;
-      if (last === undefined || last.next.length < 2) continue;
-      const served = new Set(context.router.route(message, MOST_HOPS).queues);
-      const sibling = last.next.find(({ queue }) => queue !== origin && served.has(queue.name))?.queue;
-      if (sibling === undefined) continue;
+      const { origin, stays } = trial;
+      const [first, second] = (stays[0]?.next ?? []).filter(({ queue }) => queue.role?.role === "dead-letter");
+      if (first === undefined || second === undefined || (users.get(origin.fallbackName)?.length ?? 0) < 2) continue;
       yield {
         level: "warning",
         object: origin,
-        cause: last.queue.fallbackName,
-        message: `Its retries come back through ${quote(last.queue.fallbackName)}, so ${quote(sibling.name)} gets the message again each time.`,
-        fix: "Send retries back through an exchange that leads to this queue alone.",
+        cause: origin.fallbackName,
+        message: `One failure here lands in both ${quote(first.queue.name)} and ${quote(second.queue.name)}, so replaying each sends it twice.`,
+        fix: "Give each work queue a dead-letter routing key of its own, and bind its dead-letter queue by that.",
         example: exampleOf(context, trial, "copied"),
       };
     }
@@ -187,7 +196,7 @@ const retryKeyReplaced = defineRule({
   levels: ["error"],
   summary:
     "A policy's `dead-letter-routing-key` on a queue whose messages we retry or park, so that each loses its own key.",
-  *find({ queues, index }) {
+  *find({ queues, index, ownership }) {
     for (const queue of queues) {
       if (!queue.isWait && index.fallbackOf(queue)?.marker?.role !== "retry") continue;
       const key = queue.settings.get("dead-letter-routing-key");
@@ -196,6 +205,7 @@ const retryKeyReplaced = defineRule({
         level: "error",
         object: queue,
         ...causedBy(key),
+        concernsPlan: ownership?.attachesTo(queue),
         message: `Every message that is retried or parked through it gets the routing key ${quote(key.value)} in place of its own, as set by ${describeSource(key)}.`,
         fix: `Narrow the pattern of ${describeSource(key)} to leave this queue out.`,
       };
@@ -209,6 +219,6 @@ export const DEAD_LETTER_RULES = [
   deadLetterCycle,
   retryKeyReplaced,
   endlessRetry,
-  retryDuplicates,
+  deadLetterCopied,
   sharedWaitQueue,
 ];

@@ -1,6 +1,7 @@
 // Messages that an exchange cannot route.
 
 import { releasesWithout } from "../../rabbitmq/capabilities";
+import { isBroadcast } from "../../rabbitmq/routing/inferred-roles";
 import { describeSource } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
@@ -104,12 +105,14 @@ const deadEnd = defineRule({
 const unroutableDropped = defineRule({
   id: "unroutable-dropped",
   levels: ["warning"],
-  summary: "An exchange with no alternate exchange, and a message that none of its bindings match.",
+  summary:
+    "An exchange with no alternate exchange, and a message that none of its bindings match. Not one that only temporary queues listen to.",
   *find(context) {
     for (const exchange of context.exchanges) {
       if (exchange.fallbackName !== undefined || exchange.isDelayed || exchange.marker !== undefined) continue;
       // Nobody publishes to a fallback, and the messages that it does get are followed by other rules.
       if (context.fallbacks.has(exchange) || context.wasMeantToFallBack(exchange)) continue;
+      if (context.index.ladders.levels.has(exchange) || isBroadcast(context.index, exchange)) continue;
       const example = strayExample(context, exchange);
       if (example === undefined) continue;
       const isUnbound = exchange.outgoing.length === 0;

@@ -6,9 +6,12 @@ import { DEAD_LETTER_RULES } from "./dead-letters";
 import { DRIFT_RULES } from "./drift";
 import { EXCHANGE_RULES } from "./exchanges";
 import { NAME_RULES } from "./names";
+import { PARKING_RULES } from "./parking";
+import { PERMISSION_RULES } from "./permissions";
 import { POLICY_RULES } from "./policies";
 import { POLICY_RANK_RULES } from "./policy-ranks";
 import { QUEUE_RULES } from "./queues";
+import { RETRY_RULES } from "./retries";
 import { STALE_ROUTE_RULES } from "./stale-routes";
 
 /** By their headings in the docs. Findings of one level come in this order, so causes stand before their effects. */
@@ -16,13 +19,15 @@ export const RULES_BY_TOPIC = {
   "What the broker can do": BROKER_RULES,
   Changes: CHANGE_RULES,
   Names: NAME_RULES,
+  "Parking by policy": PARKING_RULES,
   Drift: DRIFT_RULES,
   "Which policy applies": POLICY_RANK_RULES,
   Bindings: [...BINDING_RULES, ...STALE_ROUTE_RULES],
   Exchanges: EXCHANGE_RULES,
-  "Dead letters": DEAD_LETTER_RULES,
+  "Dead letters": [...DEAD_LETTER_RULES, ...RETRY_RULES],
   Queues: QUEUE_RULES,
   Policies: POLICY_RULES,
+  Permissions: PERMISSION_RULES,
 };
 
 export type RuleId = (typeof RULES_BY_TOPIC)[keyof typeof RULES_BY_TOPIC][number]["id"];

@@ -40,8 +40,14 @@ const existingMissing = defineRule({
   isAbsence: true,
   *find({ plan, before, broker, run }) {
     if (plan === undefined || before === undefined) return;
-    for (const { kind, name } of plan.definitions.references) {
-      if (before.find({ kind, name }) !== undefined) continue;
+    const ends = new Set(
+      plan.definitions.bindings.flatMap((one) => [
+        `exchange ${one.source}`,
+        `${one.destinationType} ${one.destination}`,
+      ]),
+    );
+    for (const { kind, name, role } of plan.definitions.references) {
+      if (before.find({ kind, name }) !== undefined || (role === "temporary" && !ends.has(`${kind} ${name}`))) continue;
       const meant = nearest(name, [...(kind === "queue" ? before.queues : before.exchanges).keys()]);
       if (kind === "exchange" && meant === undefined && run?.mayAwait(name)) {
         const message = "It is not in this vhost yet, so the bindings from it wait, and get none of its messages.";

@@ -95,7 +95,7 @@ const deadLetterByPolicy = defineRule({
   *find(context) {
     for (const queue of context.queues) {
       const { policy } = queue.fallback;
-      if (policy === undefined || queue.isHolding) continue;
+      if (policy === undefined || queue.isHolding || queue.hasOurParking) continue;
       yield {
         level: "note",
         object: queue,

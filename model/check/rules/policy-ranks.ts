@@ -142,7 +142,7 @@ const policyDisplaced = defineRule({
     for (const node of context.nodes) {
       const rivalry = rivalryAt(context, node);
       if (rivalry === undefined || rivalry.rival.priority >= rivalry.ours.priority) continue;
-      if (node.marker && node.isHolding && !isMissedByHolding(node, rivalry)) continue;
+      if (node.marker && (node.isHolding || node.isWait) && !isMissedByHolding(node, rivalry)) continue;
       const { ours, rival } = rivalry;
       const inForce = before?.find(node)?.settings.policy;
       if (!context.isOurs(rival, node) && inForce !== undefined && context.isOurs(inForce, node)) continue;
@@ -163,7 +163,9 @@ const policyDisplaced = defineRule({
         message: `Policy ${ranked(ours)} would push aside ${ranked(rival)}, since only one applies, and with it ${lost.join(", ")}.`,
         fix: lost.includes("alternate-exchange")
           ? `To keep that route, set unroutable to { exchange: ${quote(rival.definition[route])}, existing: true }.`
-          : `Copy those keys into the definition of ${quote(ours.name)}.`,
+          : node.kind === "queue" && ownership.attachesTo(node)
+            ? `Remove its retry and parking, or accept this finding to send its failures to our parked queue instead.`
+            : `Copy those keys into the definition of ${quote(ours.name)}.`,
       };
     }
   },
@@ -173,7 +175,7 @@ const policyPassedOver = defineRule({
   id: "policy-passed-over",
   levels: ["error", "warning"],
   summary:
-    "A dead-letter policy, or a queue's own, that the broker ignores because the queue's type does not support one of its keys. An error if our own policy loses a limit by it.",
+    "A policy that decides a message's fate, or a queue's own, that the broker ignores because the queue's type does not support one of its keys. An error if our own policy loses a limit by it.",
   *find(context) {
     const { regular } = context.index.policies;
     for (const queue of context.queues) {
@@ -182,12 +184,14 @@ const policyPassedOver = defineRule({
       if (!policy || !certain || key === undefined) continue;
       const drops = setsFallback(policy, queue) && lacksFallback(queue) && !needsNoFallback(context, queue);
       const isOwn = context.isOurs(policy, queue) && exactName(policy.pattern) === queue.name;
-      if (!drops && !isOwn) continue;
+      const ignored = lostKeys(queue, policy, queue.settings.policy).filter((one) => FATE_KEYS.queue.includes(one));
+      if (!drops && !isOwn && (ignored.length === 0 || queue.marker !== undefined || queue.isHolding)) continue;
       const limits = isOwn ? keysSetBy(policy, LIMIT_KEYS).filter((limit) => limit !== key) : [];
+      const unenforced = isOwn ? limits : ignored;
       const effect = drops
         ? `, and ${failuresOf(queue)} are dropped`
-        : limits.length > 0
-          ? `, and its ${limits.join(", ")} is not in force`
+        : unenforced.length > 0
+          ? `, and its ${unenforced.join(", ")} ${unenforced.length > 1 ? "are" : "is"} not in force`
           : "";
       yield {
         level: limits.length > 0 ? "error" : "warning",

@@ -2,10 +2,11 @@
 
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import { can } from "../../rabbitmq/capabilities";
+import { namesClientQueue } from "../../rabbitmq/conventions";
 import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { formatDuration } from "../../util/duration";
-import { quote } from "../../util/text";
+import { counted, quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import type { Example } from "../finding";
 import { causedBy, defineRule, type RuleMatch } from "../rule";
@@ -13,8 +14,13 @@ import { straightTo } from "../samples";
 
 const hasNoWayOut = ({ fallback, type }: RoutingNode) =>
   type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;
-/** Our holding queues must keep a message, even if a policy gives it somewhere to go. */
-const cannotSpare = (queue: RoutingNode) => hasNoWayOut(queue) || (queue.marker !== undefined && queue.isHolding);
+/** Our holding queues must keep a message, even if a policy gives it somewhere to go. No holding queue can take its own. */
+const cannotSpare = (queue: RoutingNode) =>
+  hasNoWayOut(queue) || (queue.isHolding && (queue.marker !== undefined || isItsOwnEnd(queue)));
+const isItsOwnEnd = ({ incoming, fallbackName }: RoutingNode) => incoming.some(({ source }) => source === fallbackName);
+/** Its messages are of use only to a client that is there. */
+const isForOneClient = ({ role, properties, name }: RoutingNode) =>
+  role?.role === "temporary" && (properties.autoDelete === true || namesClientQueue(name));
 const duration = ({ value }: Setting) =>
   typeof value === "number" && value > 0 ? formatDuration(value) : quote(value);
 
@@ -51,8 +57,8 @@ const ttlDrops = defineRule({
   *find(context) {
     for (const queue of context.queues) {
       const ttl = queue.settings.get("message-ttl");
-      if (ttl.value === undefined || !cannotSpare(queue)) continue;
-      const effect = `${hasNoWayOut(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
+      if (ttl.value === undefined || !cannotSpare(queue) || isForOneClient(queue)) continue;
+      const effect = `${hasNoWayOut(queue) || isItsOwnEnd(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
       const fix = queue.isHolding ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
       yield { ...limitMatch(context, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
     }
@@ -111,6 +117,8 @@ const classicLimitDrops = defineRule({
         level: queue.dropsHead ? "warning" : "error",
         object: queue,
         ...causedBy(limit),
+        // A limit that parking only carries on is not the plan's doing.
+        ...(ownership?.attachesTo(queue) && ownership.refersTo(queue) && { policies: [] }),
         concernsPlan: ownership?.keepsFailuresIn(queue),
         message: `It is a classic queue with a length limit, set by ${describeSource(limit)}. Unacknowledged messages do not count, so when its node restarts it can be over the limit, and it then drops the oldest without dead-lettering them.`,
         fix: "Use a quorum queue, or remove the limit.",
@@ -126,7 +134,7 @@ const queueExpires = defineRule({
   *find(context) {
     for (const queue of context.queues) {
       const expiry = queue.settings.get("expires");
-      if (expiry.value === undefined) continue;
+      if (expiry.value === undefined || isForOneClient(queue)) continue;
       const effect = `is deleted with all its messages after ${duration(expiry)} with no consumer, as set by ${describeSource(expiry)}`;
       yield limitMatch(
         context,
@@ -151,7 +159,7 @@ const deliveryLimitDrops = defineRule({
         limit.from === undefined
           ? "the default for a quorum queue since RabbitMQ 4.0"
           : `the limit set by ${describeSource(limit)}`;
-      const effect = `drops a message after ${limit.value} redeliveries, ${source}. Looking at a message counts as one`;
+      const effect = `drops a message after ${counted(limit.value, "redelivery", "redeliveries")}, ${source}. Looking at a message counts as one`;
       const fix = `Give it a dead-letter exchange, or set x-delivery-limit to ${NO_DELIVERY_LIMIT}.`;
       const match = limitMatch(context, queue, limit, effect, fix);
       yield { ...match, cause: `${match.cause} ${limit.from}`, example: lostBy(queue, "crash") };
@@ -165,7 +173,7 @@ const rejectedDropped = defineRule({
   summary: "A queue with no dead-letter exchange.",
   *find(context) {
     for (const queue of context.queues) {
-      if (!hasNoWayOut(queue) || queue.isHolding || queue.properties.autoDelete) continue;
+      if (!hasNoWayOut(queue) || queue.isHolding || queue.role?.role === "temporary") continue;
       if (context.wasMeantToFallBack(queue)) continue;
       yield {
         level: "warning",
@@ -221,6 +229,7 @@ const atLeastOnceOff = defineRule({
         level: isChosen ? "warning" : "error",
         object: queue,
         ...causedBy(overflow, why),
+        concernsPlan: context.ownership?.attachesTo(queue),
         message: `At-least-once dead-lettering needs overflow "reject-publish", but ${why}, so dead letters can be lost.`,
         fix: overflow.policy
           ? `Remove overflow from ${describeSource(overflow)}, or narrow its pattern.`
@@ -238,6 +247,8 @@ const deadLetterLossy = defineRule({
     for (const queue of context.queues) {
       const { value, doubt } = queue.settings.get("dead-letter-strategy");
       if (queue.fallbackName === undefined || value === "at-least-once" || doubt || queue.isHolding) continue;
+      // `policy-passed-over` says why it is not in force.
+      if (queue.settings.aimed[0]?.policy.definition["dead-letter-strategy"] === "at-least-once") continue;
       yield {
         level: "note",
         object: queue,
@@ -251,7 +262,8 @@ const deadLetterLossy = defineRule({
 const deadLetterRefused = defineRule({
   id: "dead-letter-refused",
   levels: ["warning", "note"],
-  summary: "A length limit on a queue that takes dead letters. A note if their source holds them.",
+  summary:
+    "A length limit on a queue that takes dead letters. A note if their source holds them, or if the broker ignores the limit for them.",
   *find({ trials }) {
     const seen = new Set<RoutingNode>();
     for (const { queue, previous } of trials.flatMap(({ stays }) => stays)) {
@@ -260,6 +272,16 @@ const deadLetterRefused = defineRule({
       if (limit === undefined || queue.dropsHead || queue.type === "stream") continue;
       const { name, isAtLeastOnce } = previous.queue;
       seen.add(queue);
+      if (queue.type === "quorum" && !isAtLeastOnce) {
+        yield {
+          level: "note",
+          object: queue,
+          ...causedBy(limit, "ignored"),
+          message: `A quorum queue ignores the length limit set by ${describeSource(limit)} for the dead letters of ${quote(name)}, which sends them at most once, so it grows past it.`,
+          fix: "Alert on the queue's depth.",
+        };
+        continue;
+      }
       yield {
         level: isAtLeastOnce ? "note" : "warning",
         object: queue,

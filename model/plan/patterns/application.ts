@@ -7,10 +7,13 @@ import { markerOf, traitsOf, userTag } from "../../rabbitmq/roles";
 import { append } from "../../util/collections";
 import { nearest, quote } from "../../util/text";
 import type { Planner } from "../planner";
-import { exactly, type NameSet, permissionPattern } from "./permission-pattern";
+import { exactly, glob, type NameSet, permissionPattern } from "./permission-pattern";
+import { DELAY_SUFFIX } from "./retry";
 import { plumbingNames } from "./work-queue";
 
-const DELAY_SUFFIX = "\\.[0-9]+(?:ms|s|m|h|d)";
+/** What permissions call the default exchange. */
+export const DEFAULT_EXCHANGE_RESOURCE = "amq.default";
+const BROKER_NAMED_QUEUES: NameSet = { start: "amq.gen-", rest: ".*" };
 
 type Rights = Record<"configure" | "write" | "read", NameSet[]>;
 
@@ -39,19 +42,22 @@ export function planApplications(
   for (const [application, args] of applications) {
     const name = args.existing ? application : userPrefix + application;
     const planner = outer.at("applications", application).inGroup("application", name, { ...args, protect: false });
-    const { publishesTo = [], consumesFrom = [], operator = false } = args;
+    const { publishesTo = [], consumesFrom = [], declares = [], operator = false } = args;
     refuseUnknown(planner.at("publishesTo"), publishesTo, exchanges, "exchange");
     refuseUnknown(planner.at("consumesFrom"), consumesFrom, queues, "queue");
 
-    const granted = operator ? operatorRights(topology, definitions, outputs) : { configure: [], write: [], read: [] };
+    refuseUnknown(planner.at("declares"), declares, new Set([...queues, ...exchanges]), "queue or exchange");
+
     // A chain's consumer retries by publishing.
     const written = [...publishesTo, ...consumesFrom.flatMap((queue) => chainsFeeding(queue))];
-    const permissions = {
-      name,
-      configure: permissionPattern(granted.configure),
-      write: permissionPattern([...granted.write, ...written.map(exactly)]),
-      read: permissionPattern([...granted.read, ...consumesFrom.map(exactly)]),
-    };
+    const granted: Partial<Rights>[] = [
+      { write: written.map(exactly), read: consumesFrom.map(exactly) },
+      declaringRights(definitions, declares, queues, exchanges),
+      statedRights(args),
+      operator ? operatorRights(topology, definitions, outputs) : {},
+    ];
+    const pattern = (right: keyof Rights) => permissionPattern(granted.flatMap((rights) => rights[right] ?? []));
+    const permissions = { name, configure: pattern("configure"), write: pattern("write"), read: pattern("read") };
 
     if (args.existing)
       planner.refuse(args, ["password"], "An existing user keeps its password. Remove this, or remove existing.");
@@ -64,17 +70,51 @@ export function planApplications(
   }
 }
 
-function holdingQueues({ queues }: Definitions): string[] {
-  return queues.filter((queue) => traitsOf(markerOf(queue)?.role).isHolding).map(({ name }) => name);
+function holdingQueues({ queues, references }: Definitions): string[] {
+  const marked = queues.filter((queue) => traitsOf(markerOf(queue)?.role).isHolding);
+  return [...marked, ...references.filter(({ role }) => traitsOf(role).isHolding)].map(({ name }) => name);
 }
 
-function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: ObjectKind): void {
+/** A binding needs read on its source and write on its destination, and so does an argument that names a fallback. */
+function declaringRights(
+  definitions: Definitions,
+  names: string[],
+  queues: Set<string>,
+  exchanges: Set<string>,
+): Rights {
+  const declared = new Set(names);
+  const objects = names.length > 0 ? [...definitions.queues, ...definitions.exchanges] : [];
+  const fallbacks = objects.flatMap(({ name, arguments: table }) => {
+    const fallback = table["x-dead-letter-exchange"] ?? table["alternate-exchange"];
+    return declared.has(name) && typeof fallback === "string" ? { name, fallback } : [];
+  });
+  return {
+    configure: names.map(exactly),
+    write: [
+      ...names.filter((name) => queues.has(name)),
+      ...fallbacks.map(({ fallback }) => fallback || DEFAULT_EXCHANGE_RESOURCE),
+    ].map(exactly),
+    read: [...names.filter((name) => exchanges.has(name)), ...fallbacks.map(({ name }) => name)].map(exactly),
+  };
+}
+
+function statedRights({ rights = {}, awaitsReplies, sendsReplies }: ApplicationConfig): Rights {
+  const replies = awaitsReplies ? [BROKER_NAMED_QUEUES] : [];
+  const { configure = [], write = [], read = [] } = rights;
+  return {
+    configure: [...configure.map(glob), ...replies],
+    write: [...write, ...(sendsReplies ? [DEFAULT_EXCHANGE_RESOURCE] : [])].map(glob),
+    read: [...read.map(glob), ...replies],
+  };
+}
+
+function refuseUnknown(planner: Planner, names: string[], known: Set<string>, kind: string): void {
   for (const [index, name] of names.entries()) {
-    if (kind === "exchange" && (name === "" || name === "amq.default")) {
+    if (kind === "exchange" && (name === "" || name === DEFAULT_EXCHANGE_RESOURCE)) {
       planner
         .at(index)
         .problem(
-          "The default exchange reaches every queue, and keeps nothing that it cannot route. Use a named exchange.",
+          "The default exchange reaches every queue, and keeps nothing that it cannot route. Use a named exchange, or state the right as rights.write: [amq.default].",
         );
     } else if (!known.has(name)) {
       const meant = nearest(name, [...known]);

@@ -12,6 +12,12 @@ export interface NameSet {
 
 export const exactly = (name: string): NameSet => ({ start: name, rest: "" });
 
+/** `*` stands for any text, and everything else for itself. */
+export function glob(text: string): NameSet {
+  const [start = "", ...parts] = text.split(/\*+/);
+  return { start, rest: parts.map((part) => `.*${escapePattern(part)}`).join("") };
+}
+
 /** Derived names, such as billing.parked and audit.parked, share what follows their last dot. */
 function dividedAtLastDot({ start, rest }: NameSet): NameSet {
   const dot = start.includes(".") ? start.lastIndexOf(".") : start.length;

@@ -33,6 +33,7 @@ export function planPrimary(
   const { by = "policy", policy } = args.unroutable ?? {};
   const table: Table = { ...args.arguments, ...PRIMARY_MARK };
   let after = alternate?.ready ?? [];
+  if (args.unroutable?.enabled === false) planner.allowDrops(name);
 
   if (alternate !== undefined && by === "argument") {
     table["alternate-exchange"] = alternate.exchange;
@@ -44,7 +45,7 @@ export function planPrimary(
   }
 
   if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { removal: "refuse", after })];
-  planner.refer("exchange", name, args.type);
+  planner.refer("exchange", name, args.type, args.temporary ? "temporary" : undefined);
   return after;
 }
 
@@ -64,6 +65,8 @@ function refuseConflicts(planner: Planner, name: string, args: ExchangeSettings)
   } else if (args.type === undefined) {
     planner.at("type").problem("This is required, unless existing is true. Write direct, topic, fanout or headers.");
   }
+  if (args.temporary && !args.existing)
+    planner.at("temporary").problem("An exchange that we declare stays. Remove this, or set existing: true.");
   if (args.arguments?.["alternate-exchange"] !== undefined) {
     planner
       .at("arguments", "alternate-exchange")

@@ -2,7 +2,7 @@
 
 import { distance } from "fastest-levenshtein";
 import type { HoldingQueueArgs, QueueSettings, QueueType } from "../../declaration/arguments";
-import { QUEUE_TYPES, type Table } from "../../rabbitmq/definitions";
+import { QUEUE_TYPES, type StatedRole, type Table } from "../../rabbitmq/definitions";
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
 import { parseDuration } from "../../util/duration";
 import { exactPattern } from "../../util/text";
@@ -40,7 +40,10 @@ export interface QueuePlacement {
   removal?: Removal;
   after?: PlannedObject[];
   /** Keys for the policy that holds the queue's limits, since only one applies, and what must exist before them. */
-  policy?: { keys: Table; after: PlannedObject[] };
+  policy?: { keys: Table; after: PlannedObject[]; priority?: number };
+  /** Its limits are in a policy that is planned already. */
+  hasPolicy?: boolean;
+  role?: StatedRole;
 }
 
 /** Declares a queue with `ours` and the user's arguments, or refers to it if it exists. Returns its arguments. */
@@ -49,15 +52,15 @@ export function planQueue(
   name: string,
   settings: QueueSettings,
   ours: Table,
-  { removal = "refuse", after = [], policy }: QueuePlacement = {},
+  { removal = "refuse", after = [], policy, hasPolicy, role }: QueuePlacement = {},
 ): Table {
   if (settings.existing) {
     planner.refuse(
       settings,
-      ["maxPriority", "ttl", "maxLength", "maxBytes", "policy", "arguments"],
+      ["maxPriority", "ttl", "maxLength", "maxBytes", ...(hasPolicy ? [] : (["policy"] as const)), "arguments"],
       "An existing queue is only bound, never changed. Remove this, or declare a new queue.",
     );
-    planner.refer("queue", name, settings.type);
+    planner.refer("queue", name, settings.type, role);
     return {};
   }
 
@@ -93,7 +96,7 @@ export function planQueue(
     ...ours,
     ...(settings.maxPriority && { "x-max-priority": settings.maxPriority }),
   };
-  const limits = planLimits(planner, name, settings, table, policy);
+  const limits = hasPolicy ? [] : planLimits(planner, name, settings, table, policy);
   planner.queue(name, type, table, { removal, after: [...after, ...limits] });
   return { "x-queue-type": type, ...table };
 }
@@ -102,7 +105,17 @@ export function limitsPolicyName(queue: string): string {
   return `${queue}.limits`;
 }
 
-/** Limits go in a policy, because changing an argument replaces the queue. */
+/** Limits go in a policy, because changing an argument replaces the queue. `table` has the queue's arguments. */
+export function limitKeys(settings: QueueSettings, table: Table): Table {
+  const keys: Table = {};
+  if (settings.ttl !== undefined) keys["message-ttl"] = parseDuration(settings.ttl);
+  if (settings.maxLength !== undefined) keys["max-length"] = settings.maxLength;
+  if (settings.maxBytes !== undefined) keys["max-length-bytes"] = settings.maxBytes;
+  const bounded = settings.maxLength !== undefined || settings.maxBytes !== undefined;
+  if (bounded && typeOf(settings) !== "stream" && !("x-overflow" in table)) keys.overflow = "reject-publish";
+  return keys;
+}
+
 function planLimits(
   planner: Planner,
   queue: string,
@@ -110,12 +123,7 @@ function planLimits(
   table: Table,
   ours: QueuePlacement["policy"],
 ): PlannedObject[] {
-  const definition: Table = { ...ours?.keys };
-  if (settings.ttl !== undefined) definition["message-ttl"] = parseDuration(settings.ttl);
-  if (settings.maxLength !== undefined) definition["max-length"] = settings.maxLength;
-  if (settings.maxBytes !== undefined) definition["max-length-bytes"] = settings.maxBytes;
-  const bounded = settings.maxLength !== undefined || settings.maxBytes !== undefined;
-  if (bounded && typeOf(settings) !== "stream" && !("x-overflow" in table)) definition.overflow = "reject-publish";
+  const definition: Table = { ...ours?.keys, ...limitKeys(settings, table) };
   if (Object.keys({ ...definition, ...settings.policy?.definition }).length === 0) return [];
 
   const policy = {
@@ -123,7 +131,7 @@ function planLimits(
     pattern: exactPattern(queue),
     // Amazon MQ adds mirroring to a policy for all queues, and any but a classic queue then passes it over.
     applyTo: planner.brokerCan("policiesByQueueType") ? QUEUE_TYPES[typeOf(settings)] : "queues",
-    priority: OWN_PRIORITY,
+    priority: ours?.priority ?? OWN_PRIORITY,
     definition,
   };
   // Not protected: lifting the last limit deletes this policy, and so does a new name for it.

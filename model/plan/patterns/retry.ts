@@ -3,8 +3,9 @@
 
 import type { PlumbingNames, RetryArgs } from "../../declaration/arguments";
 import { formatDuration, LONGEST_DURATION, parseDuration } from "../../util/duration";
+import type { Table } from "../../rabbitmq/definitions";
 import { marker } from "../../rabbitmq/roles";
-import type { BindingTarget, Planner } from "../planner";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { allOf } from "./bindings";
 import { planWaitQueue } from "./queue";
 
@@ -22,13 +23,30 @@ export function retryDelays(planner: Planner, { delays = [], backoff }: RetryArg
   return [];
 }
 
+/** What follows a wait queue's prefix and position, as a pattern. */
+export const DELAY_SUFFIX = "\\.[0-9]+(?:ms|s|m|h|d)";
+
+/** The keys by which a quorum queue delays a message that its consumer puts back. */
+export function requeueKeys(planner: Planner, { requeue }: RetryArgs = {}): Table {
+  if (requeue === undefined) return {};
+  const here = planner.at("retry", "requeue");
+  const [min = 0, max = 0] = [requeue.min, requeue.max ?? requeue.min].map(parseDuration);
+  if (max < min) here.at("max").problem("This is shorter than min. Raise it, or shorten min.");
+  // An older broker would refuse the whole policy.
+  if (!planner.statesVersion || !planner.brokerCan("quorumConsumerSettings"))
+    here.problem('RabbitMQ has this from 4.3. Set brokerVersion: "4.3", or remove this.');
+  return { "delayed-retry-type": "all", "delayed-retry-min": min, "delayed-retry-max": max };
+}
+
 export function planRetry(
   planner: Planner,
   queue: string,
   names: Required<PlumbingNames>,
   delays: number[],
   end: BindingTarget,
-): void {
+  after: PlannedObject[] = [],
+): PlannedObject[] {
+  const routes: PlannedObject[] = [];
   const rejected = { "x-last-death-reason": "rejected" };
   let route = { source: names.first, conditions: allOf(rejected) };
 
@@ -39,10 +57,20 @@ export function planRetry(
     const wayBack = planner.bind(back, { kind: "queue", name: queue }, { removal: "retain" });
 
     const name = `${names.waitPrefix}.${position}.${formatDuration(delay)}`;
-    const wait = planWaitQueue(planner, { name, role: "wait", serves: queue, delay, then: back, after: [wayBack] });
-    planner.bind(route.source, wait, { removal: "delete", stableName: String(index) }, route.conditions);
+    const wait = planWaitQueue(planner, {
+      name,
+      role: "wait",
+      serves: queue,
+      delay,
+      then: back,
+      after: [wayBack, ...after],
+    });
+    routes.push(planner.bind(route.source, wait, { removal: "delete", stableName: String(index) }, route.conditions));
     route = { source: names.retry, conditions: allOf({ "x-last-death-exchange": back, ...rejected }) };
   }
   if (delays.length > 0)
-    planner.bind(route.source, end, { removal: "delete", stableName: String(delays.length) }, route.conditions);
+    routes.push(
+      planner.bind(route.source, end, { removal: "delete", stableName: String(delays.length) }, route.conditions),
+    );
+  return routes;
 }

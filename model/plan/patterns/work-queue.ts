@@ -3,14 +3,22 @@ import type { Table } from "../../rabbitmq/definitions";
 import { marker } from "../../rabbitmq/roles";
 import { boundNameFault, declaredNameFault, routingKeyFault } from "../../declaration/names";
 import type { QueueOutputs } from "../../declaration/outputs";
-import type { BindingTarget, Planner } from "../planner";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { MOST_DELAYS } from "../../declaration/schema";
+import { planParkingPolicies, planWaitPolicy, SHIELD } from "./parking-policy";
 import { type Listed, planBindings, useExchange } from "./bindings";
-import { LOSSLESS_DEAD_LETTERING, NO_DELIVERY_LIMIT, planHoldingQueue, planQueue, typeOf } from "./queue";
-import { planRetry, retryDelays } from "./retry";
+import {
+  LOSSLESS_DEAD_LETTERING,
+  NO_DELIVERY_LIMIT,
+  planHoldingQueue,
+  planQueue,
+  type QueuePlacement,
+  typeOf,
+} from "./queue";
+import { planRetry, requeueKeys, retryDelays } from "./retry";
 
 /** Well above the most attempts, because from 4.3 each rejection counts toward it. */
-const DELIVERY_LIMIT = MOST_DELAYS + 30;
+export const DELIVERY_LIMIT = MOST_DELAYS + 30;
 
 export function planWorkQueue(outer: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
   const planner = outer.inGroup("queue", name, args);
@@ -39,9 +47,14 @@ export function plumbingNames(queue: string, { names }: QueueArgs): Required<Plu
   };
 }
 
+function isByPolicy({ existing, parking }: QueueArgs): boolean {
+  return existing === true || parking?.by === "policy";
+}
+
 function whyNoParking(args: QueueArgs): string | undefined {
-  if (args.existing)
-    return "an existing queue's arguments cannot be changed. One that you hand over keeps what it has. Otherwise declare a new queue, and move the traffic to it";
+  if (args.existing && args.retry === undefined && Object.keys(args.parking ?? {}).length === 0)
+    return "parking is off. Turn it on";
+  if (args.existing && (args.role ?? "work") !== "work") return "only a work queue is parked. Change its role";
   if (args.type === "stream") return "a stream cannot dead-letter. Use a quorum queue";
   if (args.deadLetter !== undefined)
     return "deadLetter takes its place. To hand failures to your own exchange, use parking.exchange";
@@ -56,27 +69,44 @@ function refuseConflicts(planner: Planner, args: QueueArgs, withoutParking: stri
     planner.at("parking").refuse(args.parking ?? {}, ["queue", "exchange", "existing"], reason);
     if (args.parking?.enabled) planner.at("parking", "enabled").problem(reason);
   } else if (args.type === "classic") {
-    planner.refuse(
-      args,
-      ["retry"],
-      "A classic queue can lose the messages that it dead-letters. Use a quorum queue, or remove retry.",
-    );
+    planner
+      .at("retry")
+      .refuse(args.retry ?? {}, ["requeue"], "Only a quorum queue can delay a requeued message. Remove this.");
+    if (!isByPolicy(args)) {
+      planner.refuse(
+        args,
+        ["retry"],
+        "A classic queue can lose the messages that it dead-letters. Use a quorum queue, or set parking.by to policy to retry at best effort.",
+      );
+    }
   }
+  if (!args.existing)
+    planner.refuse(args, ["role"], "This describes an existing queue. Remove it, or set existing: true.");
+  else if (args.parking?.by === "argument")
+    planner.at("parking", "by").problem('An existing queue keeps its arguments. Use "policy".');
+  if (!args.existing && args.deadLetter !== undefined)
+    planner.at("parking").refuse(args.parking ?? {}, ["by"], "deadLetter is always an argument. Remove this.");
 
   if (args.existing || args.type === "stream") {
-    const what = args.existing ? "An existing queue is only bound, never changed" : "A stream does not take this";
-    planner.refuse(args, ["deadLetter", "deliveryLimit", "singleActiveConsumer"], `${what}. Remove this.`);
-  } else if (args.type === "classic") {
+    const what = args.existing ? "An existing queue keeps its arguments" : "A stream does not take this";
+    planner.refuse(args, ["deadLetter", "singleActiveConsumer"], `${what}. Remove this.`);
+  }
+  if (args.type === "classic" || args.type === "stream") {
+    const what = args.type === "stream" ? "A stream" : "A classic queue";
+    planner.refuse(args, ["deliveryLimit"], `${what} has no delivery limit. Use a quorum queue, or remove this.`);
+  } else if (isByPolicy(args) && withoutParking !== undefined) {
     planner.refuse(
       args,
       ["deliveryLimit"],
-      "A classic queue has no delivery limit. Use a quorum queue, or remove this.",
+      `This is a key of the parking policy, but ${withoutParking}, or remove this.`,
     );
   }
 }
 
 /** The queue's permanent arguments. They are the same with or without retry, so adding it replaces nothing. */
 function workArguments(name: string, args: QueueArgs, deadLetterExchange: string | undefined): Table {
+  // With no marker it is just what a client would declare, should that ever delete it.
+  if (isByPolicy(args)) return args.singleActiveConsumer ? { "x-single-active-consumer": true } : {};
   const table: Table = marker("work", name);
   const deadLetters = deadLetterExchange !== undefined;
   if (deadLetters)
@@ -96,7 +126,8 @@ function planAlone(planner: Planner, listed: Listed, name: string, args: QueueAr
     useExchange(planner.at("deadLetter"), listed, deadLetter.exchange, deadLetter.existing);
     planner.at("deadLetter", "key").checkName(routingKeyFault(deadLetter.key ?? ""));
   }
-  return { name, arguments: planQueue(planner, name, args, workArguments(name, args, deadLetter?.exchange)) };
+  const ours = workArguments(name, args, deadLetter?.exchange);
+  return { name, arguments: planQueue(planner, name, args, ours, { role: args.role }) };
 }
 
 function planWithParking(planner: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
@@ -109,7 +140,7 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
   }
 
   // Each exchange falls through to the next, so a dead letter that nothing claims is parked.
-  const end = planEnd(planner, listed, name, args.parking);
+  const end = planEnd(planner, listed, name, args.parking, isByPolicy(args) ? { policy: SHIELD } : undefined);
   planner.exchange(names.park, "fanout", marker("park", name), { removal: "refuse" });
   let ready = planner.bind(names.park, end, { removal: "refuse" });
   for (const [role, next] of [
@@ -120,10 +151,21 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
     ready = planner.exchange(names[role], "headers", table, { removal: "refuse", after: [ready] });
   }
 
-  const table = planQueue(planner, name, args, workArguments(name, args, names.retry), { after: [ready] });
+  const ours = workArguments(name, args, names.retry);
+  const keys = requeueKeys(planner, args.retry);
+  const attach = (after: PlannedObject[]) => {
+    const parking = { queue: name, exchange: names.retry, retries: delays.length, deliveryLimit: DELIVERY_LIMIT };
+    return planParkingPolicies(planner, args, parking, keys, after);
+  };
+  const placement = isByPolicy(args)
+    ? { hasPolicy: true, after: args.existing ? [] : attach([ready]) }
+    : { after: [ready], policy: { keys, after: [] } };
+  const table = planQueue(planner, name, args, ours, placement);
   planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse" });
   planner.bind(names.replay, { kind: "queue", name }, { removal: "refuse" });
-  planRetry(planner, name, names, delays, end);
+  const routes = planRetry(planner, name, names, delays, end, isByPolicy(args) ? [planWaitPolicy(planner, names)] : []);
+  // It has consumers already, and a failure must find its wait queue.
+  if (args.existing) attach([ready, ...routes]);
 
   return {
     name,
@@ -133,7 +175,13 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
   };
 }
 
-function planEnd(planner: Planner, listed: Listed, queue: string, parking: ParkingArgs = {}): BindingTarget {
+function planEnd(
+  planner: Planner,
+  listed: Listed,
+  queue: string,
+  parking: ParkingArgs = {},
+  placement?: QueuePlacement,
+): BindingTarget {
   const here = planner.at("parking");
   if (parking.exchange === undefined) {
     here.refuse(
@@ -147,6 +195,7 @@ function planEnd(planner: Planner, listed: Listed, queue: string, parking: Parki
       "parked",
       queue,
       parking.queue,
+      placement,
     );
   }
   here.refuse(parking, ["queue"], "Give either a parked queue or an exchange.");

@@ -3,7 +3,7 @@
 import type { Binding } from "../definitions";
 import { cached } from "../../util/collections";
 import type { Spend } from "../../util/budget";
-import { ANY, ONE, type Region, regionsOf, type Word } from "./regions";
+import { ANY, intersect, ONE, type Region, regionsOf, type Word } from "./regions";
 
 /** Bindings that match the same messages. */
 export interface BindingGroup {
@@ -44,6 +44,15 @@ export class BindingIndex {
       start.reduce((branch, word) => cached(branch.children, word, newBranch), this.root).groups.push(group);
     }
     return group;
+  }
+
+  /** Each part of the region that some of the bindings match, with those. */
+  meet(region: Region, spend: Spend): [Region, Binding[]][] {
+    const pieces: [Region, Binding[]][] = [];
+    for (const group of this.near(region, spend)) {
+      for (const piece of intersect(region, group.region, spend)) pieces.push([piece, group.bindings]);
+    }
+    return pieces;
   }
 
   /** Every group that shares a message with the region, and perhaps others. */

@@ -30,7 +30,7 @@ export function followDeaths(router: Router, trail: Trail, deliveries: Delivery[
   const stays = deliveries.map((delivery) => stayOf(delivery));
   for (const stay of stays) {
     const { queue, hop } = stay;
-    if (queue.isReference) {
+    if (queue.isReference && !queue.hasOurParking) {
       hop.doubt = "it is declared elsewhere, so its dead-lettering is unknown";
       continue;
     }

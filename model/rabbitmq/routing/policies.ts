@@ -117,7 +117,10 @@ export class Settings {
     this.aimed = regular.aimedAt(subject);
     this.matches = this.aimed.filter(({ policy }) => regular.unsupportedKey(policy, subject) === undefined);
     this.operatorMatches = operator.matching(subject);
-    this.policies = contenders(this.matches);
+    // A stream neither dead-letters nor expires a message, so a queue of unknown type is one of the other two.
+    const asTyped = (type: string) => contenders(regular.matching({ ...subject, type }));
+    const isUntyped = subject.kind === "queue" && subject.type === undefined;
+    this.policies = isUntyped ? [...new Set(["quorum", "classic"].flatMap(asTyped))] : contenders(this.matches);
     this.operatorPolicies = contenders(this.operatorMatches);
   }
 

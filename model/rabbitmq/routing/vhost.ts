@@ -12,6 +12,7 @@ import {
 } from "../definitions";
 import { LENGTH_KEYS, ROUTE_KEY } from "../policy-keys";
 import { type Marker, markerOf, traitsOf } from "../roles";
+import { findLadders, type Ladders } from "./ladder";
 import { exactName } from "./pattern";
 import { Policies, type Setting, type Settings } from "./policies";
 import { findQueueRoles, type QueueRole } from "./queue-roles";
@@ -45,6 +46,8 @@ export class RoutingNode {
   readonly marker: Marker | undefined;
   readonly incoming: Binding[] = [];
   readonly outgoing: Binding[] = [];
+  /** How many more bindings lead to queues that the source leaves out, as an export does exclusive ones. */
+  unlisted = 0;
   private resolved?: Settings;
 
   constructor(
@@ -75,6 +78,12 @@ export class RoutingNode {
 
   get isWait(): boolean {
     return traitsOf(this.marker?.role).isWait === true;
+  }
+
+  /** A queue whose failures go to our retry exchange for it, by an argument or a policy. */
+  get hasOurParking(): boolean {
+    const marker = this.kind === "queue" ? this.vhost.fallbackOf(this)?.marker : undefined;
+    return marker?.role === "retry" && marker.serves === this.name;
   }
 
   get isDelayed(): boolean {
@@ -129,6 +138,7 @@ export class VhostIndex {
   readonly queues = new Map<string, RoutingNode>();
   readonly policies: Policies;
   private roles?: Map<string, QueueRole>;
+  private foundLadders?: Ladders;
   private wholes?: Map<string, string>;
 
   constructor(readonly definitions: Definitions) {
@@ -145,6 +155,7 @@ export class VhostIndex {
     }
     for (const binding of definitions.bindings) {
       const [source, destination] = [this.exchanges.get(binding.source), this.destinationOf(binding)];
+      if (source !== undefined && destination === undefined) source.unlisted++;
       // A broker never holds a binding with a missing end.
       if (source === undefined || destination === undefined) continue;
       source.outgoing.push(binding);
@@ -156,14 +167,15 @@ export class VhostIndex {
     return (this.roles ??= findQueueRoles(this));
   }
 
-  /** The queues that a topology declares, feeds or refers to, in order of name. */
-  get topologyQueues(): [string, QueueRole][] {
-    return [...this.queueRoles].filter(([, { knownBy }]) => knownBy !== "graph").sort(([a], [b]) => (a < b ? -1 : 1));
+  get ladders(): Ladders {
+    return (this.foundLadders ??= findLadders(this));
   }
 
-  /** As `topologyQueues`, without those that count as a part of another. */
-  get wholeQueues(): [string, QueueRole][] {
-    return this.topologyQueues.filter(([name]) => this.wholeOf(name) === name);
+  /** The queues that are worth watching, since they stay, in order of name. */
+  get lastingQueues(): [RoutingNode, QueueRole][] {
+    return [...this.queues.values()]
+      .sort((a, b) => (a.name < b.name ? -1 : 1))
+      .flatMap((queue) => (queue.role && queue.role.role !== "temporary" ? [[queue, queue.role]] : []));
   }
 
   /** Without the default exchange, the built-in ones that nothing uses, and queues that are only referred to. */
@@ -181,6 +193,13 @@ export class VhostIndex {
 
   fallbackOf({ fallbackName }: RoutingNode): RoutingNode | undefined {
     return fallbackName === undefined ? undefined : this.exchanges.get(fallbackName);
+  }
+
+  /** As `fallbackOf`, but a queue where the default exchange leads to one, which needs no binding. */
+  fallsInto(node: RoutingNode): RoutingNode | undefined {
+    if (node.kind === "exchange" || node.fallbackName !== "") return this.fallbackOf(node);
+    const { value } = node.settings.get("dead-letter-routing-key");
+    return typeof value === "string" ? this.queues.get(value) : undefined;
   }
 
   /** As `fallbackOf`, but for the exchanges of a chain whose fallback is the primary that applications publish to. */

@@ -1,0 +1,51 @@
+// Only one policy applies to a queue, so one that attaches parking carries on what the queue had from another.
+
+import type { VhostPlan } from "../plan/combine";
+import type { Attachment } from "../plan/planner";
+import { type Definitions, type Policy, queueTypeFor, type Value } from "../rabbitmq/definitions";
+import { keyTraits } from "../rabbitmq/policy-keys";
+import { PolicyIndex } from "../rabbitmq/routing/policies";
+
+/** The old route's own keys stay behind, and `policy-displaced` says so. */
+function canCarry([key, value]: [string, Value]): boolean {
+  const { effect, actsOn } = keyTraits(key) ?? {};
+  const canSend = typeof value === "string" || Number.isInteger(value) || key === "ha-params";
+  return canSend && actsOn !== "exchange" && effect !== "route" && effect !== "dead-lettering";
+}
+
+function carrying(ours: Policy, { queue, retries, keepsLimit }: Attachment, others: PolicyIndex): Policy {
+  const matches = others.matching({ kind: "queue", name: queue, type: queueTypeFor(ours.applyTo) });
+  const { definition: theirs = {} } = matches.find(({ certain }) => certain)?.policy ?? {};
+  const definition = { ...Object.fromEntries(Object.entries(theirs).filter(canCarry)), ...ours.definition };
+  const limit = theirs["delivery-limit"];
+  if (keepsLimit && typeof limit === "number" && (limit < 0 || limit > retries)) definition["delivery-limit"] = limit;
+  return { ...ours, definition };
+}
+
+/** `policies` are a vhost's after a run, with the plan's own among them. */
+export function withCarriedKeys(policies: Policy[], { objects }: VhostPlan, version?: string): Policy[] {
+  const attaching = new Map(objects.flatMap(({ object, attaches }) => (attaches ? [[object, attaches] as const] : [])));
+  if (attaching.size === 0) return policies;
+  const others = new PolicyIndex(
+    policies.filter((policy) => !attaching.has(policy)),
+    version,
+  );
+  return policies.map((policy) => {
+    const attachment = attaching.get(policy);
+    return attachment ? carrying(policy, attachment, others) : policy;
+  });
+}
+
+/** The plan, with its policies as `after` has them. */
+export function asDeployed(plan: VhostPlan, after: Pick<Definitions, "policies">): VhostPlan {
+  if (!plan.objects.some(({ attaches }) => attaches)) return plan;
+  const byName = new Map(after.policies.map((policy) => [policy.name, policy]));
+  const deployed = (policy: Policy) => byName.get(policy.name) ?? policy;
+  return {
+    ...plan,
+    definitions: { ...plan.definitions, policies: plan.definitions.policies.map(deployed) },
+    objects: plan.objects.map((planned) =>
+      planned.kind === "policy" && planned.attaches ? { ...planned, object: deployed(planned.object) } : planned,
+    ),
+  };
+}

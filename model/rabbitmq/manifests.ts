@@ -1,0 +1,146 @@
+// Kubernetes manifests as the definitions that they come to: the resources of RabbitMQ's messaging topology operator,
+// and exports that a ConfigMap or a Secret holds.
+
+import { z } from "zod";
+import { append, isPlainObject } from "../util/collections";
+import { quote } from "../util/text";
+import { DEFAULT_VHOST } from "./definitions";
+import { DefinitionsError, looksLikeDefinitions, readPart } from "./parse-export";
+
+type Json = Record<string, unknown>;
+interface Manifest extends Json {
+  apiVersion: string;
+  kind: string;
+}
+
+const MOST_PARTITIONS = 10_000;
+
+const text = z.string({ error: ({ input }) => (input === undefined ? "This is missing." : "This must be text.") });
+const flag = z.boolean({ error: "This must be true or false." }).default(false);
+const table = z.record(z.string(), z.unknown(), { error: "This must be a map." }).nullish();
+const spec = <Shape extends z.ZodRawShape>(shape: Shape) =>
+  z.object({ vhost: text.default(DEFAULT_VHOST), ...shape }, { error: "This must be a map." });
+const declared = { name: text, durable: flag, autoDelete: flag, arguments: table };
+const policy = (applyTo: string) =>
+  spec({
+    name: text,
+    pattern: text,
+    definition: table,
+    priority: z.number({ error: "This must be a number, without quotes." }).default(0),
+    applyTo: text.default(applyTo),
+  }).transform(({ applyTo: target, ...rest }) => ({ ...rest, "apply-to": target }));
+
+/** For each kind, its `spec` as sections of an export, with the operator's defaults. */
+function kindsFor(resource: string): Record<string, z.ZodType<Record<string, Json[]>>> {
+  return {
+    Vhost: spec({ name: text, defaultQueueType: text.optional() }).transform(({ name, defaultQueueType }) => ({
+      vhosts: [{ name, metadata: { default_queue_type: defaultQueueType } }],
+    })),
+    Exchange: spec({ ...declared, type: text.default("direct") }).transform(({ autoDelete, ...rest }) => ({
+      exchanges: [{ ...rest, auto_delete: autoDelete }],
+    })),
+    Queue: spec({ ...declared, type: text.optional() }).transform(({ autoDelete, type, ...rest }) => ({
+      queues: [
+        { ...rest, auto_delete: autoDelete, arguments: { ...rest.arguments, ...(type && { "x-queue-type": type }) } },
+      ],
+    })),
+    Binding: spec({
+      source: text.default(""),
+      destination: text,
+      destinationType: z.enum(["queue", "exchange"], { error: 'This must be "queue" or "exchange".' }),
+      routingKey: text.default(""),
+      arguments: table,
+    }).transform(({ destinationType, routingKey, ...rest }) => ({
+      bindings: [{ ...rest, destination_type: destinationType, routing_key: routingKey }],
+    })),
+    Policy: policy("all").transform((value) => ({ policies: [value] })),
+    OperatorPolicy: policy("queues").transform(({ vhost, name, ...value }) => ({
+      parameters: [{ component: "operator_policy", vhost, name, value }],
+    })),
+    // The operator names these after the resource, and not after its `spec.name`.
+    SuperStream: spec({
+      partitions: z.int().min(1).max(MOST_PARTITIONS).default(3),
+      routingKeys: z.array(text).optional(),
+    }).transform(({ vhost, partitions, routingKeys }) => {
+      const keys = routingKeys ?? Array.from({ length: partitions }, (_, index) => String(index));
+      const streams = keys.map((key) => ({ vhost, name: `${resource}-${key}`, key }));
+      return {
+        exchanges: [{ vhost, name: resource, type: "direct" }],
+        queues: streams.map((stream) => ({ ...stream, arguments: { "x-queue-type": "stream" } })),
+        bindings: streams.map(({ name, key }) => ({
+          vhost,
+          source: resource,
+          destination: name,
+          destination_type: "queue",
+          routing_key: key,
+        })),
+      };
+    }),
+  };
+}
+
+export function isManifest(content: unknown): content is Manifest {
+  return isPlainObject(content) && typeof content.apiVersion === "string" && typeof content.kind === "string";
+}
+
+const mapIn = (value: unknown): Json => (isPlainObject(value) ? value : {});
+
+/** Each value that is an export. A Secret's other values are never parsed, or named. */
+function exportsIn(manifest: Manifest, place: string): Json[] {
+  const entries = (section: unknown, encoding: BufferEncoding) =>
+    Object.entries(mapIn(section)).map(
+      ([key, value]) => [key, Buffer.from(String(value), encoding).toString()] as const,
+    );
+  return [
+    ...entries(manifest.data, manifest.kind === "Secret" ? "base64" : "utf8"),
+    ...entries(manifest.binaryData, "base64"),
+    ...entries(manifest.stringData, "utf8"),
+  ].flatMap(([key, value]) => {
+    if (!/"(?:queues|exchanges|policies)"\s*:\s*\[/.test(value)) return [];
+    let json: unknown;
+    try {
+      json = JSON.parse(value.trim());
+    } catch {
+      throw new DefinitionsError(`${place}: ${quote(key)} is not valid JSON.`);
+    }
+    return looksLikeDefinitions(json) ? [json] : [];
+  });
+}
+
+/** One export of all that the manifests declare. Other kinds of resource are passed over. */
+export function definitionsInManifests(documents: unknown[]): Json {
+  const manifests = documents
+    .filter(isManifest)
+    .flatMap((one) => (Array.isArray(one.items) ? one.items.filter(isManifest) : [one]));
+  const clusters = new Set<unknown>();
+  const parts = manifests.flatMap((manifest): Json[] => {
+    const { apiVersion, kind } = manifest;
+    const name = String(mapIn(manifest.metadata).name);
+    const place = `${quote(kind).slice(1, -1)} ${quote(name)}`;
+    if (kind === "ConfigMap" || kind === "Secret") return exportsIn(manifest, place);
+    const kinds = apiVersion.startsWith("rabbitmq.com/") ? kindsFor(name) : {};
+    const schema = Object.hasOwn(kinds, kind) ? kinds[kind] : undefined;
+    if (schema === undefined) return [];
+    const cluster = mapIn(mapIn(manifest.spec).rabbitmqClusterReference);
+    clusters.add(cluster.name ?? mapIn(cluster.connectionSecret).name);
+    return [readPart(schema, manifest.spec, ["spec"], `${place}: `)];
+  });
+
+  clusters.delete(undefined);
+  if (clusters.size > 1)
+    throw new DefinitionsError(
+      `These are for several clusters: ${[...clusters].map(quote).join(", ")}. Give those of one.`,
+    );
+  if (parts.length === 0) {
+    throw new DefinitionsError(
+      "These manifests have no resource of RabbitMQ's topology operator, and no ConfigMap or Secret with a definitions export.",
+    );
+  }
+  const sections = new Map<string, unknown[]>();
+  for (const [key, value] of parts.flatMap(Object.entries)) if (Array.isArray(value)) append(sections, key, value);
+  return Object.assign(
+    {},
+    ...parts,
+    Object.fromEntries([...sections].map(([key, lists]) => [key, lists.flat()])),
+  ) as Json;
+}
