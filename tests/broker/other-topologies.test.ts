@@ -9,12 +9,13 @@ import { replay } from "../../operations/replay";
 import { status } from "../../operations/status";
 import { Vhost, waitFor } from "../support/broker";
 import { consume, depths } from "../support/consumer";
-import { completed, fill, rejectNext, targetOf } from "../support/operations";
+import { completed, fill, rejectNext, samplingBroker, targetOf } from "../support/operations";
 import { bind, exchange, ladder, queue, quorum, sink, topology } from "../support/topologies";
 
 describe("other people's topologies", () => {
-  let vhost: Vhost;
-  beforeEach(async () => (vhost = await Vhost.create()));
+  let broker, vhost: Vhost;
+  before(async () => (broker = await samplingBroker()));
+  beforeEach(async () => (vhost = await Vhost.create({ broker })));
   afterEach(() => vhost.remove());
 
   const errors = async () =>

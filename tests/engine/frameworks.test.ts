@@ -8,7 +8,6 @@ import { parse } from "yaml";
 import { CHECKOUT } from "../../dev/system";
 import { planTopology } from "../../model/plan";
 import { skip, Vhost, waitFor } from "../support/broker";
-import { depths } from "../support/consumer";
 import { DRAMATIQ, FRAMEWORKS, Service } from "../support/frameworks";
 import { command, samplingBroker } from "../support/operations";
 import { startPrometheus } from "../support/prometheus";
@@ -63,8 +62,8 @@ describe("a framework that declares its own queue", () => {
         const traffic = (async () => {
           for (; isFlowing; await sleep(50)) await service.order(vhost, `good-${sent++}`);
         })();
+        const imported = topologyIn(await output(["import"]));
         try {
-          const imported = topologyIn(await output(["import"]));
           assert.deepEqual(imported.queues, { [queue]: { existing: true, role: "work" } });
           imported.queues[queue].retry = retry;
           await stack.topologies({ shop: imported }).up();
@@ -89,7 +88,7 @@ describe("a framework that declares its own queue", () => {
 
         // Started again, it declares its queue as before, with no more rights than its example gives it.
         const { applications } = topologyIn(readFileSync(join(CHECKOUT, example, "Pulumi.example.yaml"), "utf8"));
-        const user = { [name]: { ...applications.biller, password: "secret" } };
+        const user = { [name]: applications.biller };
         const [permissions] = planTopology("shop", { ...imported, applications: user }).objects.filter(
           ({ kind }) => kind === "permissions",
         );
@@ -115,7 +114,7 @@ describe("a framework that declares its own queue", () => {
         const total = async () => (await vhost.api("GET", "queues")).reduce((sum, { messages }) => sum + messages, 0);
         await waitFor("every queue to be empty", async () => (await total()) === 0);
         await service.stop();
-        assert.deepEqual(await depths(vhost), {});
+        assert.deepEqual([await vhost.depth(queue), await vhost.depth(`${queue}.parked`)], [0, 0]);
       }
 
       if (name === "spring" || name === "golevelup") {

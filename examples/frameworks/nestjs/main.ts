@@ -31,7 +31,7 @@ function settle(context: RmqContext, work: Promise<void>): Promise<void> {
 
 @Controller()
 class BillingController {
-  @EventPattern("order.paid")
+  @EventPattern<string>("order.paid")
   paid(@Payload() order: Order, @Ctx() context: RmqContext): Promise<void> {
     let work = charge(order);
     work = settle(context, work); // needed for retry
