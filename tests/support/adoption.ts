@@ -78,7 +78,10 @@ export async function assertAdopts(broker) {
       else if (route.length > 0) caught.add(probe.exchange);
       else
         assert.ok(
-          /No safety net for:\n(#     .*\n)+/.exec(file)?.[0].includes(JSON.stringify(probe.exchange)),
+          file
+            .match(/No safety net for:\n(# {5}.*\n)+/g)
+            ?.join()
+            .includes(JSON.stringify(probe.exchange)),
           `${JSON.stringify(probe)} is neither caught nor listed`,
         );
     }
