@@ -18,7 +18,7 @@ const MODEL_LAYERS = [
   ["plan"],
   ["check"],
   ["change"],
-  ["held", "monitoring", "diagram", "adopt"],
+  ["held", "monitoring", "diagram", "adopt", "move"],
 ];
 
 const folders = (...names) => ({ regex: `^(\\.\\./)+(${names.join("|")})(/|$)` });

@@ -1,5 +1,5 @@
-// `npm run test:faults [-- names] [--seed N] [--sequences N]`: the long forms of tests/broker/faults.test.ts and
-// tests/engine/random-edits.test.ts, and a partition.
+// `npm run test:faults [-- names] [--seed N] [--sequences N]`: the long forms of tests/broker/faults.test.ts,
+// tests/broker/migrate-traffic.test.ts and tests/engine/random-edits.test.ts, and a partition.
 
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
@@ -10,6 +10,7 @@ import { printReports } from "./edits/report";
 import { runSequence, type SequenceReport } from "./edits/sequence";
 import { controlLost, countWithControls, type Fault, NODE_LOSS, PARTITION, TWO_KILLS } from "./fault-run";
 import { chosenParts, printTable } from "./measure";
+import { countMoves } from "./move-faults";
 
 const MESSAGES = 20_000;
 const SEQUENCES = 10;
@@ -67,6 +68,7 @@ main(async () => {
     kills: () => countUnder(TWO_KILLS),
     "node-loss": () => countUnder(NODE_LOSS),
     partition: () => countUnder(PARTITION),
+    moves: countMoves,
     edits: () => editAtRandom(seed, sequences),
   };
 

@@ -6,6 +6,7 @@ import * as broker from "./broker";
 import * as check from "./check";
 import * as diff from "./diff";
 import { chosenParts } from "./measure";
+import * as migrate from "./migrate";
 import * as planning from "./planning";
 import * as preview from "./preview";
 import * as replay from "./replay";
@@ -19,6 +20,7 @@ const BENCHMARKS = {
   check,
   diff,
   replay,
+  migrate,
 };
 
 main(async () => {

@@ -1,20 +1,17 @@
 // `replay` against a shovel that acknowledges on confirm, from the same parked queue to the same exchange.
 
-import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { join } from "node:path";
-import { promisify } from "node:util";
-import { type ConfirmChannel, connect } from "amqplib";
+import { connect } from "amqplib";
 import type { LocalBroker } from "../dev/local-broker";
-import { CHECKOUT, waitFor } from "../dev/system";
+import { waitFor } from "../dev/system";
 import { planTopology } from "../model/plan";
 import { declare, withBrokers } from "./brokers";
 import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
+import { BODY, fill, runCommand, startShovel } from "./movers";
 
 const MESSAGES = 100_000;
 const MANY = 10 * MESSAGES;
 const REPEATS = 5;
-const BODY = randomBytes(256);
 const TIMEOUT = 1_800_000;
 const [WORK, PARKED] = ["billing", "billing.parked"];
 
@@ -48,37 +45,10 @@ interface ReplayRun {
 /** Moves everything that is parked, and returns its peak memory if it has a process of its own. */
 type Move = (broker: LocalBroker, vhost: string) => Promise<number | undefined>;
 
-const REPORT_PEAK = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
+/** Its start-up counts against it. */
+const replay: Move = async (broker, vhost) => (await runCommand(broker, ["replay", PARKED, "--vhost", vhost])).peakMib;
 
-/** The whole built command, so its start-up counts against it. */
-const replay: Move = async (broker, vhost) => {
-  const node = ["--import", REPORT_PEAK];
-  const command = [join(CHECKOUT, "dist", "cli", "main.js"), "replay", PARKED, "--vhost", vhost];
-  const env = { PATH: process.env.PATH, ...broker.env };
-  const { stderr } = await promisify(execFile)(process.execPath, [...node, ...command], { env });
-  return Number(stderr) / 1024;
-};
-
-const shovel: Move = async ({ management }, vhost) => {
-  // With no host, a shovel runs inside the broker and skips the network.
-  const uri = `amqp:///${vhost}`;
-  const value = {
-    "src-uri": uri,
-    "src-queue": PARKED,
-    "dest-uri": uri,
-    "dest-exchange": "billing.replay",
-    "ack-mode": "on-confirm",
-  };
-  await management.send("PUT", ["parameters", "shovel", vhost, "replay"], {}, { value });
-  return undefined;
-};
-
-async function park(channel: ConfirmChannel, count: number): Promise<void> {
-  for (let sent = 1; sent <= count; sent++) {
-    channel.publish("billing.retry", "order.paid", BODY, { persistent: true, headers: HEADERS });
-    if (sent % 2000 === 0 || sent === count) await channel.waitForConfirms();
-  }
-}
+const shovel: Move = (broker, vhost) => startShovel(broker, vhost, PARKED, "billing.replay").then(() => undefined);
 
 async function measure(broker: LocalBroker, count: number, move: Move): Promise<ReplayRun> {
   const vhost = `replay-${randomBytes(4).toString("hex")}`;
@@ -86,7 +56,7 @@ async function measure(broker: LocalBroker, count: number, move: Move): Promise<
   const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
   const channel = await connection.on("error", () => undefined).createConfirmChannel();
   const depth = async (queue: string) => (await channel.checkQueue(queue)).messageCount;
-  await park(channel, count);
+  await fill(channel, "billing.retry", count, HEADERS);
 
   const start = performance.now();
   const [peakMib] = await Promise.all([

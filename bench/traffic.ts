@@ -20,6 +20,15 @@ export type Handler = (channel: ConfirmChannel, message: Message) => void;
 
 export const reject: Handler = (channel, message) => channel.reject(message, false);
 
+/** Holds each delivery for a while, and then puts it back. */
+export function holdAndRequeue(hold: { milliseconds: number }): Handler {
+  return (channel, message) =>
+    void sleep(hold.milliseconds)
+      .then(() => channel.nack(message, false, true))
+      // The channel has closed, so the broker has put the message back.
+      .catch(() => undefined);
+}
+
 /** Sends a copy to a redelivery chain, with every header that it came with, and acknowledges once that is confirmed. */
 export function republish(
   { delayedExchange, countHeader }: Pick<RedeliveryOutputs, "delayedExchange" | "countHeader">,
@@ -43,6 +52,7 @@ export function republish(
 export interface Route {
   exchange: string;
   key: string;
+  headers?: Record<string, unknown>;
   /** What `losses` counts its messages under. */
   label?: string;
 }
@@ -87,6 +97,7 @@ export class Traffic {
   deliveries = 0;
   /** The publisher pauses once this many are confirmed. Raise it to go on. */
   messages: number;
+  perSecond: number;
   /** Published to in turn. */
   routes: Route[];
   readonly sides: Side[];
@@ -103,6 +114,7 @@ export class Traffic {
   constructor(private readonly options: TrafficOptions) {
     const { exchange, key = "", queue, messages = 50_000, sides = [options.brokers] } = options;
     this.messages = messages;
+    this.perSecond = options.perSecond ?? 100;
     this.routes = exchange === undefined ? [] : [{ exchange, key }];
     this.sides = sides.map((brokers) => ({ brokers, confirmed: 0, unconfirmed: 0 }));
     for (const side of this.sides)
@@ -198,21 +210,27 @@ export class Traffic {
   }
 
   private async publish(side: Side, channel: ConfirmChannel, isOpen: () => boolean): Promise<void> {
-    const perSecond = (this.options.perSecond ?? 100) / this.sides.length;
-    const batch = Math.ceil((perSecond * PUBLISH_INTERVAL) / 1000);
     while (isOpen()) {
+      const perSecond = this.perSecond / this.sides.length;
+      const batch = Math.ceil((perSecond * PUBLISH_INTERVAL) / 1000);
       // Only its own unconfirmed messages hold a side up, or one that is cut off would stop the others.
       const room = Math.min(MOST_UNCONFIRMED, this.messages - this.confirmed) - side.unconfirmed;
       for (let left = Math.min(batch, room); left > 0; left--) {
         const route = this.routes[this.published++ % this.routes.length];
         if (route === undefined) break;
         const body = this.ledger.issue(route.label);
-        channel.publish(route.exchange, route.key, Buffer.from(body), { persistent: true }, (error) => {
-          side.unconfirmed--;
-          if (error) return;
-          side.confirmed++;
-          this.ledger.confirm(body);
-        });
+        channel.publish(
+          route.exchange,
+          route.key,
+          Buffer.from(body),
+          { persistent: true, headers: route.headers },
+          (error) => {
+            side.unconfirmed--;
+            if (error) return;
+            side.confirmed++;
+            this.ledger.confirm(body);
+          },
+        );
         side.unconfirmed++;
       }
       await sleep((1000 * batch) / perSecond);

@@ -22,6 +22,7 @@ const COMMANDS = [
   "replay",
   "discard",
   "prune",
+  "migrate",
   "alerts",
 ];
 

@@ -4,6 +4,7 @@ import { SingleBar } from "cli-progress";
 import type { ScanProgress } from "../operations/held-queue";
 
 const REDRAW_INTERVAL = 100;
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 
 export class ScanTerminal {
   private readonly controller = new AbortController();
@@ -21,7 +22,7 @@ export class ScanTerminal {
   readonly onProgress = (progress: ScanProgress): void => {
     this.latest = progress;
     if (this.timer !== undefined) return;
-    process.on("SIGINT", this.interrupt).on("SIGTERM", this.interrupt);
+    this.listen();
     this.bar.start(progress.total, 0);
     this.timer = setInterval(() => {
       this.bar.setTotal(this.latest.total);
@@ -29,12 +30,22 @@ export class ScanTerminal {
     }, REDRAW_INTERVAL);
   };
 
-  /** Gives the terminal back, until there is more progress. */
-  release(): void {
-    this.stopListening();
+  /** Makes room for a line, until there is more progress. */
+  clearBar(): void {
     clearInterval(this.timer);
     this.timer = undefined;
     this.bar.stop();
+  }
+
+  /** Gives the terminal back, until there is more progress. */
+  release(): void {
+    this.stopListening();
+    this.clearBar();
+  }
+
+  private listen(): void {
+    this.stopListening();
+    if (!this.signal.aborted) for (const name of SIGNALS) process.on(name, this.interrupt);
   }
 
   /** The first Ctrl-C lets what is in flight settle, so that it leaves no duplicates. A second ends the process. */
@@ -44,6 +55,6 @@ export class ScanTerminal {
   };
 
   private stopListening(): void {
-    process.off("SIGINT", this.interrupt).off("SIGTERM", this.interrupt);
+    for (const name of SIGNALS) process.off(name, this.interrupt);
   }
 }

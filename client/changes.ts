@@ -1,8 +1,9 @@
 // The few changes that are made to a broker without Pulumi. Each can be repeated.
 
-import { type Binding, bindingIdentity, type Exchange, type Table } from "../model/rabbitmq/definitions";
+import type { Content } from "../model/plan/planner";
+import { type Binding, bindingIdentity, type Table } from "../model/rabbitmq/definitions";
 import { isPlainObject } from "../model/util/collections";
-import { type Management, unless } from "./management";
+import { BrokerError, type Management, unless } from "./management";
 
 interface ListedBinding {
   routing_key: string;
@@ -35,12 +36,38 @@ export async function deletePolicy(management: Management, vhost: string, name: 
   await management.send("DELETE", ["policies", vhost, name]).catch(unless("not-found"));
 }
 
-export async function createExchange(
+/** A policy is replaced. Anything else must be missing, or be the same already. */
+export async function createObject(management: Management, vhost: string, { kind, object }: Content): Promise<void> {
+  if (kind === "binding") return createBinding(management, vhost, object);
+  const put = (list: string, body: object) => management.send("PUT", [list, vhost, object.name], {}, body);
+  if (kind === "policy") await put("policies", { ...object, "apply-to": object.applyTo });
+  else if (kind === "queue" || kind === "exchange") {
+    const { durable, autoDelete, arguments: table } = object;
+    await put(`${kind}s`, {
+      durable,
+      auto_delete: autoDelete,
+      arguments: table,
+      ...(kind === "exchange" && { type: object.type }),
+    });
+  }
+}
+
+/** Only a classic queue takes `ifEmpty`, and stays if it has a ready message. */
+export async function deleteQueue(
   management: Management,
   vhost: string,
-  { name, type, durable }: Exchange,
+  name: string,
+  { ifEmpty = false } = {},
 ): Promise<void> {
-  await management.send("PUT", ["exchanges", vhost, name], {}, { type, durable });
+  await management
+    .send("DELETE", ["queues", vhost, name], ifEmpty ? { "if-empty": true } : {})
+    .catch((error: unknown) => {
+      if (!(error instanceof BrokerError && error.message.endsWith(" not empty."))) unless("not-found")(error);
+    });
+}
+
+export async function deleteExchange(management: Management, vhost: string, name: string): Promise<void> {
+  await management.send("DELETE", ["exchanges", vhost, name]).catch(unless("not-found"));
 }
 
 export async function deletePermissions(management: Management, vhost: string, user: string): Promise<void> {

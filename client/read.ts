@@ -1,6 +1,12 @@
 // Reads what a broker holds. The API's own export would be one request, but it needs the administrator tag.
 
-import { type Definitions, emptyDefinitions, type Permissions } from "../model/rabbitmq/definitions";
+import {
+  type Binding,
+  type Definitions,
+  emptyDefinitions,
+  type Permissions,
+  type Queue,
+} from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
 import { BrokerError, type Management, unless } from "./management";
@@ -24,6 +30,17 @@ export async function readDefinitions(management: Management, vhost: string): Pr
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
   return parseDefinitions(json, vhost, { isLive: true })[0] ?? emptyDefinitions(vhost);
+}
+
+export async function readQueue(management: Management, vhost: string, name: string): Promise<Queue | undefined> {
+  const queue = await management.get(["queues", vhost, name], WITHOUT_STATISTICS).catch(unless("not-found"));
+  return queue === undefined ? undefined : parseDefinitions({ queues: [queue] }, vhost, { isLive: true })[0]?.queues[0];
+}
+
+/** None for a queue that is missing. */
+export async function readBindingsTo(management: Management, vhost: string, queue: string): Promise<Binding[]> {
+  const bindings = await management.get(["queues", vhost, queue, "bindings"]).catch(unless("not-found"));
+  return parseDefinitions({ bindings: bindings ?? [] }, vhost, { isLive: true })[0]?.bindings ?? [];
 }
 
 /** Undefined unless the user is an administrator. */

@@ -1,6 +1,7 @@
-// What the user may delete. Only an administrator can read permissions, so each question is a request that the broker
+// What the user may do. Only an administrator can read permissions, so each question is a request that the broker
 // checks for rights first, and then refuses as invalid.
 
+import type { ReplayingUser } from "../model/held/destinations";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
 import { BrokerError, type Management } from "./management";
 
@@ -23,14 +24,23 @@ export function mayDelete(management: Management, vhost: string, kind: ObjectKin
   return isPermitted(management.send("PUT", [`${kind}s`, vhost, name], {}, { durable: true, ...invalid }));
 }
 
+/** Read on the exchange, and write on the queue. One of the two must be missing, or this would bind them. */
+export function mayBind(management: Management, vhost: string, exchange: string, queue: string): Promise<boolean> {
+  return isPermitted(management.send("POST", ["bindings", vhost, "e", exchange, "q", queue], {}, {}));
+}
+
 /** Whether an exchange may be unbound from itself. A permission does not tell it from the queue of its name, which is missing. */
 export function mayUnbindFromItself(management: Management, vhost: string, exchange: string): Promise<boolean> {
-  return isPermitted(management.send("POST", ["bindings", vhost, "e", exchange, "q", exchange], {}, {}));
+  return mayBind(management, vhost, exchange, exchange);
+}
+
+export async function readUser(management: Management): Promise<ReplayingUser & { tags: string[] }> {
+  const user = await management.get<{ name: string; tags: string[] | string }>(["whoami"]);
+  const tags = String(user.tags).split(",");
+  return { name: user.name, tags, isImpersonator: tags.includes("impersonator") };
 }
 
 export async function mayDeletePolicies(management: Management): Promise<boolean> {
-  const { tags } = await management.get<{ tags: string[] | string }>(["whoami"]);
-  return String(tags)
-    .split(",")
-    .some((tag) => tag === "policymaker" || tag === "administrator");
+  const { tags } = await readUser(management);
+  return tags.includes("policymaker") || tags.includes("administrator");
 }

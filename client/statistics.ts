@@ -17,6 +17,7 @@ interface Statistics {
   type?: string;
   state?: string;
   messages?: unknown;
+  message_bytes?: unknown;
   messages_ready?: unknown;
   /** Of a quorum queue from 4.3, and of the plugin's exchange. */
   messages_delayed?: unknown;
@@ -31,6 +32,7 @@ interface Statistics {
 const COLUMNS =
   "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,messages_delayed,consumers,reductions";
 const SAMPLE_COLUMNS = `${COLUMNS},messages,message_stats`;
+const TOTALS = { disable_stats: true, enable_queue_totals: true };
 const TRAFFIC_COUNTERS = ["publish", "publish_in", "deliver_get", "get_empty"];
 
 function countsOf(queue: Statistics): QueueCounts {
@@ -100,7 +102,7 @@ export async function freshSamples(
       node.kind === "exchange" || (figures?.reductions !== undefined && seen.add(figures.reductions).size > 2);
     // An idle classic queue reports nothing new, but can be asked.
     if (node.type === "classic" && figures?.consumers !== undefined) {
-      const totals = await read({ disable_stats: true, enable_queue_totals: true });
+      const totals = await read(TOTALS);
       [figures, isFresh] = [totals && { ...figures, ...totals }, true];
     }
     if (figures !== undefined && isFresh) fresh.set(identityOf(node), sampleOf(node, figures));
@@ -124,7 +126,7 @@ export async function readDeliveryHistory(
   vhost: string,
   queue: Sampled,
   span: number,
-): Promise<DeliveryTotals[]> {
+): Promise<(DeliveryTotals & { published: number })[]> {
   // By default it keeps a sample for every 5 s of ten minutes, and for every minute of an hour.
   const [msg_rates_age, msg_rates_incr] = span > 600_000 ? [3600, 60] : [600, 5];
   const figures = await readFigures(management, vhost, queue, {
@@ -132,24 +134,47 @@ export async function readDeliveryHistory(
     msg_rates_age,
     msg_rates_incr,
   });
-  const [redelivered = [], acknowledged = []] = ["redeliver", "ack"].map(
+  const [redelivered = [], acknowledged = [], published = []] = ["redeliver", "ack", "publish"].map(
     (counter) => (figures?.message_stats?.[`${counter}_details`] as Series)?.samples,
   );
-  return redelivered.map(({ sample, timestamp }, at) => ({
+  return (redelivered.length > 0 ? redelivered : published).map(({ timestamp }, at) => ({
     at: timestamp,
-    redelivered: sample,
+    redelivered: redelivered[at]?.sample ?? 0,
     acknowledged: acknowledged[at]?.sample ?? 0,
+    published: published[at]?.sample ?? 0,
   }));
 }
 
-/** The messages in these queues, by the broker's latest figures. A queue that has none in time is left out. */
-export async function readDepths(management: Management, vhost: string, names: string[]): Promise<Map<string, number>> {
+export interface Size {
+  messages: number;
+  bytes: number;
+  deadLetters: number;
+}
+
+/** By the broker's latest figures. A queue that has none in time is left out. */
+export async function readSizes(management: Management, vhost: string, names: string[]): Promise<Map<string, Size>> {
+  const wanted = new Set(names);
   for (const deadline = Date.now() + FIRST_FIGURES_WAIT; ; await sleep(POLL_INTERVAL)) {
-    const counts = await readCounts(management, vhost);
-    const depths = names.flatMap((name) => {
-      const { ready = null, unacknowledged = null, delayed = 0 } = counts.get(name) ?? {};
-      return ready === null || unacknowledged === null ? [] : [[name, ready + unacknowledged + delayed] as const];
+    const queues =
+      wanted.size === 0
+        ? []
+        : await management.list<Statistics>(["queues", vhost], { columns: `${COLUMNS},message_bytes` });
+    const sizes = queues.flatMap((queue) => {
+      const { ready, unacknowledged, deadLetters, delayed = 0 } = countsOf(queue);
+      if (!wanted.has(queue.name) || ready === null || unacknowledged === null) return [];
+      const size = {
+        messages: ready + unacknowledged + delayed,
+        bytes: asCount(queue.message_bytes) ?? 0,
+        deadLetters: deadLetters ?? 0,
+      };
+      return [[queue.name, size] as const];
     });
-    if (depths.length === names.length || Date.now() > deadline) return new Map(depths);
+    if (sizes.length === wanted.size || Date.now() > deadline) return new Map(sizes);
   }
+}
+
+/** With those that consumers hold. It is live for a classic queue, and up to 5 s old for a quorum queue. */
+export async function readTotal(management: Management, vhost: string, name: string): Promise<number | undefined> {
+  const queue = await management.get<Statistics>(["queues", vhost, name], TOTALS).catch(unless("not-found"));
+  return asCount(queue?.messages) ?? undefined;
 }

@@ -226,6 +226,8 @@ export class LocalBroker {
   environment(): NodeJS.ProcessEnv {
     const inFolder = (name: string) => join(this.folder, name);
     const loopback = "-kernel inet_dist_use_interface {127,0,0,1}";
+    // It would take the cores that Pulumi and the clients need.
+    const noBusyWaiting = "+sbwt none +sbwtdcpu none +sbwtdio none";
     return {
       PATH: pathWith(this.installation.bin),
       HOME: this.folder,
@@ -241,9 +243,8 @@ export class LocalBroker {
       RABBITMQ_ENABLED_PLUGINS_FILE: inFolder("enabled_plugins"),
       RABBITMQ_MNESIA_BASE: inFolder("data"),
       RABBITMQ_LOG_BASE: inFolder("log"),
-      // Busy waiting would take the cores that Pulumi and the clients need.
-      RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: `+sbwt none +sbwtdcpu none +sbwtdio none ${loopback}`,
-      RABBITMQ_CTL_ERL_ARGS: loopback,
+      RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: `${noBusyWaiting} ${loopback}`,
+      RABBITMQ_CTL_ERL_ARGS: `${noBusyWaiting} ${loopback}`,
     };
   }
 }

@@ -115,7 +115,7 @@ export class HeldQueue {
   }
 }
 
-function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
+export function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
   const having = vhosts.filter((vhost) => {
     const plan = declared.get(vhost);
     return plan && new VhostIndex(plan.definitions).queues.has(queue);

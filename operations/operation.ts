@@ -3,7 +3,9 @@
 
 import type { PublishStop } from "../client/amqp/publisher";
 import type { DeliveryCost } from "../model/held/delivery-cost";
+import type { MoveObstacle } from "../model/move/obstacles";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
+import type { Exposure } from "./migrate/types";
 
 export interface AwaitingStatistics {
   step: "awaiting-statistics";
@@ -32,7 +34,15 @@ export type RefusalReason =
   /** An `auto-delete` queue goes, with its messages, when its last consumer does. */
   | { code: "stream" | "auto-delete"; queue: string }
   | { code: "several-vhosts"; queue: string; vhosts: string[] }
-  | { code: "costly-read"; queue: string; cost: DeliveryCost };
+  | { code: "costly-read"; queue: string; cost: DeliveryCost }
+  | { code: "cannot-move"; queue: string; obstacle: MoveObstacle }
+  | { code: "needs-pause"; exposure: Exposure }
+  | { code: "needs-tag"; tag: string }
+  | { code: "migrate-running"; vhost: string }
+  | { code: "already-deleted"; queue: string }
+  | { code: "node-down" | "memory-alarm"; node: string }
+  /** In bytes. */
+  | { code: "disk"; node: string; needed: number; free: number };
 
 /** The operation did not begin, and touched no message. */
 export class OperationRefusal extends Error {

@@ -3,8 +3,8 @@
 import { AmqpConnection } from "../client/amqp/connection";
 import { Publisher } from "../client/amqp/publisher";
 import type { BrokerTarget } from "../client/broker-target";
-import type { Management } from "../client/management";
-import { Destinations, type Redirection, type ReplayingUser } from "../model/held/destinations";
+import { readUser } from "../client/rights";
+import { Destinations, type Redirection } from "../model/held/destinations";
 import type { Grouped } from "../model/held/tally";
 import { HeldQueue, type HeldQueueOptions, type HeldQueueResult, requireObject } from "./held-queue";
 import { Mover, type SentGroup, type StayReason } from "./mover";
@@ -28,11 +28,6 @@ export interface ReplayResult extends HeldQueueResult {
   left: number;
   sent: Grouped<SentGroup>;
   stayed: Grouped<{ reason: StayReason }>;
-}
-
-async function readUser(management: Management): Promise<ReplayingUser> {
-  const { name, tags } = await management.get<{ name: string; tags: string[] | string }>(["whoami"]);
-  return { name, isImpersonator: String(tags).split(",").includes("impersonator") };
 }
 
 /** With no publisher it is a dry run. */

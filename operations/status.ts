@@ -19,6 +19,7 @@ import {
   type VhostStatus,
   vhostStatus,
 } from "../model/monitoring/status";
+import { forwardOf } from "../model/rabbitmq/moves";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 
@@ -100,6 +101,21 @@ async function requeueLoops(
   return problems;
 }
 
+async function renamedIn(management: Management, scope: Scope): Promise<NonNullable<VhostStatus["renamed"]>> {
+  const renamed = [];
+  for (const [queue] of queuesIn(scope)) {
+    const successor = forwardOf(scope.live, queue)?.marker?.serves;
+    if (successor === undefined) continue;
+    const history = await readDeliveryHistory(management, scope.live.definitions.vhost, queue, 0);
+    renamed.push({
+      name: queue.name,
+      successor,
+      arrived: (history[0]?.published ?? 0) - (history.at(-1)?.published ?? 0),
+    });
+  }
+  return renamed;
+}
+
 export async function status(target: BrokerTarget, options: StatusOptions = {}): Promise<StatusResult> {
   const { management, declared } = target;
   const vhosts: VhostStatus[] = [];
@@ -115,7 +131,8 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
     }
     const counts = await settledCounts(management, scope, options);
     const found = vhostStatus(scope, counts);
-    vhosts.push(found);
+    const renamed = await renamedIn(management, scope);
+    vhosts.push({ ...found, ...(renamed.length > 0 && { renamed }) });
     problems.push(
       ...queueProblems(found, scope.live, counts),
       ...(await requeueLoops(management, scope, counts)),

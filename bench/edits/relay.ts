@@ -3,6 +3,7 @@
 
 import { once } from "node:events";
 import { createServer, type IncomingMessage, request as forward, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 
 export class Relay {
@@ -20,8 +21,10 @@ export class Relay {
     private readonly afterWrite: (count: number) => Promise<void>,
   ) {}
 
-  async listen(port: number): Promise<void> {
+  /** Returns its URL. */
+  async listen(port = 0): Promise<string> {
     await once(this.server.listen(port, "127.0.0.1"), "listening");
+    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
   }
 
   /** Writes that are still waiting never reach the broker. */

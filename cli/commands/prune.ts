@@ -43,7 +43,7 @@ async function run(flags: PruneFlags): Promise<void> {
   function onProgress(progress: PruneProgress): void {
     if (progress.step === "found") found = progress.retired;
     if (progress.step === "found" && !json) for (const line of listRetired(found)) say(line);
-    if (!process.stderr.isTTY) return;
+    if (json && !process.stderr.isTTY) return;
     if (progress.step === "awaiting-statistics")
       warn(`Waiting for fresh statistics of ${counted(progress.queues, "queue")}.`);
     if (progress.step === "watching") warn(`Watching for traffic for ${formatDuration(progress.idle)}.`);

@@ -25,7 +25,7 @@ export function define(command: Command): void {
     .action(run);
 }
 
-function sayVhost({ vhost, holding, work, delays, retired }: VhostStatus, address: string): void {
+function sayVhost({ vhost, holding, work, delays, retired, renamed = [] }: VhostStatus, address: string): void {
   const stacks = new Set([...holding, ...work, ...delays, ...retired].flatMap(({ stack }) => stack ?? []));
   function table<Row extends { stack?: string }>(heading: string[], rows: Row[], cells: (row: Row) => Cell[]): void {
     if (stacks.size < 2) return sayTable(heading, rows.map(cells));
@@ -52,6 +52,10 @@ function sayVhost({ vhost, holding, work, delays, retired }: VhostStatus, addres
     row.messages,
     row.consumers,
   ]);
+  sayTable(
+    ["OLD NAME", "FORWARDS TO", "ARRIVED IN 10 MIN"],
+    renamed.map(({ name, successor, arrived }) => [name, successor, arrived]),
+  );
 }
 
 const problemAsJson = (problem: StatusProblem) => ({ ...problem, message: describeProblem(problem) });

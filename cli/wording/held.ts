@@ -6,6 +6,8 @@ import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
 import type { StayReason } from "../../operations/mover";
 import type { RefusalReason, StopReason } from "../../operations/operation";
+import { figure } from "../report";
+import { describeExposure, describeObstacle } from "./moves";
 
 export const describeExchange = (name: string): string => describeObject({ kind: "exchange", name });
 export const listQueues = (names: string[]): string => names.map(quote).join(", ");
@@ -122,11 +124,33 @@ export function describeRefusal(reason: RefusalReason): string {
       return `There is no ${reason.kind} ${quote(reason.name)}. ${hint}`;
     }
     case "several-vhosts":
-      return `Queue ${quote(reason.queue)} could be in vhost ${reason.vhosts.map(quote).join(" or ")}. Give --vhost.`;
+      return `${reason.queue === "" ? "That" : `Queue ${quote(reason.queue)}`} could be in vhost ${reason.vhosts.map(quote).join(" or ")}. Give --vhost.`;
     case "stream":
       return `${quote(reason.queue)} is a stream. Read it with a stream consumer.`;
     case "auto-delete":
       return `${quote(reason.queue)} is auto-delete, so reading it could delete it with its messages. Read it with its own consumer.`;
+    case "cannot-move":
+      return `${quote(reason.queue)} cannot be moved: ${describeObstacle(reason.obstacle)}. Nothing was changed.`;
+    case "needs-pause": {
+      const word =
+        reason.exposure.code === "single-consumer"
+          ? ""
+          : ", or --no-default-exchange if you know that nothing sends to these queues by name";
+      return `This move needs a pause, since ${describeExposure(reason.exposure)}. Add --pause${word}.`;
+    }
+    case "needs-tag":
+      return `This needs a user with the ${reason.tag} tag. Nothing was changed.`;
+    case "migrate-running":
+      return `Another migrate is at work in vhost ${quote(reason.vhost)}. Wait for it to end.`;
+    case "already-deleted":
+      return `The old ${quote(reason.queue)} is deleted already, so its move cannot be undone. Run migrate to finish it.`;
+    case "node-down":
+    case "memory-alarm":
+      return `Node ${quote(reason.node)} ${reason.code === "node-down" ? "is down" : "has a memory alarm"}. Mend that before you move a queue.`;
+    case "disk": {
+      const mib = (bytes: number) => `${figure(Math.ceil(bytes / 2 ** 20))} MiB`;
+      return `The move needs ${mib(reason.needed)} of disk, and node ${quote(reason.node)} has ${mib(reason.free)} above its disk_free_limit. Free some, or let the queue drain.`;
+    }
     case "costly-read":
       return `${quote(reason.queue)} ${describeCost(reason.cost)} Add --force to go on.`;
   }

@@ -35,6 +35,16 @@ export function describeProblem(problem: StatusProblem): string {
       return `The stack declares nothing in vhost ${name}, only in ${problem.declared.map(quote).join(", ")}. Check --vhost, or leave out --stack.`;
     case "empty":
       return `Vhost ${name} has no queue to report on. Check --vhost, or deploy a topology.`;
+    case "move-unfinished":
+      return problem.isRunning
+        ? `migrate is moving ${name}.`
+        : `The move of ${name} has stopped part way, and no consumer gets the messages that it holds. Run the same migrate again.`;
+    case "vhost-closed":
+      return problem.isRunning
+        ? `migrate has paused vhost ${name}, and no client can connect.`
+        : `A move left vhost ${name} closed, and no client can connect. Run: ${commandLine("migrate --yes", problem.vhost)}`;
+    case "undrained":
+      return `${name} still has ${counted(problem.count, "message")}, and forwards nothing that is behind them. Run: ${commandLine("migrate", problem.vhost, problem.successor)}`;
     case "unbound":
       return `${name} has lost the bindings by which its retries return, as when a client deletes it and declares it again. They wait until you run pulumi up.`;
     case "requeue-loop": {

@@ -18,6 +18,8 @@ export interface AmqpTarget {
   vhost: string;
   /** The broker's own name for its cluster, which AMQP must report too. */
   cluster?: string;
+  /** What the broker lists the connection as. */
+  label?: string;
 }
 
 /** The broker's own words, without amqplib's wrapping. */
@@ -55,7 +57,7 @@ async function open(target: AmqpTarget): Promise<ChannelModel> {
     ...(address.tls && tlsOptions(access)),
     noDelay: true,
     timeout: CONNECT_TIMEOUT,
-    clientProperties: { connection_name: "rabbitmq-topology" },
+    clientProperties: { connection_name: target.label ?? "rabbitmq-topology" },
   };
   return connect(url, socket).catch((error: Error) => Promise.reject(openingError(error, target)));
 }

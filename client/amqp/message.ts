@@ -41,7 +41,7 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   kind,
   flag: 0x8000 >> index,
 }));
-const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
+export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 const NO_HEADERS = Buffer.alloc(0);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
@@ -116,9 +116,9 @@ export class AmqpMessage implements HeldMessage {
 
   /**
    * The properties as they go on the wire, with every other header's bytes as they were.
-   * The expiration is left out, as it is from a dead letter: it would start again, and could end the message.
+   * By default the expiration is left out, as it is from a dead letter: it would start again, and could end the message.
    */
-  propertiesWith(removed: ReadonlySet<string>, added: TableField[]): Buffer {
+  propertiesWith(removed: ReadonlySet<string>, added: TableField[], { keepsExpiration = false } = {}): Buffer {
     const { table } = this;
     const kept: Buffer[] = [];
     scanTable(table, (entry, value, end) => {
@@ -129,7 +129,7 @@ export class AmqpMessage implements HeldMessage {
     const emptied = table.length === 0 ? this.properties.headers : undefined;
     return joinProperties({
       ...this.properties,
-      expiration: undefined,
+      expiration: keepsExpiration ? this.properties.expiration : undefined,
       headers: kept.length > 0 ? Buffer.concat(kept) : emptied,
     });
   }

@@ -1,5 +1,6 @@
 // Publishes messages, and says of each whether a queue now has it.
 
+import { once } from "node:events";
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { exactMessage, largestProperties, type OutgoingMessage, publishExact } from "./exact";
@@ -41,7 +42,7 @@ export class Publisher {
   /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
   static async open(connection: AmqpConnection): Promise<Publisher> {
     const publisher = new Publisher(connection);
-    connection.model.on("blocked", (reason: string) => publisher.abandon({ code: "blocked", detail: reason }));
+    connection.model.on("blocked", publisher.onBlocked);
     await publisher.openChannel();
     return publisher;
   }
@@ -55,6 +56,17 @@ export class Publisher {
       if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) queueMicrotask(() => this.flush());
     });
   }
+
+  /** For a connection that goes on. No confirm may be due. */
+  async close(): Promise<void> {
+    const { channel } = this;
+    this.channel = undefined;
+    clearTimeout(this.watchdog);
+    this.connection.model.off("blocked", this.onBlocked);
+    if (channel) await Promise.race([once(channel, "close"), channel.close()]).catch(() => undefined);
+  }
+
+  private readonly onBlocked = (detail: string): void => this.abandon({ code: "blocked", detail });
 
   private async openChannel(): Promise<void> {
     const channel = await this.connection.model.createConfirmChannel();

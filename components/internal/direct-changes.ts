@@ -2,11 +2,12 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
-import { createBinding, createExchange, deleteBinding, deletePermissions, deletePolicy } from "../../client/changes";
+import { createBinding, createObject, deleteBinding, deletePermissions, deletePolicy } from "../../client/changes";
 import { BrokerError, type Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshSamples } from "../../client/statistics";
 import { undeployed } from "../../model/change/drift";
+import type { Forwarding, Replacement } from "../../model/change/replacement";
 import type { Part } from "../../model/change/succession";
 import type { Transition } from "../../model/change/transition";
 import type { PlannedObject } from "../../model/plan/planner";
@@ -47,13 +48,13 @@ async function inUpdate(
   });
 }
 
-const tried = new WeakMap<Transition, Promise<void>>();
+const begun = new WeakMap<Transition, Promise<void>>();
 
 /** The provider would fail with a bare 401, part way through the run. Only an administrator can ask for a user's rights. */
 async function tryRecords(management: Management, { situation, owners }: Transition): Promise<void> {
   if (!situation.broker?.hasVhost || situation.plan.objects.length === 0 || owners.ours.length > 0) return;
   const exchange = recordsExchange(situation.stack);
-  await createExchange(management, situation.vhost, exchange).catch((error: unknown) => {
+  await createObject(management, situation.vhost, { kind: "exchange", object: exchange }).catch((error: unknown) => {
     if (!(error instanceof BrokerError && error.fault === "forbidden")) throw error;
     throw refusal(
       `User ${quote(management.access.username)} may not declare the exchange ${quote(exchange.name)}, which records ` +
@@ -65,7 +66,10 @@ async function tryRecords(management: Management, { situation, owners }: Transit
 
 export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void> {
   return inUpdate(verdict, async (management, vhost, transition) => {
-    await cached(tried, transition, () => tryRecords(management, transition));
+    await cached(begun, transition, async () => {
+      await tryRecords(management, transition);
+      await endForwarding(management, vhost, transition.resumed);
+    });
     for (const route of transition.routesToRemoveFirst(part)) await deleteBinding(management, vhost, route);
     for (const binding of transition.bindingsToRestore(part)) await createBinding(management, vhost, binding);
   });
@@ -98,6 +102,7 @@ export function endRun(
     );
     if (ids.some((id) => !id)) return;
 
+    for (const replacement of transition.replacementsBy(part)) await forward(management, vhost, replacement);
     await awaitDeadLetters(management, vhost, transition.endsParkingOf(part));
     for (const { kind, object } of transition.objectsToRemoveLast(part)) {
       if (kind === "binding") await deleteBinding(management, vhost, object);
@@ -106,6 +111,28 @@ export function endRun(
     }
     await keepRecords(management, transition, part, live);
   });
+}
+
+async function forward(management: Management, vhost: string, { bridges, policy, swings }: Replacement): Promise<void> {
+  for (const bridge of bridges) await createBinding(management, vhost, bridge);
+  await createObject(management, vhost, { kind: "policy", object: policy });
+  for (const { from, to } of swings) {
+    await createBinding(management, vhost, to);
+    await deleteBinding(management, vhost, from);
+  }
+}
+
+/** Before anything else, since the queue that it forwards to may be about to forward to it. */
+async function endForwarding(management: Management, vhost: string, forwardings: Forwarding[]): Promise<void> {
+  await awaitDeadLetters(
+    management,
+    vhost,
+    forwardings.flatMap(({ old, bridges }) => (old.isAtLeastOnce && bridges.length === 0 ? old : [])),
+  );
+  for (const { policy, bridges } of forwardings) {
+    await deletePolicy(management, vhost, policy.name);
+    for (const bridge of bridges) await deleteBinding(management, vhost, bridge);
+  }
 }
 
 /** A queue drops the dead letters that it holds when its policy goes. */
@@ -136,7 +163,7 @@ async function keepRecords(
     .map(recordBinding)
     .filter((binding) => !held.has(bindingIdentity(binding)));
 
-  if (missing.length > 0) await createExchange(management, vhost, recordsExchange(stack));
+  if (missing.length > 0) await createObject(management, vhost, { kind: "exchange", object: recordsExchange(stack) });
   for (const binding of missing) await createBinding(management, vhost, binding);
   for (const record of transition.recordsToRemove(part)) await deleteBinding(management, vhost, recordBinding(record));
 }

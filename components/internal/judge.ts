@@ -3,7 +3,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readFacts } from "../../client/facts";
 import { BrokerError, type Management } from "../../client/management";
-import { readDepths } from "../../client/statistics";
+import { readSizes } from "../../client/statistics";
 import { Transition } from "../../model/change/transition";
 import { type Finding, isAboutChange } from "../../model/check";
 import type { BrokerFacts } from "../../model/check/broker-facts";
@@ -62,7 +62,8 @@ export async function judge(
     .filter(({ kind, name }) => kind === "queue" && before.queues.has(name))
     .map(({ name }) => name);
   if (facts !== undefined && queues.length > 0) {
-    facts.depths = await readDepths(management, vhost, queues);
+    const sizes = await readSizes(management, vhost, queues);
+    facts.depths = new Map([...sizes].map(([name, { messages }]) => [name, messages]));
     findings = transition.review();
   }
   return { transition, findings, management };

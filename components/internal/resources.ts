@@ -69,7 +69,8 @@ export function newQueue({ name, vhost, opts }: Placing, queue: Queue): rabbitmq
     autoDelete: queue.autoDelete,
     argumentsJson: canonicalJson(queue.arguments),
   };
-  return new rabbitmq.Queue(name, { name: queue.name, vhost, settings }, opts);
+  // The provider would delete the queue to change these. `migrate` changes them, and a rule stops a run until it has.
+  return new rabbitmq.Queue(name, { name: queue.name, vhost, settings }, { ignoreChanges: ["settings"], ...opts });
 }
 
 /** `keys` replace the policy's own. */

@@ -36,7 +36,7 @@ export function reference(inferred: InferredSchema): string {
     "<!-- Written by `npm run generate`, from the comments in model/ and components/. -->",
     "# Reference",
     "A stack file takes the same arguments as `Topology` and `Broker`. Only the vhost, the image and credentials may be `Output`s.",
-    "A _permanent_ setting can change only by replacing its object, which protection refuses; see [Changing things](changing.md).",
+    "A _permanent_ setting cannot change in place, and a preview stops on it. A queue can be [moved](moving.md) to a new one.",
     'A duration is a number and a unit (`ms`, `s`, `m`, `h`, `d`), such as `"1.5s"` or `"1h30m"`, from `"1ms"` to `"365d"`.',
     'A name has at most 255 bytes, derived names included, and no `@` or control character. One that is bound has no `/`, and one that is declared does not start with `amq.`. A routing key cannot be `"null"` or `"undefined"`.',
     "In TypeScript each component also has `resources`, its children by their names on the broker, and `Broker` has `provider`. The constants `QueueType`, `QueueRole`, `AttachBy` and `HeaderMatch` name the values of `type`, `role`, `by` and `match`.",

@@ -8,6 +8,7 @@ import type { TopologyConfig } from "../declaration/schema";
 import { planTopology } from "../plan";
 import type { PlannedObject } from "../plan/planner";
 import { can, seriesOf } from "../rabbitmq/capabilities";
+import { SHARED_ERROR_QUEUE } from "../rabbitmq/conventions";
 import type { Definitions, StatedRole } from "../rabbitmq/definitions";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
@@ -103,10 +104,19 @@ export function adopt(name: string, live: Definitions, parking?: Parking): Adopt
   };
 }
 
+/** At most an exchange of its own name leads to it. */
+function hasSharedErrorQueue({ queues }: VhostIndex): boolean {
+  const errors = queues.get(SHARED_ERROR_QUEUE);
+  return errors?.incoming.every(({ source }) => source === errors.name) === true && errors.role?.role === "dead-letter";
+}
+
 function plainObstacle(index: VhostIndex, queue: RoutingNode, withErrorQueue: Set<string>): string | undefined {
   if (queue.hasOurParking) return "a stack gives it parking already";
   if (queue.fallbackName !== undefined) return "it has a dead-letter exchange of its own";
-  if (withErrorQueue.has(queue.name)) return "its framework keeps an error queue for it";
+  if (withErrorQueue.has(queue.name))
+    return "an error queue is named after it, which its consumers may fill themselves";
+  if (hasSharedErrorQueue(index))
+    return `its consumers may put their failures in ${quote(SHARED_ERROR_QUEUE)} themselves`;
   if (queue.type === "stream") return "a stream cannot dead-letter";
   if (!can(index.definitions.version, "policiesByQueueType")) return "parking by policy needs RabbitMQ 3.12";
   return (declaredNameFault(queue.name) ?? boundNameFault(queue.name)) && "no object can be named after it";

@@ -20,5 +20,10 @@ export function freeName(wanted: string, taken: Set<string>): string {
 }
 
 export function topologyNameFor(vhost: string): string {
-  return vhost === DEFAULT_VHOST ? "default" : vhost.replace(/[^\p{L}\p{N}-]+/gu, "-").slice(0, 50);
+  return vhost === DEFAULT_VHOST
+    ? "default"
+    : vhost
+        .replace(/[^\p{L}\p{N}-]+/gu, "-")
+        .replace(/^-+(?=.)/, "")
+        .slice(0, 50);
 }

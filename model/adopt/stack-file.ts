@@ -80,7 +80,10 @@ function aboutQueues({ declaration, temporary, parkable, unparked }: Adoption, p
 function report(adoption: Adoption, live: Definitions, parking?: Parking): string[] {
   const rules = (findings: { rule: string }[]) => [...new Set(findings.map(({ rule }) => rule))].join(", ");
   const errors = check(live).filter(({ level }) => level === "error");
+  const stacks = [...new Set(live.records?.map(({ stack }) => stack))];
   const lines = [
+    stacks.length > 0 &&
+      `Already deployed here: ${listed(stacks)}. This file lacks what they declare, so it cannot replace theirs: copy its new lines over.`,
     ...aboutExchanges(adoption),
     ...aboutQueues(adoption, parking),
     adoption.unmended.length > 0 && `Accepted below, and still to mend: ${rules(adoption.unmended)}.`,

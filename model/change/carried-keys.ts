@@ -1,6 +1,7 @@
 // Only one policy applies to a queue, so one that attaches parking carries on what the queue had from another.
 
 import type { VhostPlan } from "../plan/combine";
+import { NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
 import type { Attachment } from "../plan/planner";
 import { type Definitions, type Policy, queueTypeFor, type Value } from "../rabbitmq/definitions";
 import { keyTraits } from "../rabbitmq/policy-keys";
@@ -18,7 +19,8 @@ function carrying(ours: Policy, { queue, retries, keepsLimit }: Attachment, othe
   const { definition: theirs = {} } = matches.find(({ certain }) => certain)?.policy ?? {};
   const definition = { ...Object.fromEntries(Object.entries(theirs).filter(canCarry)), ...ours.definition };
   const limit = theirs["delivery-limit"];
-  if (keepsLimit && typeof limit === "number" && (limit < 0 || limit > retries)) definition["delivery-limit"] = limit;
+  if (keepsLimit && typeof limit === "number" && (limit < 0 || (limit > retries && limit < NO_DELIVERY_LIMIT)))
+    definition["delivery-limit"] = limit;
   return { ...ours, definition };
 }
 

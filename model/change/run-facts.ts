@@ -74,6 +74,10 @@ export function runFacts(transition: Transition): RunFacts {
     ...owners.ours.flatMap(({ says, objects }) => (says === "retired" ? objects : [])),
   ]);
 
+  const replaced = new Set<string | undefined>(
+    situation.plan.objects.flatMap(({ replaces }) => (replaces === undefined ? [] : `queue ${replaces}`)),
+  );
+
   const deployed = new Map<string, Deployed>();
   const policies = departures.map(({ child, host }) => [child, host] as const);
   for (const [part, matched] of resources) {
@@ -104,7 +108,10 @@ export function runFacts(transition: Transition): RunFacts {
         departures.filter(({ fate }) => fate === "retire"),
         ({ unit }) => unit,
       ),
-    ].flatMap(([unit, members]) => retirementOf(unit, members)),
+    ].flatMap(([unit, members]) =>
+      // What a queue that is replaced still gets goes on to the new one.
+      retirementOf(unit, members).map((one) => (replaced.has(unit) ? { ...one, isProtected: false } : one)),
+    ),
     protectedPolicies: new Set(
       policies.flatMap(([child, part]) =>
         child.content?.kind === "policy" && isKept(child, part) ? child.content.object.name : [],

@@ -3,8 +3,10 @@
 import { describeDepths } from "../check/rules/changes";
 import { objectsOf } from "../plan/combine";
 import { describePlanned, identityOfBinding } from "../plan/planner";
+import { forwardOf } from "../rabbitmq/moves";
 import { describeObject } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
+import { migrateCommand } from "../util/shell";
 import { counted, printable, quote } from "../util/text";
 import { compareVhosts, describeDifference } from "./diff";
 import type { Transition } from "./transition";
@@ -52,6 +54,22 @@ function retirements({ facts }: Transition): string[] {
   return (facts?.retirements ?? []).map(({ objects }) => {
     const depths = describeDepths(objects, facts?.depths ?? new Map<string, number>());
     return `${describeObject(objects[0])} is retired: it stays on the broker until prune finds it drained. ${depths}`.trimEnd();
+  });
+}
+
+function replacements({ replacements: all, before }: Transition): string[] {
+  return all.flatMap(({ old, successor, swings }) => {
+    const moved =
+      swings.length > 0
+        ? [
+            `${counted(swings.length, "binding")} of ${quote(old.name)} that no stack declares will go to ${quote(successor)}`,
+          ]
+        : [];
+    if (before && forwardOf(before, old) !== undefined) return moved;
+    return [
+      `queue ${quote(old.name)} will forward to ${quote(successor)}, once its backlog is drained with: ${migrateCommand(successor)}`,
+      ...moved,
+    ];
   });
 }
 
@@ -119,6 +137,6 @@ export function summarize(transition: Transition): string[] {
   return [
     ...lacking(transition),
     ...routing(transition),
-    ...[retirements, changesOfOwner, ownDeletions].flatMap((describe) => few(describe(transition))),
+    ...[retirements, replacements, changesOfOwner, ownDeletions].flatMap((describe) => few(describe(transition))),
   ];
 }

@@ -15,6 +15,7 @@ import { type Departure, departures } from "./departures";
 import { Owners } from "./owners";
 import { objectKey, RECORDS_KEY, releasedKey } from "./logical-names";
 import { Order } from "./order";
+import { type Forwarding, forwardingsToEnd, type Replacement, replacementsIn, withForwarding } from "./replacement";
 import { afterRun } from "./run";
 import { runFacts } from "./run-facts";
 import { staleRoutes } from "./stale-routes";
@@ -42,6 +43,10 @@ export class Transition {
   readonly before?: VhostIndex;
   readonly after: Definitions;
   readonly order: Order;
+  /** Of the queues that are on the broker, those that the plan replaces. */
+  readonly replacements: Replacement[];
+  /** Queues that were replaced, and that the plan uses again. */
+  readonly resumed: Forwarding[];
   /** Undefined with no state. */
   readonly facts?: RunFacts;
   private readonly deployed: Map<PlannedObject, PlannedObject>;
@@ -71,7 +76,12 @@ export class Transition {
       ...this.stale.map(identityOfBinding),
     ]);
     this.before = live && new VhostIndex(live);
-    this.after = live ? afterRun(live, plan, state && going) : plan.definitions;
+    const isSeenTo = (identity: string) => going.has(identity) || this.owners.otherOwner(identity) !== undefined;
+    this.replacements = this.before ? replacementsIn(this.before, plan, isSeenTo) : [];
+    this.resumed = this.before ? forwardingsToEnd(this.before, plan) : [];
+    this.after = live
+      ? afterRun(withForwarding(live, this.replacements, this.resumed), plan, state && going)
+      : plan.definitions;
     const withRights = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
     this.plan = asDeployed(withRights, this.after);
     this.deployed = new Map(plan.objects.map((planned, at) => [planned, this.plan.objects[at] ?? planned]));
@@ -169,13 +179,32 @@ export class Transition {
   recordsToKeep(part: Part): StackRecord[] {
     const groups = new Set(part.plan.objects.map(({ group }) => group));
     const retired = this.departures.filter(({ host, fate }) => host === part && fate === "retire");
-    const retiring = [...groupBy(retired, ({ unit }) => unit).values()].map((members): StackRecord => ({
-      stack: this.owners.stack,
+    const units = new Map(
+      [...groupBy(retired, ({ unit }) => unit)].map(([unit, members]) => [
+        unit,
+        members.flatMap(({ child }) => (child.content?.kind === "binding" ? [] : (child.identity ?? []))),
+      ]),
+    );
+    const recorded = new Set(this.owners.ours.flatMap(({ says, objects }) => (says === "retired" ? objects : [])));
+    for (const { old, policy } of this.replacementsBy(part)) {
+      const [queue, forwarding] = [`queue ${old.name}`, `policy ${policy.name}`];
+      const isRetiring = this.departures.some(({ child, fate }) => child.identity === queue && fate === "retire");
+      const unit = units.get(queue)?.includes(queue) ? queue : forwarding;
+      if (unit === queue || !recorded.has(forwarding))
+        units.set(unit, [...(units.get(unit) ?? (isRetiring || recorded.has(queue) ? [] : [queue])), forwarding]);
+    }
+    const { stack } = this.owners;
+    const retiring = [...units.values()].map((objects): StackRecord => ({
+      stack,
       says: "retired",
       generation: 1,
-      objects: members.flatMap(({ child }) => (child.content?.kind === "binding" ? [] : (child.identity ?? []))).sort(),
+      objects: objects.sort(),
     }));
     return [...[...groups].flatMap((group) => this.records.get(group) ?? []), ...retiring];
+  }
+
+  replacementsBy({ plan }: Part): Replacement[] {
+    return this.replacements.filter(({ old }) => plan.objects.some(({ replaces }) => replaces === old.name));
   }
 
   recordsToRemove(part: Part): StackRecord[] {

@@ -115,7 +115,7 @@ export interface BindingArgs {
 export interface QueueSettings {
   /** The queue is someone else's: bind it, and never declare it. Set on one of your own, it hands that over. Default: false. */
   existing?: boolean;
-  /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`. */
+  /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`, or whatever an existing queue is. */
   type?: QueueType;
   /** The highest message priority, from 1 to 255, for a classic queue. Permanent. */
   maxPriority?: number;
@@ -217,6 +217,8 @@ export interface PlumbingNames {
 export interface QueueArgs extends QueueSettings {
   /** What an existing queue is for, to `check`, `status`, `alerts` and `replay`. A `temporary` one may be missing. Default: inferred. */
   role?: QueueRole;
+  /** This queue's former name. That queue loses its bindings, forwards what it still gets, and is retired; `migrate` drains its backlog. */
+  replaces?: string;
   /** The routes into the queue. */
   bindings?: BindingArgs[];
   /** Delayed retries, with no client code. */

@@ -153,6 +153,7 @@ const retry = fields<args.RetryArgs>("RetryArgs", {
 const queue: Shape<args.QueueArgs> = {
   ...queueSettings,
   role: z.enum(QueueRole).optional(),
+  replaces: z.string().min(1, "The name is empty. Give the old queue's.").optional(),
   bindings: listOf(binding),
   retry: retry.optional(),
   parking: fields<args.ParkingArgs>("ParkingArgs", {

@@ -30,6 +30,10 @@ export interface ReplayingUser {
   isImpersonator: boolean;
 }
 
+export function mayRepublish({ name, isImpersonator }: ReplayingUser, { userId }: HeldMessage): boolean {
+  return userId === undefined || userId === name || isImpersonator;
+}
+
 export interface Destination {
   exchange: string;
   /** Set where it is not the message's own. */
@@ -82,10 +86,8 @@ export class Destinations {
   of(message: HeldMessage): Destination | Undeliverable {
     const { sender } = this;
     const { toExchange, toQueue, toKey } = this.redirection;
-    const { userId } = message;
-    if (sender && userId !== undefined && userId !== sender.name && !sender.isImpersonator) {
-      return { stays: { code: "foreign-user-id", userId } };
-    }
+    if (sender && !mayRepublish(sender, message))
+      return { stays: { code: "foreign-user-id", userId: message.userId ?? "" } };
 
     const origin = this.origins.of(message);
     if (origin.kind === "republished") {

@@ -1,11 +1,12 @@
 // Prometheus rules for the queues of a topology.
 
 import type { Definitions } from "../rabbitmq/definitions";
+import { MOVING_SUFFIX, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
 import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { formatDuration } from "../util/duration";
-import { nearest, quote } from "../util/text";
+import { escapePattern, nearest, quote } from "../util/text";
 import { commandLine } from "./command-line";
 import { type AlertRule, dropRules } from "./drop-alerts";
 import { loopTimeOf, mostRedeliveries, REDELIVERIES_FOR_EACH_ACK, requeueDelayOf } from "./requeue-loop";
@@ -36,6 +37,7 @@ export interface RuleFile {
 
 const FAMILIES = ["queue_coarse_metrics", "queue_consumer_count", "queue_delivery_metrics", "exchange_metrics"];
 export const DETAILED_METRICS = `/metrics/detailed?${FAMILIES.map((family) => `family=${family}`).join("&")}`;
+const LONGEST_PAUSE = 60_000;
 const STEPS_IN_WINDOW = 100;
 
 /** Labels and annotations are templates, so a name's braces must print themselves. */
@@ -82,7 +84,9 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
   const ours = indexed
     .map(({ index }) => {
       const { definitions } = index;
-      const roles = index.lastingQueues.filter(([{ name }]) => index.wholeOf(name) === name);
+      const roles = index.lastingQueues.filter(
+        ([{ name }]) => index.wholeOf(name) === name && index.queueRoles.get(name)?.role !== "moving",
+      );
       return {
         index,
         vhost: definitions.vhost,
@@ -160,6 +164,28 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
         ),
       };
     }
+    const moving = `rabbitmq_detailed_queue_messages{vhost=${quote(vhost)},queue=~${quote(`.+${escapePattern(MOVING_SUFFIX)}`)}}`;
+    const namesakes = [...holding, ...work]
+      .filter((name) => name.endsWith(MOVING_SUFFIX))
+      .map((name) => series("messages", name));
+    yield {
+      ...rule(
+        "MoveUnfinished",
+        "critical",
+        vhost,
+        undefined,
+        `max by (queue) (${[moving, ...namesakes].join(" unless ")})`,
+      ),
+      annotations: says("A queue is part way through a move. If migrate has stopped, run it again."),
+    };
+    yield {
+      ...rule("VhostClosed", "critical", vhost, undefined, `max(${series("messages", PAUSE_QUEUE)})`),
+      for: formatDuration(Math.min(settings.pending, LONGEST_PAUSE)),
+      annotations: {
+        summary: literal(`A move has left vhost ${quote(vhost)} closed.`),
+        command: literal(commandLine("migrate --yes", vhost)),
+      },
+    };
     // Without this, a wrong scrape would look the same as a quiet broker.
     yield {
       ...rule(

@@ -1,13 +1,10 @@
-// Commands for a person to copy, in which a name stays one word of text.
+// The commands that a report or an alert tells a person to run.
 
 import { DEFAULT_VHOST } from "../rabbitmq/definitions";
-
-export function shellWord(text: string): string {
-  return /^[\w./:@%+,-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
+import { shellWord } from "../util/shell";
 
 export function commandLine(command: string, vhost: string, queue?: string): string {
-  const words = ["rabbitmq-topology", command];
+  const words = ["rabbitmq-topology", ...command.split(" ")];
   if (vhost !== DEFAULT_VHOST) words.push("--vhost", vhost);
   if (queue?.startsWith("-")) words.push("--");
   if (queue !== undefined) words.push(queue);

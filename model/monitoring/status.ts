@@ -1,6 +1,7 @@
 // What a vhost's queues hold, and which of that needs a person.
 
 import type { Finding, RuleId } from "../check";
+import { forwardOf, LOCK_QUEUE, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { type Role, traitsOf } from "../rabbitmq/roles";
 import type { QueueRole } from "../rabbitmq/routing/queue-roles";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
@@ -28,6 +29,9 @@ export type StatusProblem = { name: string } & (
   | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
   | ({ kind: "requeue-loop"; vhost: string; isDelayed: boolean } & RequeueLoop)
   | { kind: "empty" | "unbound"; vhost: string }
+  /** `isRunning`: the command is at work. */
+  | { kind: "move-unfinished" | "vhost-closed"; vhost: string; isRunning: boolean }
+  | { kind: "undrained"; vhost: string; count: number; successor: string }
   | { kind: "undeclared"; vhost: string; declared: string[] }
   | { kind: "unknown"; code: "no-figures"; vhost: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
@@ -56,6 +60,8 @@ interface Queues {
 
 export interface VhostStatus extends Queues {
   vhost: string;
+  /** The queues that forward to their successors, with what was published to each in the last ten minutes. */
+  renamed?: { name: string; successor: string; arrived: number }[];
   /** Each unit with its own queues, and the totals of those. */
   retired: (Named & Row & Queues & { messages: ReportedCount; consumers: ReportedCount })[];
 }
@@ -168,13 +174,17 @@ export function* queueProblems(
   const isStream = (name: string) => live.queues.get(name)?.type === "stream";
   // Someone else's consumer may be what takes the failures, as ServiceControl does.
   const isTended = (name: string) => live.queueRoles.get(name)?.role === "dead-letter" && counts.get(name)?.consumers;
+  const isRunning = live.queues.has(LOCK_QUEUE);
+  if (live.queues.has(PAUSE_QUEUE)) yield { kind: "vhost-closed", vhost, name: vhost, isRunning };
   const parts: Queues[] = [status, ...retired];
   const holding = parts.flatMap((part) => part.holding);
   const passing = parts.flatMap(({ work, delays }) => [...work, ...delays]);
   const rows = [...holding, ...passing];
   if (rows.length + retired.length === 0) yield { kind: "empty", vhost, name: vhost };
   for (const { name, messages } of holding) {
-    if (messages && !isTended(name)) yield { kind: "held", vhost, name, count: messages };
+    const { role, serves = "" } = live.queues.get(name)?.marker ?? {};
+    if (role === "moving") yield { kind: "move-unfinished", vhost, name: serves, isRunning };
+    else if (messages && !isTended(name)) yield { kind: "held", vhost, name, count: messages };
   }
   for (const { name, stuck } of passing) {
     if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
@@ -188,7 +198,10 @@ export function* queueProblems(
   for (const { name, ready, unacknowledged, waiting, consumers } of retired.flatMap(({ work }) => work)) {
     const count = sum([ready, unacknowledged, waiting]);
     const code = isStream(name) ? "stream" : consumers ? "draining" : "unconsumed";
-    if (count) yield { kind: "retired", code, vhost, name, count };
+    const queue = live.queues.get(name);
+    const successor = queue && forwardOf(live, queue)?.marker?.serves;
+    if (successor !== undefined && ready) yield { kind: "undrained", vhost, name, count: ready, successor };
+    else if (count && successor === undefined) yield { kind: "retired", code, vhost, name, count };
   }
   for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
     yield { kind: "unknown", code: "no-figures", vhost, name };

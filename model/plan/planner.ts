@@ -50,6 +50,8 @@ export interface Placement {
   namedAs?: Binding;
   /** For a policy that gives a queue parking. It also carries on the keys of the one that would apply without it. */
   attaches?: Attachment;
+  /** For a replay exchange, the queue that forwards to it. */
+  replaces?: string;
 }
 
 export interface Attachment {
@@ -57,6 +59,7 @@ export interface Attachment {
   retries: number;
   /** The declaration does not state a delivery limit, so one that the queue had can stay. */
   keepsLimit: boolean;
+  delaysRequeues: boolean;
 }
 
 export interface ObjectsByKind {
@@ -248,7 +251,7 @@ export class Planner {
     return definitionsOf(vhost, this.objects(), this.draft.references, this.draft.brokerVersion);
   }
 
-  private add(content: Content, { removal, after, stableName, namedAs, attaches }: Placement): PlannedObject {
+  private add(content: Content, { removal, after, stableName, namedAs, attaches, replaces }: Placement): PlannedObject {
     const identity = identityOf(content);
     // Spreading is several times slower, and this runs for every object.
     const { kind, object } = content;
@@ -261,6 +264,7 @@ export class Planner {
       stableName,
       namedAs,
       attaches,
+      replaces,
       identity,
       group,
       path,

@@ -21,7 +21,10 @@ const inWords = (name: string) => name.replace(/([a-z0-9])([A-Z])/g, "$1.$2");
 export const hintsAtFailure = (name: string): boolean => SAYS_FAILURE.test(inWords(name));
 export const hintsAtWaiting = (name: string): boolean => SAYS_WAITING.test(inWords(name));
 
-/** Such as `orders.dlq`, or the `error` of NServiceBus and Rebus. */
+/** NServiceBus and Rebus keep the failures of all their queues in one. */
+export const SHARED_ERROR_QUEUE = "error";
+
+/** Such as `orders.dlq`, or `error`. */
 export function namesFailureQueue(name: string): boolean {
   return SAYS_DEAD_LETTERS.test(inWords(name)) || ONLY_FAILURE.test(name);
 }

@@ -2,7 +2,7 @@
 // and exports that a ConfigMap or a Secret holds.
 
 import { z } from "zod";
-import { append, isPlainObject } from "../util/collections";
+import { append, cached, isPlainObject } from "../util/collections";
 import { quote } from "../util/text";
 import { DEFAULT_VHOST } from "./definitions";
 import { DefinitionsError, looksLikeDefinitions, readPart } from "./parse-export";
@@ -107,12 +107,24 @@ function exportsIn(manifest: Manifest, place: string): Json[] {
   });
 }
 
+/** The operator would put each in place of the other, again and again. */
+function requireOnlyPolicy(seen: Map<string, { place: string; content: string }>, part: Json, place: string): void {
+  const [policy] = part.policies as [{ vhost: string; name: string }];
+  const [key, content] = [JSON.stringify([policy.vhost, policy.name]), JSON.stringify(policy)];
+  const first = cached(seen, key, () => ({ place, content }));
+  if (first.content !== content)
+    throw new DefinitionsError(
+      `${first.place} and ${place} differ, and both have the spec.name ${quote(policy.name)}. A vhost has one policy of a name, so rename one.`,
+    );
+}
+
 /** One export of all that the manifests declare. Other kinds of resource are passed over. */
 export function definitionsInManifests(documents: unknown[]): Json {
   const manifests = documents
     .filter(isManifest)
     .flatMap((one) => (Array.isArray(one.items) ? one.items.filter(isManifest) : [one]));
   const clusters = new Set<unknown>();
+  const policies = new Map<string, { place: string; content: string }>();
   const parts = manifests.flatMap((manifest): Json[] => {
     const { apiVersion, kind } = manifest;
     const name = String(mapIn(manifest.metadata).name);
@@ -123,13 +135,15 @@ export function definitionsInManifests(documents: unknown[]): Json {
     if (schema === undefined) return [];
     const cluster = mapIn(mapIn(manifest.spec).rabbitmqClusterReference);
     clusters.add(cluster.name ?? mapIn(cluster.connectionSecret).name);
-    return [readPart(schema, manifest.spec, ["spec"], `${place}: `)];
+    const part = readPart(schema, manifest.spec, ["spec"], `${place}: `);
+    if (kind === "Policy" && clusters.size === 1) requireOnlyPolicy(policies, part, place);
+    return [part];
   });
 
   clusters.delete(undefined);
   if (clusters.size > 1)
     throw new DefinitionsError(
-      `These are for several clusters: ${[...clusters].map(quote).join(", ")}. Give those of one.`,
+      `These are for several clusters: ${[...clusters].map(quote).join(", ")}. Give a file that has only the resources with one rabbitmqClusterReference.`,
     );
   if (parts.length === 0) {
     throw new DefinitionsError(

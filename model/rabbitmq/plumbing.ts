@@ -7,13 +7,13 @@ import type { RoutingNode, VhostIndex } from "./routing/vhost";
 
 /** Such as "queue billing". A work queue and an exchange may have one name, so `serves` alone does not say. */
 export function servedObject({ role, serves }: Marker): string {
-  const isOfQueue = role === "work" || role === "parked" || traitsOf(role).partOf === "work";
+  const isOfQueue = ["work", "parked", "moving"].includes(role) || traitsOf(role).partOf === "work";
   return `${isOfQueue ? "queue" : "exchange"} ${serves}`;
 }
 
 /** The work queue or the primary exchange that this is plumbing or an end for. */
 export function plumbingOf({ marker }: Pick<RoutingNode, "marker">): string | undefined {
-  return marker === undefined || ["work", "unroutable", "expired"].includes(marker.role)
+  return marker === undefined || ["work", "unroutable", "expired", "moving", "paused"].includes(marker.role)
     ? undefined
     : servedObject(marker);
 }

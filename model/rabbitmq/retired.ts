@@ -1,6 +1,7 @@
 // What the records say is retired, as far as they can be believed.
 
 import type { Definitions } from "./definitions";
+import { forwardingPolicyName } from "./moves";
 import { ownersIn, type StackRecord } from "./records";
 import { markerOf } from "./roles";
 
@@ -24,10 +25,13 @@ export function retiredIn(live: Definitions, declared?: Definitions): Map<string
   const records = (live.records ?? []).filter(({ says }) => says === "retired");
   if (records.length === 0) return new Map();
   const claimed = claimedIn(live, declared);
-  // A queue of ours has a marker, or a binding from its replay exchange. One with neither has only taken the name.
+  // A queue of ours has a marker, a binding from its replay exchange, or a forwarding policy. Any other has only taken the name.
   const waysBack = new Set(live.exchanges.filter((one) => markerOf(one)?.role === "replay").map(({ name }) => name));
   const served = new Set(live.bindings.flatMap(({ source, destination }) => (waysBack.has(source) ? destination : [])));
-  const queues = live.queues.filter((queue) => markerOf(queue) !== undefined || served.has(queue.name));
+  const policies = new Set(live.policies.map(({ name }) => name));
+  const queues = live.queues.filter(
+    (queue) => markerOf(queue) || served.has(queue.name) || policies.has(forwardingPolicyName(queue.name)),
+  );
   const present = new Set(identitiesIn({ ...live, queues, references: [] }));
   return new Map(
     records.flatMap((record) =>

@@ -31,6 +31,11 @@ const ROLES = {
   /** Someone else's queue that lasts only as long as its client, such as one for replies. */
   temporary: {},
 
+  /** A queue and two fanouts, which hold a queue's messages while `migrate` makes it anew. */
+  moving: { isHolding: true },
+  /** A queue that records that `migrate` has closed the vhost. */
+  paused: {},
+
   // The plumbing of a work queue.
   retry: { partOf: "work", isRerouted: true },
   first: { partOf: "work", isRerouted: true },

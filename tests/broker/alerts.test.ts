@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import { planTopology } from "../../model/plan";
+import { pauseQueue } from "../../model/rabbitmq/moves";
 import { privateBroker, Vhost, waitFor } from "../support/broker";
 import { consume } from "../support/consumer";
 import { fill, rejectNext, stackFile } from "../support/operations";
@@ -65,6 +66,7 @@ describe("alerts", () => {
     await vhost.publish("amq.direct", "nobody");
     await vhost.publish("", "theirs");
     await rejectNext(vhost, "theirs", 1);
+    await vhost.load({ queues: [{ name: "served.moving" }, pauseQueue(undefined)] });
     await expectFiring([
       ...atRest,
       `RabbitMQMessagesHeld ${odd}.parked`,
@@ -72,6 +74,8 @@ describe("alerts", () => {
       "RabbitMQHoldingQueueGrowing shop.unroutable",
       "RabbitMQMessagesDropped unroutable",
       "RabbitMQMessagesDropped rejected",
+      "RabbitMQMoveUnfinished served.moving",
+      "RabbitMQVhostClosed shop",
     ]);
     const held = (await prometheus.firing()).find(({ labels }) => labels.queue === `${odd}.parked`);
     assert.equal(

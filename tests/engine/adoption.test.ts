@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { assertAdopts } from "../support/adoption";
-import { privateBroker, Vhost, waitFor } from "../support/broker";
-import { Stack } from "../support/stack";
+import { privateBroker, Vhost } from "../support/broker";
 
 describe("adopting a broker in use", () => {
   it("import adds the safety net, changes nothing else, and says what it left", async () => {
@@ -59,39 +58,5 @@ describe("adopting a broker in use", () => {
       "dead-letter-strategy": "at-least-once",
     });
     await broker.remove();
-  });
-
-  it("moves to a new queue with retry under traffic, as the docs describe, and loses nothing", async () => {
-    const [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
-    await vhost.load({
-      exchanges: [{ name: "orders", type: "topic" }],
-      queues: [{ name: "billing" }],
-      bindings: [{ source: "orders", destination: "billing", routingKey: "order.paid" }],
-    });
-    const deploy = (queues) =>
-      stack.topologies({ shop: { vhost: vhost.name, exchanges: { orders: { existing: true } }, queues } });
-    const retry = { delays: ["100ms"] };
-    const handled = new Set();
-    const channel = await vhost.channel();
-    const work = (message) => message && (handled.add(message.content.toString()), channel.ack(message));
-    await channel.consume("billing", work);
-    let [confirmed, moving] = [0, true];
-    async function publish() {
-      for (; moving; confirmed++) await vhost.publish("orders", "order.paid", String(confirmed));
-    }
-    async function move() {
-      await deploy({ "billing-2": { retry } }).up();
-      await channel.consume("billing-2", work);
-      await deploy({ "billing-2": { retry, bindings: [{ exchange: "orders", key: "order.paid" }] } }).up();
-      await vhost.api("DELETE", "bindings", ["e", "orders", "q", "billing", "order.paid"]);
-      await vhost.waitForDepth("billing", 0);
-      await vhost.broker.management.send("DELETE", ["queues", vhost.name, "billing"], { "if-empty": true });
-      const atTheEnd = confirmed;
-      await waitFor("more traffic", () => confirmed > atTheEnd + 20);
-    }
-    await Promise.all([publish(), move().finally(() => (moving = false))]);
-    await waitFor("every message to be handled", () => handled.size === confirmed);
-    assert.equal(await vhost.depth("shop.unroutable"), 0);
-    await vhost.remove();
   });
 });

@@ -6,11 +6,11 @@ describe("components on their own, with an explicit provider", () => {
   let vhost: Vhost, stack: Stack;
 
   // The queue comes before the exchange that it binds to, and nothing says dependsOn.
-  const program = ({ exchangeType = "direct", queueType = "quorum" } = {}) => `
+  const program = (exchangeType = "direct") => `
     const provider = new rabbitmq.Provider("broker", { endpoint: "${vhost.broker.endpoint}", username: "guest", password: pulumi.secret("guest") });
     const common = { vhost: new rabbitmq.VHost("vhost", { name: "${vhost.name}" }, { provider, retainOnDelete: true }).name, protect: false };
-    const accept = ["billing", "orders"].map((name) => ({ rule: "settings-permanent", name, reason: "On purpose." }));
-    const queue = new ours.WorkQueue("billing", { ...common, accept, type: "${queueType}", bindings: [{ exchange: "orders", key: "paid" }] }, { provider });
+    const accept = [{ rule: "settings-permanent", name: "orders", reason: "On purpose." }];
+    const queue = new ours.WorkQueue("billing", { ...common, accept, bindings: [{ exchange: "orders", key: "paid" }] }, { provider });
     const lost = new ours.UnroutableExchange("lost", common, { providers: [provider] });
     new ours.PrimaryExchange(
       "orders",
@@ -19,10 +19,6 @@ describe("components on their own, with an explicit provider", () => {
     );
     const chain = new ours.RedeliveryChain("again", { ...common, exchange: "orders", limit: 2, window: 1, delays: ["100ms"] }, { provider });
     module.exports = { parked: queue.parkedQueue, delayed: chain.delayedExchange, kept: lost.queues, id: queue.resources.queues.billing.id };`;
-
-  /** Changes one thing in what is deployed, whichever tests have run. */
-  const settings = {};
-  const change = (changes) => stack.program(program(Object.assign(settings, changes))).up();
 
   before(async () => {
     vhost = new Vhost(await sharedBroker(), "components");
@@ -50,17 +46,10 @@ describe("components on their own, with an explicit provider", () => {
 
   it("put back another component's binding when an exchange is replaced, and keep the queue", async () => {
     await vhost.publish("orders", "paid", "before");
-    await change({ exchangeType: "topic" });
+    await stack.program(program("topic")).up();
     assert.equal((await vhost.api("GET", "exchanges", ["orders"])).type, "topic");
     await vhost.publish("orders", "paid", "after");
     for (const body of ["before", "after"]) assert.equal((await vhost.take("billing")).content.toString(), body);
-  });
-
-  it("put back the bindings of a queue that is replaced", async () => {
-    const { bindings } = await vhost.snapshot();
-    await change({ queueType: "classic" });
-    assert.equal((await vhost.api("GET", "queues", ["billing"])).type, "classic");
-    assert.deepEqual((await vhost.snapshot()).bindings, bindings);
   });
 
   it("leave only the wait queues when destroyed", async () => {

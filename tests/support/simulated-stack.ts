@@ -145,6 +145,10 @@ export class SimulatedStack {
         part,
         inTurn(
           [
+            ...transition.resumed.flatMap(({ policy, bridges }) => [
+              deleting({ kind: "policy", object: policy }),
+              ...bridges.map((object) => deleting({ kind: "binding", object })),
+            ]),
             ...transition.routesToRemoveFirst(part).map((object) => deleting({ kind: "binding", object })),
             ...transition.bindingsToRestore(part).map((object) => putting({ kind: "binding", object })),
           ],
@@ -172,7 +176,19 @@ export class SimulatedStack {
     for (const planned of partOf.keys()) make(planned);
 
     const created = [...steps];
-    for (const part of parts) inTurn(transition.objectsToRemoveLast(part).map(deleting), created);
+    const forwarding = ({ bridges, policy, swings }) => [
+      ...bridges.map((object) => putting({ kind: "binding", object })),
+      putting({ kind: "policy", object: policy }),
+      ...swings.flatMap(({ from, to }) => [
+        putting({ kind: "binding", object: to }),
+        deleting({ kind: "binding", object: from }),
+      ]),
+    ];
+    for (const part of parts)
+      inTurn(
+        [...transition.replacementsBy(part).flatMap(forwarding), ...transition.objectsToRemoveLast(part).map(deleting)],
+        created,
+      );
     const records = parts.flatMap((part) => [
       ...transition.recordsToKeep(part).map((record) => putting(recording(record))),
       ...transition.recordsToRemove(part).map((record) => deleting(recording(record))),

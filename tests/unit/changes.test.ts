@@ -140,7 +140,7 @@ describe("a run that knows its state", () => {
     assert.deepEqual([routed(stack, "paid"), retired(stack)], [["billing"], []]);
   });
 
-  it("refuses a permanent setting whatever is accepted, unless the queue was deployed unprotected", () => {
+  it("refuses a queue's permanent setting whatever is accepted, and names migrate", () => {
     const edited = { ...withBilling({ deliveryLimit: 9 }), ...accepting("settings-permanent", "billing") };
     const { findings, transition } = deployed({ shop: shop() }).preview({ shop: edited });
     assert.equal(findings.length, 1);
@@ -148,14 +148,36 @@ describe("a run that knows its state", () => {
     assert.equal(
       formatFinding(transition.review()[0]),
       `error  settings-permanent  queue "billing"
-  The edit would delete it and make it again, since RabbitMQ cannot change it in place: today x-delivery-limit is 50, not 9. "billing" holds 1,200 messages.
-  Undo the edit, and declare the new settings under another name. To delete it with its messages, first deploy it with protect: false, and then accept this finding.`,
+  RabbitMQ cannot change a queue in place, and today x-delivery-limit is 50, not 9. "billing" holds 1,200 messages.
+  Undo the edit, or first move it with its messages: rabbitmq-topology migrate billing --stack <stack>`,
     );
     const unprotected = deployed({ shop: shop({ protect: false }) });
-    assert.deepEqual(unprotected.preview({ shop: withBilling({ deliveryLimit: 9 }) }).errors, [
-      "settings-permanent billing",
-    ]);
-    assert.deepEqual(unprotected.preview({ shop: edited }).errors, []);
+    assert.deepEqual(unprotected.preview({ shop: edited }).errors, ["settings-permanent billing"]);
+  });
+
+  it("renames a queue and back, and keeps what is sent under either name at every step", () => {
+    const named = (name, replaces) => ({ shop: shop({ queues: { [name]: { ...billing, replaces } } }) });
+    const stack = deployed(named("billing", undefined));
+    for (const [name, old] of [
+      ["invoicing", "billing"],
+      ["billing", "invoicing"],
+    ]) {
+      const steps = stack.preview(named(name, old)).steps();
+      for (const done of steps.keys()) {
+        const { definitions } = stack.broker.after(steps.slice(0, done));
+        for (const message of [
+          { exchange: "orders", key: "paid" },
+          { exchange: "", key: old },
+        ])
+          assert.equal(trace(definitions, message, { follow: "expiry" }).outcome, "kept", steps[done - 1]?.title);
+      }
+      changes(stack, named(name, old));
+      const { queues } = trace(stack.broker.definitions, { exchange: "orders", key: "paid" });
+      assert.deepEqual(
+        [queues, [...stack.broker.keys()].filter((one) => one.endsWith(".forward"))],
+        [[name], [`policy ${old}.forward`]],
+      );
+    }
   });
 
   it("refuses a new returnPrefix alone, and takes it with a new waitPrefix", () => {

@@ -35,7 +35,7 @@ describe("a preview", () => {
       const findings = run(one.args);
       assert.deepEqual(errors(findings), [`error ${one.rule} ${one.name}`]);
       const accept = findings[0].objects.map(({ name }) => ({ rule: one.rule, name, reason: "Judged." }));
-      assert.deepEqual(errors(run({ ...one.args, accept })), []);
+      assert.deepEqual(errors(run({ ...one.args, accept })), one.isFinal ? errors(findings) : []);
     });
   }
 

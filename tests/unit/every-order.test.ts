@@ -23,9 +23,12 @@ const queue = optional({
   retry: oneOf({ delays: ["1s"] }, { delays: ["2s", "3s"] }, { delays: ["1s", "3s", "4s"] }),
   ttl: oneOf("1h", "2h"),
 });
-const byPolicy = fc
-  .tuple(queue, oneOf(true, true, false))
-  .map(([args, enabled]) => ({ ...args, ...(!enabled && { retry: undefined }), parking: { by: "policy", enabled } }));
+// With no parking, a TTL is there to drop messages.
+const byPolicy = fc.tuple(queue, oneOf(true, true, false)).map(([args, enabled]) => ({
+  ...args,
+  ...(!enabled && { retry: undefined, ttl: undefined }),
+  parking: { by: "policy", enabled },
+}));
 const exchange = (sources) =>
   optional({
     ...(sources.length > 0 && { bindings: bindingsFrom(...sources) }),

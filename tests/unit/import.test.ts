@@ -152,4 +152,15 @@ describe("import of what frameworks build", () => {
     }))
       assert.match(reasons[name], reason);
   });
+
+  it("gives no retry to queues that share an error queue", () => {
+    const { declaration, unparked } = adopt("shop", topology(sink("error"), sink("Sales"), quorumQueues), retry);
+    assert.deepEqual([declaration.queues.Sales.retry, unparked.map(({ name }) => name)], [undefined, ["Sales"]]);
+  });
+
+  it("says that it cannot replace the file of a stack that is deployed", () => {
+    const stack = new SimulatedStack();
+    stack.up({ shop: { queues: { jobs: {} } } });
+    assert.match(stackFileFor([stack.broker.definitions]), /Already deployed here: "org\/project\/a"/);
+  });
 });

@@ -11,7 +11,7 @@ import { Causes } from "../../model/held/causes";
 import { Destinations } from "../../model/held/destinations";
 import { Origins } from "../../model/held/origins";
 import { alertRules } from "../../model/monitoring/alert-rules";
-import { shellWord } from "../../model/monitoring/command-line";
+import { shellWord } from "../../model/util/shell";
 import { Scope } from "../../model/monitoring/scope";
 import { queueProblems, vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";

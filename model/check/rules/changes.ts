@@ -2,11 +2,12 @@
 
 import { describePlanned, type PlannedObject } from "../../plan/planner";
 import { markerOf } from "../../rabbitmq/roles";
-import { describeObject } from "../../rabbitmq/routing/vhost";
+import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
+import { migrateCommand } from "../../util/shell";
 import { counted, printable, quote } from "../../util/text";
 import { nodeDifferences } from "../differences";
 import { failuresOf, type Named } from "../finding";
-import { defineRule } from "../rule";
+import { defineRule, type RuleMatch } from "../rule";
 import type { RunFacts } from "../run-facts";
 
 /** Such as: "audit" holds 12 messages, and "audit.parked" 3. */
@@ -41,11 +42,24 @@ const removalProtected = defineRule({
   },
 });
 
+function unmigrated({ depths }: RunFacts, queue: RoutingNode, changed: string[]): RuleMatch<"error"> {
+  return {
+    level: "error",
+    object: queue,
+    cause: `queue ${queue.name}`,
+    isFinal: true,
+    message: `RabbitMQ cannot change a queue in place, and today ${changed.join("; ")}. ${describeDepths([queue], depths)}`,
+    fix: queue.isWait
+      ? "Undo the edit, or give names.waitPrefix a new value too, which makes new wait queues and lets these drain."
+      : `Undo the edit, or first move it with its messages: ${migrateCommand(queue.name)}`,
+  };
+}
+
 const settingsPermanent = defineRule({
   id: "settings-permanent",
   levels: ["error"],
   summary:
-    "A queue or exchange whose type, arguments or vhost would have to change. It cannot be accepted while protected.",
+    "A queue or exchange whose type, arguments or vhost would have to change. A queue's type and arguments change with `migrate`. The rest cannot be accepted while protected.",
   onlyIn: ["preview"],
   *find({ run, plan, before }) {
     if (run === undefined) return;
@@ -68,32 +82,37 @@ const settingsPermanent = defineRule({
       const named = { kind, name: object.name };
       const { content, isKept = false } = run.deployed.get(identity) ?? {};
       const live = before?.find(named);
-      const edits = content?.kind === kind ? nodeDifferences(object, content.object) : [];
-      const depth = kind === "queue" ? ` ${describeDepths([named], run.depths)}` : "";
-      if (edits.length > 0 && (isKept || live !== undefined || before === undefined)) {
-        const isWait = live?.isWait === true;
+      const isKnown =
+        run.isOurs(identity) ||
+        live?.hasOurParking ||
+        (live?.marker && live.marker.serves === markerOf(object)?.serves);
+      const changed = live && isKnown ? nodeDifferences(object, live.properties) : [];
+      // Pulumi ignores a queue's settings, so its state can be out of date, and only the broker counts.
+      const edits = content?.kind === "exchange" ? nodeDifferences(object, content.object) : [];
+      if (live?.kind === "queue" && changed.length > 0) yield unmigrated(run, live, changed);
+      else if (edits.length > 0 && (isKept || live !== undefined || before === undefined)) {
         yield {
           level: "error",
           object: named,
           cause: `${kind} ${edits.join()} ${isKept}`,
           isFinal: isKept,
-          message: `The edit would delete it and make it again, since RabbitMQ cannot change it in place: today ${edits.join("; ")}.${depth}`,
-          fix: isWait
-            ? "Undo the edit, or give names.waitPrefix a new value too, which makes new wait queues and lets these drain."
-            : `Undo the edit, and declare the new settings under another name. To delete it${kind === "queue" ? " with its messages" : ""}, ${onPurpose(isKept)}`,
+          message: `The edit would delete it and make it again, since RabbitMQ cannot change it in place: today ${edits.join("; ")}.`,
+          fix: `Undo the edit, and declare the new settings under another name. To delete it, ${onPurpose(isKept)}`,
         };
-      } else if (edits.length === 0 && live !== undefined && (run.isOurs(identity) || markerOf(live) !== undefined)) {
-        const changed = nodeDifferences(object, live.properties);
-        if (changed.length === 0 || (!run.isOurs(identity) && live.marker?.serves !== markerOf(object)?.serves))
-          continue;
+      } else if (edits.length === 0 && changed.length > 0) {
         yield {
           level: "error",
           object: named,
           cause: `${kind} ${changed.join()}`,
-          message: `The broker has it with other settings, which cannot change in place: ${changed.join("; ")}.${depth}`,
+          message: `The broker has it with other settings, which cannot change in place: ${changed.join("; ")}.`,
           fix: "Declare what the broker has, or choose another name. If it is retired, prune deletes it once it has drained.",
         };
       }
+    }
+    for (const { kind, name, type } of plan?.definitions.references ?? []) {
+      const live = kind === "queue" ? before?.queues.get(name) : undefined;
+      if (live && type !== undefined && live.type !== type)
+        yield unmigrated(run, live, [`type is ${quote(live.type)}, not ${quote(type)}`]);
     }
   },
 });

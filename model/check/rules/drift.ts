@@ -50,7 +50,13 @@ const objectMissing = defineRule({
       if (changed === undefined) yield missing(object, `The ${describeObject(object)}`);
     const held = new Set(context.before?.definitions.bindings.map(bindingIdentity));
     for (const binding of context.plan?.definitions.bindings ?? []) {
-      if (!held.has(bindingIdentity(binding))) yield missing(endOf(binding), describeBinding(binding));
+      if (held.has(bindingIdentity(binding))) continue;
+      // Each run binds again a queue that its client may delete.
+      const isRestored = context.ownership?.attachments.has(binding.destination);
+      yield {
+        ...missing(endOf(binding), describeBinding(binding)),
+        ...(isRestored && { fix: "Restore it with pulumi up." }),
+      };
     }
   },
 });
@@ -67,7 +73,7 @@ const objectChanged = defineRule({
       const fix =
         object.kind === "policy"
           ? RESTORE
-          : "These cannot change in place. Declare what the broker has, or move to a new name.";
+          : `These cannot change in place. Declare what the broker has, or ${object.kind === "queue" ? "move it with migrate" : "move to a new name"}.`;
       yield { level: "error", object, cause: message, message, fix };
     }
   },

@@ -5,6 +5,7 @@ import { CHANGE_RULES } from "./changes";
 import { DEAD_LETTER_RULES } from "./dead-letters";
 import { DRIFT_RULES } from "./drift";
 import { EXCHANGE_RULES } from "./exchanges";
+import { MOVE_RULES } from "./moves";
 import { NAME_RULES } from "./names";
 import { PARKING_RULES } from "./parking";
 import { PERMISSION_RULES } from "./permissions";
@@ -17,7 +18,7 @@ import { STALE_ROUTE_RULES } from "./stale-routes";
 /** By their headings in the docs. Findings of one level come in this order, so causes stand before their effects. */
 export const RULES_BY_TOPIC = {
   "What the broker can do": BROKER_RULES,
-  Changes: CHANGE_RULES,
+  Changes: [...MOVE_RULES, ...CHANGE_RULES],
   Names: NAME_RULES,
   "Parking by policy": PARKING_RULES,
   Drift: DRIFT_RULES,

@@ -6,6 +6,7 @@ import { ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { isPrimary, isUserTag, markerOf } from "../../rabbitmq/roles";
 import { exactName } from "../../rabbitmq/routing/pattern";
 import { RoutingNode, VhostIndex } from "../../rabbitmq/routing/vhost";
+import { migrateCommand } from "../../util/shell";
 import { nearest, quote } from "../../util/text";
 import type { BrokerFacts } from "../broker-facts";
 import { CheckContext } from "../context";
@@ -140,7 +141,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
       yield taken(
         live,
         `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. Pulumi would take it over, and could later delete it.`,
-        "Set existing: true to refer to it, or choose another name.",
+        `Set existing: true to refer to it, or choose another name.${kind === "queue" && !live.marker ? ` To make it this stack's own, with its messages: ${migrateCommand(live.name)}` : ""}`,
       );
     }
   }

@@ -1,7 +1,8 @@
 // What a queue has that parking by policy cannot work with, or would change.
 
 import type { Attachment } from "../../plan/planner";
-import { describeSource } from "../../rabbitmq/routing/policies";
+import { canonicalJson } from "../../rabbitmq/definitions";
+import { describeSource, nameTied, tied } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { counted, quote } from "../../util/text";
 import type { CheckContext } from "../context";
@@ -24,7 +25,11 @@ function attachedQueues({ ownership, index, before }: CheckContext): Attached[] 
 
 const REMOVE = "Remove its retry and parking";
 
-function obstacleIn({ node, retries }: Attached): { message: string; fix: string; isFinal: boolean } | undefined {
+function obstacleIn({
+  node,
+  retries,
+  delaysRequeues,
+}: Attached): { message: string; fix: string; isFinal: boolean } | undefined {
   const { type, properties, fallback, deliveryLimit, settings } = node;
   const final = (message: string, fix = `${REMOVE}.`) => ({ message, fix, isFinal: true });
   if (type !== "classic" && type !== "quorum") return final(`Its type, ${quote(type)}, cannot dead-letter.`);
@@ -36,6 +41,18 @@ function obstacleIn({ node, retries }: Attached): { message: string; fix: string
   }
   if (properties.autoDelete)
     return final("It is auto-delete or exclusive, so its retries would have nowhere to return to.");
+
+  if (delaysRequeues && type === "classic")
+    return final(
+      "Only a quorum queue can delay a requeued message.",
+      "Remove retry.requeue, or first make it one with migrate.",
+    );
+
+  const rivals = node.hasOurParking ? tied(settings.matches.filter(({ policy }) => policy !== settings.policy)) : [];
+  if (new Set(rivals.map(({ definition }) => canonicalJson(definition))).size > 1) {
+    const message = `Policies ${nameTied(rivals)} have the same priority, so it is not known whose keys its parking should carry on.`;
+    return final(message, "Give them different priorities, or merge them.");
+  }
 
   const expiry = settings.get("expires");
   if (expiry.value !== undefined) {
@@ -62,7 +79,7 @@ const parkingImpossible = defineRule({
   id: "parking-impossible",
   levels: ["error"],
   summary:
-    "Parking by policy on a stream, or on a queue that has its own dead-letter exchange, comes and goes, or has too low a delivery limit for its retries.",
+    "Parking by policy on a stream, or on a queue that has its own dead-letter exchange, comes and goes, has policies that tie, or has too low a delivery limit for its retries. And `retry.requeue` on a classic queue.",
   onlyIn: ["preview", "status"],
   *find(context) {
     for (const attached of attachedQueues(context)) {
@@ -124,7 +141,7 @@ const retryBestEffort = defineRule({
         level: "warning",
         object: node,
         message:
-          "It is a classic queue, so a crash of its node can lose the few failures that are on their way to be retried or parked. Nor does it bound or delay requeueing.",
+          "It is a classic queue, so a crash of its node can lose the few failures that are on their way to be retried or parked. Nor does it bound requeueing.",
         fix: "That beats dropping every rejection. Only a quorum queue loses none.",
       };
     }

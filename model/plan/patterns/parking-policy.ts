@@ -10,7 +10,7 @@ import { limitKeys } from "./queue";
 import { DELAY_SUFFIX } from "./retry";
 
 /** Any policy that outranked these would end parking without a word. */
-const PARKING_PRIORITY = 1_000_000;
+export const PARKING_PRIORITY = 1_000_000;
 
 /**
  * A policy that was written for a queue, or for all, also matches the queues that are named after it. A policy of
@@ -42,7 +42,12 @@ export function planParkingPolicies(
     classic: common,
   };
   const { name = `${queue}.parking`, priority, definition: further = {} } = args.policy ?? {};
-  const attaches = { queue, retries, keepsLimit: args.deliveryLimit === undefined };
+  const attaches = {
+    queue,
+    retries,
+    keepsLimit: args.deliveryLimit === undefined,
+    delaysRequeues: args.retry?.requeue !== undefined,
+  };
 
   return (["quorum", "classic"] as const).map((type) => {
     const policy = {

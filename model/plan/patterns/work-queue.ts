@@ -27,6 +27,9 @@ export function planWorkQueue(outer: Planner, listed: Listed, name: string, args
   const withoutParking = whyNoParking(args);
   refuseConflicts(planner, args, withoutParking);
 
+  if (args.replaces === name)
+    planner.at("replaces").problem("This is the queue's own name. To change its arguments, edit them and run migrate.");
+
   const outputs =
     withoutParking === undefined
       ? planWithParking(planner, listed, name, args)
@@ -65,7 +68,7 @@ function whyNoParking(args: QueueArgs): string | undefined {
 function refuseConflicts(planner: Planner, args: QueueArgs, withoutParking: string | undefined): void {
   if (withoutParking !== undefined) {
     const reason = `This needs our dead-letter exchange on the queue, but ${withoutParking}, or remove this.`;
-    planner.refuse(args, ["retry", "names"], reason);
+    planner.refuse(args, ["retry", "names", "replaces"], reason);
     planner.at("parking").refuse(args.parking ?? {}, ["queue", "exchange", "existing"], reason);
     if (args.parking?.enabled) planner.at("parking", "enabled").problem(reason);
   } else if (args.type === "classic") {
@@ -161,7 +164,7 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
     ? { hasPolicy: true, after: args.existing ? [] : attach([ready]) }
     : { after: [ready], policy: { keys, after: [] } };
   const table = planQueue(planner, name, args, ours, placement);
-  planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse" });
+  planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse", replaces: args.replaces });
   planner.bind(names.replay, { kind: "queue", name }, { removal: "refuse" });
   const routes = planRetry(planner, name, names, delays, end, isByPolicy(args) ? [planWaitPolicy(planner, names)] : []);
   // It has consumers already, and a failure must find its wait queue.

@@ -73,6 +73,11 @@ export function headerRule({ arguments: table }: Binding): HeaderRule {
   };
 }
 
+/** It asks only that some header be present. The management API gives that as the text "undefined", and cannot make it. */
+export function isHeaderPresent({ arguments: table }: Binding): boolean {
+  return Object.values(table).some((value) => value === null || value === "undefined");
+}
+
 function headers(bindings: readonly Binding[]): Matcher {
   const token = (name: string, value: Value) =>
     `${name.length} ${name}${typeof value === "string" ? `"${value}` : JSON.stringify(value)}`;

@@ -175,7 +175,9 @@ export class VhostIndex {
   get lastingQueues(): [RoutingNode, QueueRole][] {
     return [...this.queues.values()]
       .sort((a, b) => (a.name < b.name ? -1 : 1))
-      .flatMap((queue) => (queue.role && queue.role.role !== "temporary" ? [[queue, queue.role]] : []));
+      .flatMap((queue) =>
+        queue.role && !["temporary", "paused"].includes(queue.role.role) ? [[queue, queue.role]] : [],
+      );
   }
 
   /** Without the default exchange, the built-in ones that nothing uses, and queues that are only referred to. */

@@ -1,0 +1,136 @@
+import { type Command, Option } from "commander";
+import { isUrl } from "../../client/access";
+import { findBroker } from "../../client/broker-target";
+import { commandLine } from "../../model/monitoring/command-line";
+import { shellWord } from "../../model/util/shell";
+import { counted, quote } from "../../model/util/text";
+import { migrate, type MigrateProgress, type MigrateResult, type MigrationPlan } from "../../operations/migrate";
+import { OperationRefusal } from "../../operations/operation";
+import { confirm, requireTerminal } from "../confirm";
+import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { duration } from "../option-values";
+import { printJson, PROBLEM_FOUND } from "../output";
+import { say, warn } from "../report";
+import { ScanTerminal } from "../scan-terminal";
+import { describeRefusal, describeStop } from "../wording/held";
+import { describeExposure, describeMoveStop, describeObstacle, describePlan } from "../wording/moves";
+
+interface MigrateFlags extends ConnectOptions {
+  allClassic?: boolean;
+  pause?: boolean;
+  defaultExchange: boolean;
+  undo?: boolean;
+  wait?: number;
+  dryRun?: boolean;
+  yes?: boolean;
+}
+
+export function define(command: Command): void {
+  withAmqpOptions(command.description("make live queues what the stack declares, with their messages and bindings"))
+    .argument("[queues...]", "the queues to move, or that replace another (default: any move that is unfinished)")
+    .option("--all-classic", "move every classic queue that a quorum queue can replace")
+    .option("--pause", "close the vhost for the seconds in which a queue is missing")
+    .addOption(
+      new Option(
+        "--no-default-exchange",
+        "give your word that nothing sends to them by name, and so needs a pause",
+      ).conflicts("pause"),
+    )
+    .addOption(
+      new Option("--undo", "put back a move that has not deleted its queue yet").conflicts(["allClassic", "pause"]),
+    )
+    .option("--wait <duration>", "how long to wait for consumers to let go of their messages (default: 5m)", duration)
+    .option("--dry-run", "show the plan, and change nothing")
+    .option("-y, --yes", "go on without asking")
+    .action(run);
+}
+
+function planAsJson({ left, exposure, ...plan }: MigrationPlan): object {
+  return {
+    ...plan,
+    left: left.map(({ queue, obstacle }) => ({ queue, reason: describeObstacle(obstacle), reasonCode: obstacle.code })),
+    needsPause: exposure !== undefined,
+    ...(exposure && { pauseReason: describeExposure(exposure) }),
+  };
+}
+
+function sayOutcome({ plan, dryRun, finished, undone, unfinished, passes }: MigrateResult, flags: MigrateFlags): void {
+  const movedTo = (queue: string) => passes.reduce((total, { to, moved }) => total + (to === queue ? moved : 0), 0);
+  if (plan.queues.length + plan.drains.length === 0 && !plan.isClosed) {
+    const hint =
+      flags.stack === undefined && !flags.allClassic && !flags.undo
+        ? " Give --stack, whose declaration says what a queue should be."
+        : "";
+    return say(`There is nothing to ${flags.undo ? "undo" : "move"}.${hint}`);
+  }
+  if (dryRun) return say("This was a dry run, so nothing was changed.");
+  for (const queue of finished) say(`Moved ${quote(queue)}, with ${counted(movedTo(queue), "message")}.`);
+  for (const queue of undone) say(`${quote(queue)} is as it was, with its bindings and messages.`);
+  for (const { from, to } of plan.drains) {
+    const drained = passes.find((pass) => pass.from === from);
+    if (drained !== undefined)
+      say(`Drained ${counted(drained.moved, "message")} from ${quote(from)} into ${quote(to)}.`);
+  }
+  for (const queue of unfinished)
+    say(
+      `The move of ${quote(queue)} is unfinished, and no message is lost. Run this command again, or: ${commandLine("migrate --undo", plan.vhost, queue)}`,
+    );
+  if (finished.length > 0 && flags.stack !== undefined) say("Now run pulumi up.");
+}
+
+async function run(words: string[], flags: MigrateFlags): Promise<void> {
+  const { allClassic, pause, undo, wait, amqp, dryRun, yes, json } = flags;
+  const url = words.slice(-1).find(isUrl);
+  const target = findBroker({ ...flags, endpoint: flags.endpoint ?? url });
+  const terminal = new ScanTerminal();
+  const tell = json ? warn : say;
+
+  async function ask(plan: MigrationPlan): Promise<boolean> {
+    if (json) describePlan(plan, undo === true).forEach(warn);
+    requireTerminal();
+    return confirm(`Go on, at ${target.management.address}?`);
+  }
+  function onProgress(progress: MigrateProgress): void {
+    if (progress.step === "planned")
+      return json ? undefined : describePlan(progress.plan, undo === true).forEach((line) => say(line));
+    if (progress.step === "moving") return terminal.onProgress(progress);
+    // A signal must find its handler for as long as the vhost is closed.
+    terminal.clearBar();
+    if (progress.step === "pausing")
+      warn(
+        `Closing the vhost. Should this command be killed, run it again, or reopen the vhost with: ${progress.reopen.map(shellWord).join(" ")}`,
+      );
+    if (progress.step === "reopened") tell(`Reopened the vhost after ${progress.seconds.toFixed(1)} s.`);
+  }
+
+  const queues = words.filter((word) => word !== url);
+  const options = {
+    queues,
+    allClassic,
+    pause,
+    isBoundOnly: !flags.defaultExchange,
+    undo,
+    wait,
+    amqp,
+    dryRun,
+    onProgress,
+  };
+  const result = await migrate(target, { ...options, signal: terminal.signal, confirm: yes ? undefined : ask })
+    .catch((error: unknown) => {
+      throw error instanceof OperationRefusal ? new Error(describeRefusal(error.reason)) : error;
+    })
+    .finally(() => terminal.release());
+
+  const { stopped, plan, reopen, ...rest } = result;
+  if (stopped?.code === "declined") throw new Error("Nothing was changed.");
+  const why = stopped && describeMoveStop(stopped, describeStop);
+  if (why !== undefined) warn(`Stopped. ${why}`);
+  if (reopen !== undefined)
+    warn(
+      `The vhost may still be closed. Run this command again, or reopen it with: ${reopen.map(shellWord).join(" ")}`,
+    );
+  if (stopped !== undefined) process.exitCode = PROBLEM_FOUND;
+  if (json)
+    return printJson({ ...planAsJson(plan), ...rest, ...(stopped && { stopped: why, stoppedCode: stopped.code }) });
+  sayOutcome(result, flags);
+}

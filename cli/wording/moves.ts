@@ -1,0 +1,135 @@
+// The words for what `migrate` will do, cannot do, and stopped at.
+
+import type { Client } from "../../client/connections";
+import type { MoveObstacle } from "../../model/move/obstacles";
+import { groupBy } from "../../model/util/collections";
+import { counted, printable, quote } from "../../model/util/text";
+import type { Exposure, MigrationPlan, MoveStop } from "../../operations/migrate";
+import type { StopReason } from "../../operations/operation";
+import { figure } from "../report";
+
+const MOST_CLIENTS = 8;
+
+export function describeObstacle(obstacle: MoveObstacle): string {
+  switch (obstacle.code) {
+    case "stream":
+      return "only a classic or a quorum queue can be moved, and only to one of those. A stream's readers keep offsets into it";
+    case "temporary":
+      return "it is exclusive or auto-delete, and goes with its client. Have the client declare it anew";
+    case "needs-origin":
+      return "its messages go on by the exchange that they came through, or by their time in it, which a move cannot keep. Give the new queue another name";
+    case "declared-classic":
+      return "a stack declares it classic. Change its type there, and give that stack with --stack";
+    case "name-too-long":
+      return "no queue can be named after it, to hold its messages meanwhile";
+    case "owned-elsewhere":
+      return `it belongs to the stack ${printable(obstacle.stack)}. Give that one with --stack`;
+    case "header-present":
+      return `its binding from ${quote(obstacle.exchange)} asks only that a header be present, which the management API cannot copy. Have its client bind by a value`;
+    case "dead-lettered-by-name":
+      return `${quote(obstacle.from)} dead-letters to it through the default exchange, which no pause stops`;
+    case "name-taken":
+      return `the move needs the name ${quote(obstacle.name)}, and something else has it`;
+    case "broker-refuses":
+      return `the new queue could not be declared as it must be: ${obstacle.reason}`;
+    case "operator-policy":
+      return `operator policy ${quote(obstacle.policy)} would drop messages from the queue that holds them meanwhile. Leave names that end in .moving out of it`;
+    case "preview-fails": {
+      const { rule, name, message, fix } = obstacle.finding;
+      return `the next up would stop with ${rule} on ${quote(name)}. ${message} ${fix.replace(/\.$/, "")}`;
+    }
+    case "over-limit":
+      return `the new queue has a length limit of ${figure(obstacle.limit)}, and would drop the oldest of its ${counted(obstacle.messages, "message")}. Let it drain first`;
+    case "stuck":
+      return `it holds ${counted(obstacle.count, "dead letter")} that no queue has taken. Mend that first: see status`;
+    case "no-rights":
+      return `the user needs ${obstacle.right} permission on ${quote(obstacle.name)}`;
+    case "foreign-user-id":
+      return `a message has the user_id ${quote(obstacle.userId)}. Run this as that user, or as one with the impersonator tag`;
+  }
+}
+
+export function describeExposure(exposure: Exposure): string {
+  if (exposure.code === "single-consumer")
+    return `${quote(exposure.queue)} delivers to one consumer alone, and has one`;
+  const who =
+    exposure.code === "permissions-unread"
+      ? "only an administrator can see who may"
+      : `${exposure.users.slice(0, MOST_CLIENTS).map(quote).join(", ")} may`;
+  return `${who} publish through the default exchange, which drops a message while its queue is missing`;
+}
+
+export function describeMoveStop(stop: MoveStop, otherwise: (stop: StopReason) => string): string {
+  const queue = quote(stop.queue ?? "");
+  switch (stop.code) {
+    case "default-exchange":
+      return `A message reached ${queue} through the default exchange, so it cannot be moved with no pause. Use --pause.`;
+    case "held":
+      return `${queue} still has ${stop.count === undefined ? "messages" : counted(stop.count, "message")} that a consumer holds, or that it delays. Use --pause, or a longer --wait.`;
+    case "redeclared":
+      return `A client keeps declaring or binding the old ${queue}. Use --pause.`;
+    case "clients-remain":
+      return "Some connections to the vhost would not close.";
+    case "unidentified":
+      return "The broker does not list this command's own connections, so it cannot close only the others. Turn its statistics on.";
+    case "foreign-user-id":
+    case "header-present":
+      return `${stop.queue === undefined ? "A queue" : queue} cannot be moved: ${describeObstacle(stop)}.`;
+    case "too-large":
+      return "A message is larger than the broker now accepts. Raise max_message_size.";
+    case "broker-failed":
+      return stop.detail;
+    default:
+      return otherwise(stop);
+  }
+}
+
+function listClients(clients: Client[]): string {
+  const groups = [
+    ...groupBy(
+      clients,
+      ({ user, label }) => `${quote(user)}${label === undefined ? "" : ` (${printable(label.slice(0, 60))})`}`,
+    ),
+  ];
+  const named = groups
+    .slice(0, MOST_CLIENTS)
+    .map(([who, alike]) => (alike.length > 1 ? `${alike.length} × ${who}` : who));
+  return named.join(", ") + (groups.length > MOST_CLIENTS ? " and more" : "");
+}
+
+const messagesIn = (count: number | null) =>
+  count === null ? "an unknown number of messages" : counted(count, "message");
+
+export function describePlan(
+  { vhost, queues, drains, left, clients, exposure, willPause, isClosed }: MigrationPlan,
+  isUndo: boolean,
+): string[] {
+  const lines = isClosed ? [`An earlier move left vhost ${quote(vhost)} closed. It is reopened first.`] : [];
+  for (const { queue, changes, messages, bindings, isResumed, creates, mustDeclare } of queues) {
+    const verb = isUndo ? "Undo the move of" : isResumed ? "Finish the move of" : changes.length > 0 ? "Move" : "Keep";
+    lines.push(`${verb} ${quote(queue)}, with ${messagesIn(messages)} and ${counted(bindings, "binding")}.`);
+    if (isUndo) continue;
+    if (changes.length > 0) lines.push(`  Before the move: ${changes.join("; ")}.`);
+    if (creates.length > 0) lines.push(`  First create: ${creates.map(printable).join(", ")}.`);
+    const consumers = clients.filter((client) => client.queues.includes(queue));
+    if (consumers.length > 0)
+      lines.push(
+        `  Its consumers must ${willPause ? "reconnect" : "subscribe again when they are cancelled"}: ${listClients(consumers)}.`,
+      );
+    if (mustDeclare !== undefined)
+      lines.push(
+        `  ${consumers.length > 0 ? "They, and any other client, get" : "A client gets"} 406 for declaring it with other arguments than ${quote(mustDeclare)}.`,
+      );
+  }
+  for (const { from, to, messages } of drains)
+    lines.push(`Drain ${messagesIn(messages)} from ${quote(from)} into ${quote(to)}.`);
+  for (const { queue, obstacle } of left) lines.push(`Leave ${quote(queue)}: ${describeObstacle(obstacle)}.`);
+
+  if (isUndo || !queues.some(({ changes }) => changes.length > 0)) return lines;
+  if (clients.length > 0) lines.push(`Connected to vhost ${quote(vhost)}: ${listClients(clients)}.`);
+  const why = exposure && `, since ${describeExposure(exposure)}`;
+  if (willPause)
+    lines.push(`The vhost is paused for some seconds${why ?? ""}. All its connections are closed, and none can open.`);
+  else lines.push(why ? `The vhost must be paused${why}.` : "No pause is needed, and nobody is disconnected.");
+  return lines;
+}

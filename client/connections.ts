@@ -1,0 +1,98 @@
+// Who is connected to a vhost, and how to keep them out. All but the first need an administrator.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Management, unless } from "./management";
+
+const LIMIT = "max-connections";
+
+export interface Client {
+  /** The broker's name for the connection. */
+  name: string;
+  user: string;
+  /** What the client calls it, or else its library. */
+  label?: string;
+  /** The queues that it consumes from. */
+  queues: string[];
+}
+
+interface Listed {
+  name: string;
+  user: string;
+  vhost: string;
+  client_properties?: { connection_name?: unknown; product?: unknown };
+}
+
+interface Consumer {
+  queue: { name: string };
+  channel_details?: { connection_name?: string };
+}
+
+/** It lags by seconds. Without the `monitoring` tag it has only the user's own. */
+export async function readClients(management: Management, vhost: string): Promise<Client[]> {
+  const [connections, consumers] = await Promise.all([
+    management.get<Listed[]>(["vhosts", vhost, "connections"]),
+    management.get<Consumer[]>(["consumers", vhost]),
+  ]);
+  return connections.map(({ name, user, client_properties: { connection_name, product } = {} }) => ({
+    name,
+    user,
+    label: [connection_name, product].find((text) => typeof text === "string"),
+    queues: consumers.flatMap(({ queue, channel_details }) =>
+      channel_details?.connection_name === name ? queue.name : [],
+    ),
+  }));
+}
+
+export async function readConnectionLimit(management: Management, vhost: string): Promise<number | undefined> {
+  const limits = await management.get<{ value: Record<string, number> }[]>(["vhost-limits", vhost]);
+  return limits[0]?.value[LIMIT];
+}
+
+export async function setConnectionLimit(
+  management: Management,
+  vhost: string,
+  value: number | undefined,
+): Promise<void> {
+  const path = ["vhost-limits", vhost, LIMIT];
+  await (value === undefined ? management.send("DELETE", path) : management.send("PUT", path, {}, { value }));
+}
+
+/** The same as a request for curl, for a person to run if all else fails. */
+export function limitRequest({ address, access }: Management, vhost: string, value: number | undefined): string[] {
+  const url = `${address}/api/vhost-limits/${encodeURIComponent(vhost)}/${LIMIT}`;
+  const body = ["-H", "content-type:application/json", "-d", JSON.stringify({ value })];
+  return ["curl", "-u", access.username, "-X", ...(value === undefined ? ["DELETE"] : ["PUT", ...body]), url];
+}
+
+/** The broker's names for the connections with this label, once it lists `count`. A proxy hides them from the client. */
+export async function namesOf(
+  management: Management,
+  vhost: string,
+  label: string,
+  count: number,
+  timeout: number,
+): Promise<string[] | undefined> {
+  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(100)) {
+    const own = (await readClients(management, vhost)).filter((client) => client.label === label);
+    if (own.length >= count) return own.map(({ name }) => name);
+  }
+  return undefined;
+}
+
+/** Only the list for one user is live. The users are those with permissions, and any that an external service let in. */
+export async function liveConnections(management: Management, vhost: string): Promise<string[]> {
+  const known = await Promise.all(
+    ["permissions", "connections"].map((list) =>
+      management.get<{ user: string }[]>(["vhosts", vhost, list], { columns: "user" }),
+    ),
+  );
+  const users = new Set(known.flat().map(({ user }) => user));
+  const lists = await Promise.all(
+    [...users].map((user) => management.get<Listed[]>(["connections", "username", user]).catch(unless("not-found"))),
+  );
+  return lists.flatMap((list = []) => list.filter((one) => one.vhost === vhost).map(({ name }) => name));
+}
+
+export async function closeConnection(management: Management, name: string): Promise<void> {
+  await management.send("DELETE", ["connections", name], { disable_stats: true }).catch(unless("not-found"));
+}

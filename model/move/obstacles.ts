@@ -1,0 +1,77 @@
+// Why a queue cannot be moved safely.
+
+import type { Finding } from "../check";
+import { nameFault } from "../declaration/names";
+import { LATEST_SERIES } from "../rabbitmq/capabilities";
+import type { Queue } from "../rabbitmq/definitions";
+import { movingNames } from "../rabbitmq/moves";
+import { keysSetBy, LIMIT_KEYS } from "../rabbitmq/policy-keys";
+import { queueRefusals } from "../rabbitmq/refusals";
+import { isHeaderPresent, MATCHERS } from "../rabbitmq/routing/matchers";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+
+export type MoveObstacle =
+  /** `temporary`: exclusive or auto-delete. `needs-origin`: `replay`, or a wait, goes by what a move cannot keep. */
+  | { code: "stream" | "temporary" | "needs-origin" | "declared-classic" | "name-too-long" }
+  | { code: "owned-elsewhere"; stack: string }
+  | { code: "header-present"; exchange: string }
+  | { code: "dead-lettered-by-name"; from: string }
+  | { code: "name-taken"; name: string }
+  | { code: "broker-refuses"; reason: string }
+  | { code: "operator-policy"; policy: string }
+  | { code: "preview-fails"; finding: Finding }
+  /** The new queue would drop the oldest of its `messages`. */
+  | { code: "over-limit"; messages: number; limit: number }
+  | { code: "stuck"; count: number }
+  | { code: "no-rights"; right: string; name: string }
+  | { code: "foreign-user-id"; userId: string };
+
+/** A queue whose dead letters reach this one through the default exchange, which no binding can divert. */
+function deadLetteringByName(index: VhostIndex, queue: RoutingNode): RoutingNode | undefined {
+  const mayHaveKey = ({ incoming }: RoutingNode) =>
+    incoming.some((binding) => {
+      const matcher = MATCHERS.get(index.exchanges.get(binding.source)?.routingType ?? "");
+      return (
+        index.exchanges.get(binding.source)?.routingType === "headers" ||
+        (matcher?.([binding])([queue.name], {}).flat().length ?? 1) > 0
+      );
+    });
+  return [...index.queues.values()].find((other) => {
+    if (other.fallbackName !== "" || other === queue) return false;
+    const { value: key } = other.settings.get("dead-letter-routing-key");
+    return key === undefined ? mayHaveKey(other) : key === queue.name;
+  });
+}
+
+export function obstacleTo(index: VhostIndex, queue: RoutingNode, to: Queue): MoveObstacle | undefined {
+  const { type, properties, marker, incoming, isWait, name } = queue;
+  if ([type, to.type].some((one) => one !== "classic" && one !== "quorum")) return { code: "stream" };
+  if (properties.autoDelete) return { code: "temporary" };
+  if (isWait || (marker !== undefined && marker.role !== "work" && marker.role !== "parked"))
+    return { code: "needs-origin" };
+
+  const [refusal] = queueRefusals(to, index.definitions.version ?? LATEST_SERIES);
+  if (refusal !== undefined) return { code: "broker-refuses", reason: refusal.reason };
+  if (to.type === "quorum" && to.arguments["x-overflow"] === "reject-publish-dlx")
+    return { code: "broker-refuses", reason: "a quorum queue takes reject-publish-dlx to mean drop-head" };
+
+  const { holding, back } = movingNames(name);
+  if (Buffer.byteLength(back) > 255 || name.startsWith("amq.") || nameFault(back.replaceAll("@", "")) !== undefined)
+    return { code: "name-too-long" };
+  const taken = [holding, back].find((one) => index.queues.has(one) || index.exchanges.has(one));
+  if (taken !== undefined) return { code: "name-taken", name: taken };
+
+  const present = incoming.find(isHeaderPresent);
+  if (present !== undefined) return { code: "header-present", exchange: present.source };
+  const source = deadLetteringByName(index, queue);
+  if (source !== undefined) return { code: "dead-lettered-by-name", from: source.name };
+
+  // No policy of ours can keep an operator's away from the holding queue. A length limit only makes it refuse.
+  const { operatorMatches } = index.policies.settings({ kind: "queue", name: holding, type: "quorum" });
+  const harmful = operatorMatches.find(
+    ({ policy }) =>
+      keysSetBy(policy, LIMIT_KEYS).some((key) => key === "message-ttl" || key === "expires") ||
+      policy.definition.overflow === "drop-head",
+  );
+  return harmful && { code: "operator-policy", policy: harmful.policy.name };
+}

@@ -1,0 +1,222 @@
+// Makes live queues what their declaration says, with their messages and bindings; and drains those that were replaced.
+
+import { randomUUID } from "node:crypto";
+import { AmqpConnection, reasonOf } from "../../client/amqp/connection";
+import { scanQueue } from "../../client/amqp/scan-queue";
+import { type BrokerTarget, findAmqp } from "../../client/broker-target";
+import { createObject } from "../../client/changes";
+import { namesOf, readConnectionLimit } from "../../client/connections";
+import { BrokerError, type Management } from "../../client/management";
+import { deliveryCost } from "../../model/held/delivery-cost";
+import { mayRepublish } from "../../model/held/destinations";
+import { differs } from "../../model/move/choice";
+import { limitBefore, LOCK_QUEUE, PAUSE_QUEUE, unfinishedMoves } from "../../model/rabbitmq/moves";
+import { inParallel } from "../../model/util/parallel";
+import { OperationRefusal } from "../operation";
+import { Pause } from "./pause";
+import { declareIfMissing, QueueMove } from "./queue-move";
+import { type Survey, surveyMoves } from "./survey";
+import { type MoveContext, transfer, whenNoneReady } from "./transfer";
+import { type MigrateOptions, type MigrateResult, type MoveStop, MoveStopped } from "./types";
+
+export type * from "./types";
+
+const DEFAULT_WAIT = 300_000;
+/** With every client shut out, nothing that holds a message is worth waiting longer for. */
+const WAIT_IN_PAUSE = 30_000;
+const LISTING_TIME = 20_000;
+/** How many messages are looked at for a foreign `user_id` before anything changes. */
+const MOST_INSPECTED = 10_000;
+const RESOURCE_LOCKED = 405;
+/** After these the broker is in no state to take the messages back, or the operator wants an end. */
+const LEFT_UNFINISHED: MoveStop["code"][] = ["aborted", "connection-lost", "broker-failed", "blocked", "unconfirmed"];
+
+function stopFor(error: unknown): MoveStop {
+  if (error instanceof MoveStopped) return error.reason;
+  if (error instanceof BrokerError) return { code: "broker-failed", detail: error.message };
+  throw error;
+}
+
+async function lock(connection: AmqpConnection, vhost: string): Promise<void> {
+  const channel = (await connection.model.createChannel()).on("error", () => undefined);
+  await channel
+    .assertQueue(LOCK_QUEUE, { exclusive: true, durable: false, arguments: { "x-queue-type": "classic" } })
+    .catch((error: Error & { code?: number }) => {
+      if (error.code === RESOURCE_LOCKED) throw new OperationRefusal({ code: "migrate-running", vhost });
+      throw new BrokerError(
+        "failed",
+        `Cannot declare the queue ${LOCK_QUEUE}, which keeps a second migrate out: ${reasonOf(error)}.`,
+      );
+    });
+}
+
+async function refuseForeignUsers({ connections, user }: MoveContext, { index, moves }: Survey): Promise<void> {
+  for (const { to } of user.isImpersonator ? [] : moves.filter((move) => !move.isResumed && differs(move))) {
+    const queue = index.queues.get(to.name);
+    const cost = queue && deliveryCost(queue);
+    // A look must not be what ends a message, and such a queue gives none to look at.
+    if ((cost?.code === "delivery-limit" && cost.limit < 3) || queue?.arguments["x-single-active-consumer"] === true)
+      continue;
+    const enough = new AbortController();
+    let [seen, userId] = [0, undefined as string | undefined];
+    const look = (message: Parameters<typeof mayRepublish>[1]) => {
+      if (!mayRepublish(user, message)) userId ??= message.userId;
+      if (++seen >= MOST_INSPECTED || userId !== undefined) enough.abort();
+      return false as const;
+    };
+    // The move itself says why a queue cannot be read.
+    await scanQueue(connections.reader, to.name, look, { signal: enough.signal }).catch(() => undefined);
+    if (userId !== undefined)
+      throw new OperationRefusal({
+        code: "cannot-move",
+        queue: to.name,
+        obstacle: { code: "foreign-user-id", userId },
+      });
+  }
+}
+
+/** Every queue exists before anyone is let in. */
+async function reopenAfterKill(management: Management, { index, plan }: Survey): Promise<void> {
+  for (const move of unfinishedMoves(index).values()) await declareIfMissing(management, plan.vhost, move);
+  const record = index.queues.get(PAUSE_QUEUE);
+  if (record !== undefined) await new Pause(management, plan.vhost, limitBefore(record)).reopen();
+}
+
+class Migration {
+  private readonly moves: QueueMove[];
+  private readonly begun = new Set<QueueMove>();
+
+  constructor(
+    private readonly context: MoveContext,
+    private readonly survey: Survey,
+    private readonly result: MigrateResult,
+    /** What our own connections are called. */
+    private readonly label: string,
+  ) {
+    const moving = survey.moves.filter(differs);
+    this.moves = moving.map((move) => new QueueMove(context, move, !survey.plan.willPause));
+    for (const [at, move] of this.moves.entries()) if (moving[at]?.isResumed) this.begun.add(move);
+  }
+
+  async run(undo: boolean): Promise<void> {
+    const stop = undo ? undefined : await this.replaceAll().then(() => undefined, stopFor);
+    this.result.stopped = stop;
+    try {
+      if (stop === undefined || !LEFT_UNFINISHED.includes(stop.code)) await this.finishAll();
+      else await this.each([...this.begun], (move) => move.restoreBindings());
+      for (const drain of stop === undefined ? this.survey.drains : [])
+        await transfer(this.context, drain, whenNoneReady);
+    } catch (error) {
+      this.result.stopped ??= stopFor(error);
+    }
+    this.result.unfinished = [...this.begun].map(({ name }) => name);
+  }
+
+  private async replaceAll(): Promise<void> {
+    const { management, vhost } = this.context;
+    for (const content of this.survey.moves.flatMap(({ prerequisites }) => prerequisites))
+      await createObject(management, vhost, content);
+    const old: QueueMove[] = [];
+    for (const move of this.moves) {
+      await this.each([move], async () => {
+        await move.begin(this.survey.index).finally(() => this.begun.add(move));
+        if (await move.isReplaced()) return;
+        old.push(move);
+        await move.moveBacklog();
+      });
+    }
+    if (old.length === 0) return;
+    if (this.survey.plan.willPause) return this.replaceInPause(old);
+    await this.each(old, (move) => this.replace(move));
+  }
+
+  private async replace(move: QueueMove, pausedAt?: number): Promise<void> {
+    await move.replace(pausedAt);
+    await move.restoreBindings();
+    this.context.onProgress?.({ step: "replaced", queue: move.name });
+  }
+
+  private async replaceInPause(moves: QueueMove[]): Promise<void> {
+    const { context, result } = this;
+    const { management, vhost, signal, onProgress, wait } = context;
+    const own = await namesOf(management, vhost, this.label, Object.keys(context.connections).length, LISTING_TIME);
+    if (own === undefined) throw new MoveStopped({ code: "unidentified" });
+    // What came while the other queues' backlogs moved, and whatever else need not wait for the pause.
+    await this.each(moves, (move) => move.divert().then(() => move.moveBacklog()));
+
+    const pause = new Pause(management, vhost, await readConnectionLimit(management, vhost));
+    onProgress?.({ step: "pausing", reopen: (result.reopen = pause.reopenCommand) });
+    const started = performance.now();
+    try {
+      context.wait = Math.min(wait, WAIT_IN_PAUSE);
+      await pause.close(own, signal);
+      const pausedAt = Date.now();
+      await this.each(moves, (move) => this.replace(move, pausedAt));
+    } finally {
+      context.wait = wait;
+      for (const move of this.survey.moves.filter(differs)) await declareIfMissing(management, vhost, move);
+      await pause.reopen();
+      result.reopen = undefined;
+      result.pausedSeconds = (performance.now() - started) / 1000;
+      onProgress?.({ step: "reopened", seconds: result.pausedSeconds });
+    }
+  }
+
+  private async finishAll(): Promise<void> {
+    await this.each([...this.begun], async (move) => {
+      const step = (await move.isReplaced()) ? "finished" : "undone";
+      await move.finish();
+      this.begun.delete(move);
+      this.result[step].push(move.name);
+      this.context.onProgress?.({ step, queue: move.name });
+    });
+  }
+
+  /** A stop says which queue it is about. */
+  private each(moves: QueueMove[], step: (move: QueueMove) => Promise<void>): Promise<void> {
+    return inParallel(moves, (move) =>
+      step(move).catch((error: unknown) => Promise.reject(new MoveStopped({ queue: move.name, ...stopFor(error) }))),
+    );
+  }
+}
+
+export async function migrate(target: BrokerTarget, options: MigrateOptions = {}): Promise<MigrateResult> {
+  const { management } = target;
+  const { dryRun = false, undo = false, wait = DEFAULT_WAIT, signal, onProgress, confirm } = options;
+  const survey = await surveyMoves(target, options);
+  const { plan, user } = survey;
+  const result: MigrateResult = { plan, dryRun, finished: [], undone: [], unfinished: [], passes: [] };
+  onProgress?.({ step: "planned", plan });
+  if (dryRun || (plan.queues.length + plan.drains.length === 0 && !plan.isClosed)) return result;
+  if (plan.exposure !== undefined && !plan.willPause)
+    throw new OperationRefusal({ code: "needs-pause", exposure: plan.exposure });
+  if (confirm && !(await confirm(plan))) return { ...result, stopped: { code: "declined" } };
+  signal?.throwIfAborted();
+
+  const { vhost } = plan;
+  // The answer may have taken long enough for another command to begin, and to close the vhost.
+  if (confirm && plan.isClosed) await surveyMoves(target, options);
+  if (plan.isClosed) await reopenAfterKill(management, survey);
+  const amqp = {
+    ...(await findAmqp(management, vhost, options.amqp)),
+    label: `rabbitmq-topology migrate ${randomUUID()}`,
+  };
+  await AmqpConnection.use(amqp, (reader) =>
+    AmqpConnection.use(amqp, async (writer) => {
+      await lock(reader, vhost);
+      const context = {
+        management,
+        vhost,
+        connections: { reader, writer },
+        user,
+        passes: result.passes,
+        wait,
+        signal,
+        onProgress,
+      };
+      await refuseForeignUsers(context, survey);
+      await new Migration(context, survey, result, amqp.label).run(undo);
+    }),
+  );
+  return result;
+}

@@ -1,0 +1,56 @@
+// Closes a vhost to all but the command itself. Nothing else stops a publisher that is connected.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { createObject, deleteQueue } from "../../client/changes";
+import {
+  closeConnection,
+  limitRequest,
+  liveConnections,
+  readConnectionLimit,
+  setConnectionLimit,
+} from "../../client/connections";
+import type { Management } from "../../client/management";
+import { PAUSE_QUEUE, pauseQueue } from "../../model/rabbitmq/moves";
+import { MoveStopped } from "./types";
+
+const CLOSING_TIME = 40_000;
+/** A connection that was past the check as the limit came is listed by then. */
+const BETWEEN_LISTINGS = 150;
+
+export class Pause {
+  /** `limit` is the vhost's own. */
+  constructor(
+    private readonly management: Management,
+    private readonly vhost: string,
+    private readonly limit: number | undefined,
+  ) {}
+
+  get reopenCommand(): string[] {
+    return limitRequest(this.management, this.vhost, this.limit);
+  }
+
+  /** The record comes first, so that a run that is killed leaves the limit to put back. */
+  async close(own: string[], signal?: AbortSignal): Promise<void> {
+    const { management, vhost } = this;
+    await createObject(management, vhost, { kind: "queue", object: pauseQueue(this.limit) });
+    await setConnectionLimit(management, vhost, 0);
+    const deadline = Date.now() + CLOSING_TIME;
+    const told = new Set(own);
+    for (let empty = 0; empty < 2;) {
+      const others = (await liveConnections(management, vhost)).filter((name) => !own.includes(name));
+      await Promise.all(others.filter((name) => !told.has(name)).map((name) => closeConnection(management, name)));
+      for (const name of others) told.add(name);
+      empty = others.length === 0 ? empty + 1 : 0;
+      if (signal?.aborted) throw new MoveStopped({ code: "aborted" });
+      if (Date.now() > deadline) throw new MoveStopped({ code: "clients-remain" });
+      if (empty < 2) await sleep(others.length === 0 ? BETWEEN_LISTINGS : BETWEEN_LISTINGS / 5);
+    }
+  }
+
+  /** A limit that someone has set since is theirs. */
+  async reopen(): Promise<void> {
+    const { management, vhost } = this;
+    if ((await readConnectionLimit(management, vhost)) === 0) await setConnectionLimit(management, vhost, this.limit);
+    await deleteQueue(management, vhost, PAUSE_QUEUE);
+  }
+}

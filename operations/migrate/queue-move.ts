@@ -1,0 +1,144 @@
+// The steps that make one queue anew. Each goes by what the broker has, so each can be repeated.
+
+import {
+  createBinding,
+  createObject,
+  deleteBinding,
+  deleteExchange,
+  deletePolicy,
+  deleteQueue,
+} from "../../client/changes";
+import { BrokerError, type Management } from "../../client/management";
+import { readBindingsTo, readQueue } from "../../client/read";
+import { differs, type PlannedMove } from "../../model/move/choice";
+import { fanoutInto, holdingFor } from "../../model/move/holding";
+import type { Content } from "../../model/plan/planner";
+import type { Binding } from "../../model/rabbitmq/definitions";
+import { keepingPolicyName, type Move, movingNames } from "../../model/rabbitmq/moves";
+import { isHeaderPresent } from "../../model/rabbitmq/routing/matchers";
+import type { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { inParallel } from "../../model/util/parallel";
+import { type MoveContext, transfer, whenEmpty, whenSmall } from "./transfer";
+import { MoveStopped } from "./types";
+
+/** A message that was routed before a binding went, on any node, has arrived by then. */
+const SETTLING_TIME = 1000;
+const MOST_ATTEMPTS = 5;
+
+/** For as long as a queue is missing, the default exchange drops what is sent to it. */
+export async function declareIfMissing(management: Management, vhost: string, { from, to }: Move): Promise<void> {
+  if ((await readQueue(management, vhost, to.name)) !== undefined) return;
+  await createObject(management, vhost, { kind: "queue", object: to }).catch(async (error: unknown) => {
+    // A client was quicker, and the next attempt sees to that.
+    if (!(error instanceof BrokerError) || (await readQueue(management, vhost, to.name)) !== undefined) return;
+    await createObject(management, vhost, { kind: "queue", object: from });
+    throw error;
+  });
+}
+
+export class QueueMove {
+  readonly name: string;
+  private readonly holding: string;
+  private readonly back: string;
+  /** From then on no binding leads to the queue that the last swing left. */
+  private unboundAt = 0;
+
+  constructor(
+    private readonly context: MoveContext,
+    private readonly move: PlannedMove,
+    private readonly isBoundOnly: boolean,
+  ) {
+    this.name = move.to.name;
+    ({ holding: this.holding, back: this.back } = movingNames(this.name));
+  }
+
+  async begin(index: VhostIndex): Promise<void> {
+    if (!this.move.isResumed) await this.create(holdingFor(index, this.move));
+    await this.create(fanoutInto(this.holding, this.holding, this.name));
+  }
+
+  async isReplaced(): Promise<boolean> {
+    const from = await readQueue(this.context.management, this.context.vhost, this.name);
+    return from === undefined || !differs({ from, to: this.move.to });
+  }
+
+  /** While its clients go on. */
+  async moveBacklog(): Promise<void> {
+    await transfer(this.context, this.outward, whenSmall());
+  }
+
+  divert(): Promise<void> {
+    return this.swing(this.name, this.holding);
+  }
+
+  restoreBindings(): Promise<void> {
+    return this.swing(this.holding, this.name);
+  }
+
+  /** `pausedAt` is when the last other connection closed. */
+  async replace(pausedAt?: number): Promise<void> {
+    const { management, vhost } = this.context;
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      await declareIfMissing(management, vhost, this.move);
+      const old = await readQueue(management, vhost, this.name);
+      if (old === undefined) continue;
+      if (!differs({ from: old, to: this.move.to })) return;
+
+      await this.divert();
+      const closedAt = Math.max(this.unboundAt, pausedAt ?? 0);
+      const isEmpty = await transfer(
+        this.context,
+        this.outward,
+        whenEmpty(this.context, old, closedAt, pausedAt !== undefined),
+      );
+      if (!isEmpty) throw new MoveStopped({ code: "held" });
+      if ((await this.bindingsTo(this.name)).length > 0) continue;
+      await deleteQueue(management, vhost, this.name, { ifEmpty: old.type === "classic" });
+      await declareIfMissing(management, vhost, this.move);
+    }
+    if (!(await this.isReplaced())) throw new MoveStopped({ code: "redeclared" });
+  }
+
+  /** Gives the queue, old or new, its bindings and messages, and leaves nothing behind. */
+  async finish(): Promise<void> {
+    const { management, vhost } = this.context;
+    await declareIfMissing(management, vhost, this.move);
+    await this.restoreBindings();
+    await this.create(fanoutInto(this.back, this.name, this.name));
+    const route = { from: this.holding, to: this.name, exchange: this.back };
+    const hasEnded = whenEmpty(this.context, { name: this.holding, type: "quorum" }, this.unboundAt, false);
+    if (!(await transfer(this.context, route, hasEnded))) throw new MoveStopped({ code: "held" });
+
+    for (const exchange of [this.holding, this.back]) await deleteExchange(management, vhost, exchange);
+    await deletePolicy(management, vhost, this.holding);
+    const isTypeKept = this.move.from.type !== this.move.to.type && !(await this.isReplaced());
+    if (isTypeKept) await deletePolicy(management, vhost, keepingPolicyName(this.name));
+    await deleteQueue(management, vhost, this.holding);
+  }
+
+  private get outward() {
+    return { from: this.name, to: this.holding, exchange: this.holding, isBoundOnly: this.isBoundOnly };
+  }
+
+  private async create(objects: Content[]): Promise<void> {
+    for (const content of objects) await createObject(this.context.management, this.context.vhost, content);
+  }
+
+  private async bindingsTo(queue: string): Promise<Binding[]> {
+    const bindings = await readBindingsTo(this.context.management, this.context.vhost, queue);
+    return bindings.filter(({ source }) => source !== this.holding && source !== this.back);
+  }
+
+  /** Each is made before the other goes, so the bindings of the holding queue are the record of what is to come back. */
+  private async swing(from: string, to: string): Promise<void> {
+    const { management, vhost } = this.context;
+    const bindings = await this.bindingsTo(from);
+    const present = bindings.find(isHeaderPresent);
+    if (present !== undefined) throw new MoveStopped({ code: "header-present", exchange: present.source });
+    await inParallel(bindings, async (binding) => {
+      await createBinding(management, vhost, { ...binding, destination: to });
+      await deleteBinding(management, vhost, binding);
+    });
+    if (bindings.length > 0 || this.unboundAt === 0) this.unboundAt = Date.now() + SETTLING_TIME;
+  }
+}

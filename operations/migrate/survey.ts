@@ -1,0 +1,248 @@
+// Reads the broker, and decides what a `migrate` would do and whether it can. It changes nothing.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { type BrokerTarget, scopeOf } from "../../client/broker-target";
+import { type Client, readClients } from "../../client/connections";
+import { type Management, unless } from "../../client/management";
+import { readDefinitions, readPermissions } from "../../client/read";
+import { mayBind, mayDelete, readUser } from "../../client/rights";
+import { freshSamples, readSizes, type Size } from "../../client/statistics";
+import { nodeDifferences } from "../../model/check/differences";
+import { type Choice, chooseMoves, differs, type PlannedMove } from "../../model/move/choice";
+import type { MoveObstacle } from "../../model/move/obstacles";
+import { DEFAULT_EXCHANGE_RESOURCE } from "../../model/plan/patterns/application";
+import { identityOf } from "../../model/plan/planner";
+import { canonicalJson, type Queue } from "../../model/rabbitmq/definitions";
+import { LOCK_QUEUE, movingNames, PAUSE_QUEUE, unfinishedMoves } from "../../model/rabbitmq/moves";
+import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
+import { compilePattern } from "../../model/rabbitmq/routing/pattern";
+import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { requireObject, vhostOf } from "../held-queue";
+import { OperationRefusal } from "../operation";
+import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
+
+/** The lock of a command that was killed goes with its connection, a moment later. */
+const LOCK_WAIT = 2000;
+const SAMPLE_WAIT = 20_000;
+/** What the broker stores beside each body. */
+const BYTES_FOR_EACH = 300;
+
+export interface Survey extends Choice {
+  plan: MigrationPlan;
+  index: VhostIndex;
+  user: Awaited<ReturnType<typeof readUser>>;
+}
+
+async function readUnlocked(management: Management, vhost: string): Promise<VhostIndex> {
+  for (const deadline = Date.now() + LOCK_WAIT; ; await sleep(100)) {
+    const index = new VhostIndex(await readDefinitions(management, vhost));
+    if (!index.queues.has(LOCK_QUEUE)) return index;
+    if (Date.now() > deadline) throw new OperationRefusal({ code: "migrate-running", vhost });
+  }
+}
+
+/** What the broker compares when a client declares a queue. */
+function compared({ type, durable, arguments: table }: Queue): Record<string, unknown> {
+  const known = Object.entries(table).filter(([key]) => QUEUE_ARGUMENTS.has(key));
+  return { "x-queue-type": type, ...Object.fromEntries(known), ...(!durable && { durable }) };
+}
+
+/** A right is the same for a queue and an exchange of one name, so the names that are yet to exist serve to ask. */
+async function missingRight(
+  management: Management,
+  index: VhostIndex,
+  { to, prerequisites }: PlannedMove,
+): Promise<MoveObstacle | undefined> {
+  const { vhost } = index.definitions;
+  const { holding, back } = movingNames(to.name);
+  const queue = index.queues.get(to.name);
+  const made = prerequisites.flatMap(({ kind, object }) =>
+    kind === "queue" || kind === "exchange" ? object.name : [],
+  );
+  const fallbacks = [queue?.fallbackName, to.arguments["x-dead-letter-exchange"]].flatMap((name) =>
+    typeof name === "string" ? name || DEFAULT_EXCHANGE_RESOURCE : [],
+  );
+  const own = [to.name, holding, back, ...made];
+  for (const name of [...own, LOCK_QUEUE])
+    if (!(await mayDelete(management, vhost, "queue", name))) return { code: "no-rights", right: "configure", name };
+  if (!(await mayBind(management, vhost, holding, holding)))
+    return { code: "no-rights", right: "read and write", name: holding };
+  for (const name of new Set([...own, ...(queue?.incoming.map(({ source }) => source) ?? [])]))
+    if (!(await mayBind(management, vhost, name, holding))) return { code: "no-rights", right: "read", name };
+  for (const name of new Set([...own, ...fallbacks]))
+    if (!(await mayBind(management, vhost, holding, name))) return { code: "no-rights", right: "write", name };
+  return undefined;
+}
+
+/** Every retry is a dead letter for a moment, so they are stuck only if two later samples show no fewer. */
+async function stuckIn(
+  management: Management,
+  index: VhostIndex,
+  name: string,
+  count = 0,
+): Promise<MoveObstacle | undefined> {
+  const queue = index.queues.get(name);
+  if (count === 0 || queue === undefined) return undefined;
+  for (let samples = 0; samples < 2; samples++) {
+    const [later] = (await freshSamples(management, index.definitions.vhost, [queue], SAMPLE_WAIT)).values();
+    if ((later?.deadLetters ?? 0) < count) return undefined;
+  }
+  return { code: "stuck", count };
+}
+
+function obstacleInSize(index: VhostIndex, { to }: PlannedMove, size: Size | undefined): MoveObstacle | undefined {
+  const next = new VhostIndex({ ...index.definitions, queues: [to], bindings: [] }).queues.get(to.name);
+  const over = [
+    ["max-length", size?.messages],
+    ["max-length-bytes", size?.bytes],
+  ] as const;
+  for (const [key, amount = 0] of next?.dropsHead ? over : []) {
+    const { value: limit } = next?.settings.get(key) ?? {};
+    if (typeof limit === "number" && amount > limit)
+      return { code: "over-limit", messages: size?.messages ?? 0, limit };
+  }
+  return undefined;
+}
+
+/** Each message is written twice, before the broker frees the first copy. */
+async function requireRoom(management: Management, sizes: Size[]): Promise<void> {
+  type Node = { name: string; running?: boolean; disk_free?: number; disk_free_limit?: number; mem_alarm?: boolean };
+  const columns = "name,running,disk_free,disk_free_limit,mem_alarm";
+  const nodes = await management.get<Node[]>(["nodes"], { columns }).catch(unless("forbidden"));
+  if (nodes === undefined) throw new OperationRefusal({ code: "needs-tag", tag: "monitoring" });
+  const needed = 2 * sizes.reduce((total, { bytes, messages }) => total + bytes + messages * BYTES_FOR_EACH, 0);
+  for (const { name: node, running = true, disk_free = Infinity, disk_free_limit = 0, mem_alarm } of nodes) {
+    if (!running || mem_alarm) throw new OperationRefusal({ code: running ? "memory-alarm" : "node-down", node });
+    const free = Math.max(0, Number(disk_free) - disk_free_limit);
+    if (free <= needed) throw new OperationRefusal({ code: "disk", node, needed, free });
+  }
+}
+
+async function exposureOf(
+  management: Management,
+  index: VhostIndex,
+  moves: PlannedMove[],
+  clients: Client[],
+  { isBoundOnly }: MigrateOptions,
+): Promise<Exposure | undefined> {
+  // Ours would get no message while another is the active one.
+  const single = moves.find(
+    ({ from }) =>
+      from.arguments["x-single-active-consumer"] === true && clients.some(({ queues }) => queues.includes(from.name)),
+  );
+  if (single !== undefined) return { code: "single-consumer", queue: single.to.name };
+  if (isBoundOnly) return undefined;
+  const permissions = await readPermissions(management, index.definitions.vhost);
+  if (permissions === undefined) return { code: "permissions-unread" };
+  const isIdleSelf = (user: string) =>
+    user === management.access.username && !clients.some((client) => client.user === user);
+  const users = permissions
+    .filter(
+      ({ name, write }) =>
+        write !== "" && compilePattern(write)(DEFAULT_EXCHANGE_RESOURCE) !== false && !isIdleSelf(name),
+    )
+    .map(({ name }) => name);
+  // A user that an external service lets in has rights which the broker does not list.
+  const unlisted = clients.map(({ user }) => user).filter((user) => !permissions.some(({ name }) => name === user));
+  return users.length + unlisted.length > 0
+    ? { code: "may-publish", users: [...new Set([...users, ...unlisted])] }
+    : undefined;
+}
+
+export async function surveyMoves(target: BrokerTarget, options: MigrateOptions): Promise<Survey> {
+  const { management } = target;
+  const { queues = [], allClassic, undo } = options;
+  const vhost = vhostOf(target, queues[0] ?? "");
+  const [index, user] = await Promise.all([readUnlocked(management, vhost), readUser(management)]);
+  const begun = unfinishedMoves(index);
+  for (const name of queues) if (!begun.has(name)) requireObject(index, "queue", name);
+
+  const scope = scopeOf(target, index.definitions);
+  const choice = chooseMoves(index, undo ? undefined : target.declared.get(vhost), {
+    queues,
+    allClassic,
+    otherOwner: (queue) => [scope.ownerOf(queue)].find((owner) => queue.marker !== undefined && owner !== scope.stack),
+  });
+  if (undo) choice.drains = [];
+  const names = [
+    ...choice.moves.flatMap(({ to }) => [to.name, movingNames(to.name).holding]),
+    ...choice.drains.map(({ from }) => from),
+  ];
+  const sizes = await readSizes(
+    management,
+    vhost,
+    names.filter((name) => index.queues.has(name)),
+  );
+
+  const moves: PlannedMove[] = [];
+  for (const move of choice.moves) {
+    const isChecked = !move.isResumed && differs(move);
+    const size = sizes.get(move.to.name);
+    const obstacle = isChecked
+      ? (obstacleInSize(index, move, size) ??
+        (await missingRight(management, index, move)) ??
+        (await stuckIn(management, index, move.to.name, size?.deadLetters)))
+      : undefined;
+    if (obstacle === undefined) moves.push(move);
+    else choice.left.push({ queue: move.to.name, obstacle });
+  }
+  const refused = choice.left.find(({ queue }) => queues.includes(queue));
+  if (refused !== undefined) throw new OperationRefusal({ code: "cannot-move", ...refused });
+
+  const isReplaced = ({ to }: PlannedMove) =>
+    nodeDifferences(to, index.queues.get(to.name)?.properties ?? to).length === 0;
+  const tooLate = undo ? moves.find(isReplaced) : undefined;
+  if (tooLate !== undefined) throw new OperationRefusal({ code: "already-deleted", queue: tooLate.to.name });
+
+  const isClosed = index.queues.has(PAUSE_QUEUE);
+  const toReplace = undo ? [] : moves.filter((move) => !isReplaced(move));
+  const willPause = toReplace.length > 0 && (options.pause === true || isClosed);
+  const needs = (tag: string) => {
+    if (!user.tags.includes(tag) && !user.tags.includes("administrator"))
+      throw new OperationRefusal({ code: "needs-tag", tag });
+  };
+  if (willPause || isClosed) needs("administrator");
+  if (moves.length > 0) needs("policymaker");
+  const fresh = moves.filter((move) => !move.isResumed && differs(move));
+  if (fresh.length > 0)
+    await requireRoom(
+      management,
+      fresh.flatMap(({ to }) => sizes.get(to.name) ?? []),
+    );
+
+  const clients = toReplace.length > 0 ? await readClients(management, vhost) : [];
+  const depth = (...parts: string[]) =>
+    parts
+      .filter((name) => index.queues.has(name))
+      .reduce<number | null>((total, name) => {
+        const messages = sizes.get(name)?.messages;
+        return total === null || messages === undefined ? null : total + messages;
+      }, 0);
+  const plan: MigrationPlan = {
+    vhost,
+    queues: moves.map((move) => {
+      const { from, to, isResumed, prerequisites } = move;
+      const parts = [to.name, movingNames(to.name).holding];
+      const isRefused =
+        canonicalJson(compared(from) as Queue["arguments"]) !== canonicalJson(compared(to) as Queue["arguments"]);
+      return {
+        queue: to.name,
+        changes: nodeDifferences(to, from),
+        messages: depth(...parts),
+        bindings: parts
+          .flatMap((name) => index.queues.get(name)?.incoming ?? [])
+          .filter(({ source }) => index.exchanges.get(source)?.marker?.role !== "moving").length,
+        isResumed,
+        creates: prerequisites.filter(({ kind }) => kind !== "binding").map(identityOf),
+        ...(isRefused && { mustDeclare: compared(to) }),
+      };
+    }),
+    drains: choice.drains.map((drain) => ({ ...drain, messages: depth(drain.from) })),
+    left: choice.left,
+    clients,
+    exposure: toReplace.length > 0 ? await exposureOf(management, index, toReplace, clients, options) : undefined,
+    willPause,
+    isClosed,
+  };
+  return { ...choice, moves, plan, index, user };
+}

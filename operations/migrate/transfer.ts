@@ -1,0 +1,118 @@
+// Passes of messages from one queue to another, and how to know that the first has none left.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AmqpMessage } from "../../client/amqp/message";
+import { type Connections, Pump } from "../../client/amqp/pump";
+import type { Management } from "../../client/management";
+import { freshSamples, readTotal } from "../../client/statistics";
+import { mayRepublish, type ReplayingUser } from "../../model/held/destinations";
+import { type MigrateOptions, type MoveStop, MoveStopped, type Pass } from "./types";
+
+const POLL_INTERVAL = 25;
+const FULL_INTERVAL = 500;
+/** A quorum queue writes its counts every 5 s. */
+const QUORUM_TICK = 5500;
+/** A backlog is small enough to move during a pause, or has stopped shrinking for this long. */
+const BACKLOG = { small: 100, stalled: 5000 };
+
+export interface MoveContext extends Pick<MigrateOptions, "signal" | "onProgress"> {
+  management: Management;
+  vhost: string;
+  connections: Connections;
+  user: ReplayingUser;
+  passes: Pass[];
+  /** Milliseconds in which no message moves, after which a pass gives up. */
+  wait: number;
+}
+
+export interface Route {
+  from: string;
+  to: string;
+  exchange: string;
+  /** A message that came through the default exchange ends the pass. */
+  isBoundOnly?: boolean;
+}
+
+type Ending = (pump: Pump<MoveStop>) => Promise<boolean>;
+
+/** For a backlog, while publishers and consumers go on. */
+export function whenSmall(): Ending {
+  let [least, since] = [Infinity, Date.now()];
+  return async (pump) => {
+    const ready = (await pump.ready()) ?? Infinity;
+    if (ready < least) [least, since] = [ready, Date.now()];
+    return ready <= BACKLOG.small || Date.now() - since > BACKLOG.stalled;
+  };
+}
+
+export const whenNoneReady: Ending = async (pump) => pump.isIdle && (await pump.ready()) === 0;
+
+/**
+ * Only the total counts what consumers hold, and may put back. A quorum queue's is seconds old, so a 0 counts only if it
+ * was taken after `closedAt`, from when nothing new can arrive. With `isAlone` nobody else is connected, and time tells that.
+ */
+export function whenEmpty(
+  { management, vhost, signal }: MoveContext,
+  queue: { name: string; type: string },
+  closedAt: number,
+  isAlone: boolean,
+): Ending {
+  const node = { kind: "queue", isDelayed: false, ...queue } as const;
+  let hadMessages = false;
+  return async (pump) => {
+    if (Date.now() < closedAt) return false;
+    const total = await readTotal(management, vhost, queue.name);
+    hadMessages ||= Boolean(total);
+    if (total !== 0 || !(await whenNoneReady(pump))) return false;
+    if (queue.type === "classic" || hadMessages) return true;
+    if (isAlone) return Date.now() > closedAt + QUORUM_TICK && (await readTotal(management, vhost, queue.name)) === 0;
+    const [sample] = (
+      await freshSamples(management, vhost, [node], 4 * QUORUM_TICK, signal).catch(() => new Map<never, never>())
+    ).values();
+    return sample?.ready === 0 && sample.unacknowledged === 0 && sample.deadLetters === 0 && whenNoneReady(pump);
+  };
+}
+
+/** Moves messages until `hasEnded`. False if another consumer has the queue to itself. */
+export async function transfer(context: MoveContext, route: Route, hasEnded: Ending): Promise<boolean> {
+  const { connections, user, signal, onProgress, management, vhost } = context;
+  const { from, to, exchange } = route;
+  const objectionTo = (message: AmqpMessage): MoveStop | undefined => {
+    if (route.isBoundOnly && message.exchange === "") return { code: "default-exchange" };
+    return mayRepublish(user, message) ? undefined : { code: "foreign-user-id", userId: message.userId ?? "" };
+  };
+  const pass = { from, to, moved: 0, seconds: 0 };
+  context.passes.push(pass);
+  const started = performance.now();
+  let [total, lastMove] = [0, Date.now()];
+  const isOverdue = () => Date.now() - lastMove > context.wait;
+
+  async function run(pump: Pump<MoveStop>): Promise<MoveStop | undefined> {
+    total ||= (await pump.ready()) ?? 0;
+    for (let seen = 0; pump.fault === undefined; await sleep(POLL_INTERVAL)) {
+      if (signal?.aborted) return { code: "aborted" };
+      await pump.tend();
+      if (pump.moved > seen) [seen, lastMove] = [pump.moved, Date.now()];
+      const done = pass.moved + pump.moved;
+      onProgress?.({ step: "moving", from, to, done, total: Math.max(done, total) });
+      if (await hasEnded(pump)) return undefined;
+      if (isOverdue()) return { code: "held", count: await readTotal(management, vhost, from) };
+    }
+    return undefined;
+  }
+
+  for (;;) {
+    const pump = await Pump.open(connections, { queue: from, exchange }, objectionTo);
+    const stop = await run(pump).finally(async () => {
+      await pump.close();
+      pass.moved += pump.moved;
+      pass.seconds = (performance.now() - started) / 1000;
+    });
+    if (pump.isShutOut) return false;
+    const reason = stop ?? pump.fault;
+    if (reason === undefined) return true;
+    // Its consumers may make room.
+    if (reason.code !== "destination-full" || isOverdue()) throw new MoveStopped(reason);
+    await sleep(FULL_INTERVAL);
+  }
+}

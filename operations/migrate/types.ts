@@ -1,0 +1,107 @@
+import type { PumpFault } from "../../client/amqp/pump";
+import type { Client } from "../../client/connections";
+import type { Drain } from "../../model/move/choice";
+import type { MoveObstacle } from "../../model/move/obstacles";
+import type { OperationOptions } from "../operation";
+
+export interface MigrateOptions extends OperationOptions<MigrateProgress> {
+  /** With none, and without `allClassic`, whatever is unfinished. */
+  queues?: string[];
+  /** Every classic queue that a quorum queue can replace. */
+  allClassic?: boolean;
+  /** Close the vhost for the moment in which a queue is missing. */
+  pause?: boolean;
+  /** The operator's word that nothing reaches these queues through the default exchange. */
+  isBoundOnly?: boolean;
+  /** Put back the bindings and messages of a move that has not deleted its queue yet. */
+  undo?: boolean;
+  dryRun?: boolean;
+  /** Milliseconds to wait while no message moves, for consumers to let go of theirs or for room in the new queue. */
+  wait?: number;
+  amqp?: string;
+  /** Asked once, before anything changes. Default: yes. */
+  confirm?: (plan: MigrationPlan) => Promise<boolean>;
+}
+
+/** Why the default exchange may reach a queue, which loses messages while that is missing. */
+export type Exposure =
+  | { code: "may-publish"; users: string[] }
+  | { code: "permissions-unread" }
+  | { code: "single-consumer"; queue: string };
+
+export interface QueuePlan {
+  queue: string;
+  /** As "x-queue-type is classic, not quorum". Empty where only `creates` is to do. */
+  changes: string[];
+  /** Null where the broker gave no figure. */
+  messages: number | null;
+  bindings: number;
+  isResumed: boolean;
+  /** Identities of what the new queue needs. */
+  creates: string[];
+  /** What a client must pass from then on, if it gets 406 with the old arguments. */
+  mustDeclare?: Record<string, unknown>;
+}
+
+export interface MigrationPlan {
+  vhost: string;
+  queues: QueuePlan[];
+  drains: (Drain & { messages: number | null })[];
+  left: { queue: string; obstacle: MoveObstacle }[];
+  clients: Client[];
+  /** Why it needs the pause, if it does. */
+  exposure?: Exposure;
+  willPause: boolean;
+  /** An earlier run left the vhost closed. */
+  isClosed: boolean;
+}
+
+export type MigrateProgress =
+  | { step: "planned"; plan: MigrationPlan }
+  | { step: "moving"; from: string; to: string; done: number; total: number }
+  /** `reopen` is a command, in words. */
+  | { step: "pausing"; reopen: string[] }
+  | { step: "reopened"; seconds: number }
+  | { step: "replaced" | "finished" | "undone"; queue: string };
+
+export type MoveStop = { queue?: string } & (
+  | { code: "aborted" | "declined" }
+  /** A message came through the default exchange, with no pause. */
+  | { code: "default-exchange" }
+  /** Consumers, or the queue itself, held messages for all of `wait`. */
+  | { code: "held"; count?: number }
+  /** A client declares the old queue again, or binds it, each time. */
+  | { code: "redeclared" }
+  | { code: "clients-remain" | "unidentified" }
+  | { code: "broker-failed"; detail: string }
+  | Extract<MoveObstacle, { code: "foreign-user-id" | "header-present" }>
+  | PumpFault
+);
+
+/** It ends a move's steps, and is the run's `stopped`. */
+export class MoveStopped extends Error {
+  constructor(readonly reason: MoveStop) {
+    super(`The move stopped: ${reason.code}.`);
+  }
+}
+
+export interface Pass {
+  from: string;
+  to: string;
+  moved: number;
+  seconds: number;
+}
+
+export interface MigrateResult {
+  plan: MigrationPlan;
+  dryRun: boolean;
+  finished: string[];
+  undone: string[];
+  /** They need another run. */
+  unfinished: string[];
+  passes: Pass[];
+  pausedSeconds?: number;
+  /** The command that reopens the vhost, if this run could not. */
+  reopen?: string[];
+  stopped?: MoveStop;
+}

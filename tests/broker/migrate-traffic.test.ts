@@ -1,0 +1,49 @@
+import assert from "node:assert/strict";
+import { brokerKilled, killedAt, redeclared, undisturbed } from "../../bench/move-faults";
+import { MoveScene, QUEUE } from "../../bench/move-run";
+import { findBroker } from "../../client/broker-target";
+import { migrate } from "../../operations/migrate";
+import { privateBroker } from "../support/broker";
+
+function assertWhole({ confirmed, lost, faults }) {
+  assert.ok(confirmed > 300);
+  assert.deepEqual({ lost, faults }, { lost: 0, faults: [] });
+}
+
+describe("migrate, under numbered traffic", () => {
+  let broker;
+  before(async () => {
+    broker = await privateBroker();
+    // A dead letter that found no queue is otherwise sent again only after three minutes.
+    await broker.control("eval", "application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 2000).");
+  });
+
+  it("loses nothing of a classic, a quorum or a retrying queue, with a pause or with none", async () => {
+    const runs = ["classic", "quorum", "retrying"].flatMap((design) =>
+      [true, false].map((pause) => undisturbed([broker], design, { pause })),
+    );
+    for (const counts of await Promise.all(runs)) assertWhole(counts);
+  });
+
+  it("finishes when it is run again, however far it came, and when a client declares the old queue", async () => {
+    const [killed, again] = await Promise.all([killedAt([broker], "classic", [3, 6, 7, 9, 4]), redeclared([broker])]);
+    [killed, again].forEach(assertWhole);
+    assert.deepEqual([killed.kills, again.deletions], [5, 2]);
+  });
+
+  it("would lose messages, if it went by the count of ready ones", async () => {
+    const scene = await MoveScene.start([broker], "control", "classic", { isBoundOnly: true, milliseconds: 10_000 });
+    const target = findBroker({ stack: scene.stackFile, endpoint: broker.endpoint.replace("//", "//guest:guest@") });
+    const get = target.management.get.bind(target.management);
+    target.management.get = async (path, query) => {
+      const answer = await get(path, query);
+      return query?.enable_queue_totals ? { ...answer, messages: answer.messages_ready } : answer;
+    };
+    assert.deepEqual((await migrate(target, { queues: [QUEUE], isBoundOnly: true })).finished, [QUEUE]);
+    assert.ok((await scene.count()).lost > 0);
+  });
+
+  it("finishes after the broker was killed while the queue was missing", async () => {
+    assertWhole(await brokerKilled([broker], "classic"));
+  });
+});
