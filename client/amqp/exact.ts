@@ -91,7 +91,8 @@ export function keepBytesExact(model: ChannelModel): void {
 
 export function exactMessage({ fields, properties, content }: Decoded): AmqpMessage {
   const { keyBytes } = fields as unknown as { keyBytes: Buffer };
-  return new AmqpMessage(fields.exchange, keyBytes, splitProperties(properties as unknown as Buffer), content);
+  const wire = properties as unknown as Buffer;
+  return new AmqpMessage(fields.exchange, keyBytes, splitProperties(wire), content, wire);
 }
 
 export function channelLimit(model: ChannelModel): number {

@@ -80,6 +80,8 @@ export class AmqpMessage implements HeldMessage {
     readonly keyBytes: Buffer,
     readonly properties: MessageProperties,
     readonly body: Buffer,
+    /** The properties as they came. */
+    private readonly wire?: Buffer,
   ) {
     this.key = keyBytes.toString();
     this.table = properties.headers ?? NO_HEADERS;
@@ -121,9 +123,12 @@ export class AmqpMessage implements HeldMessage {
   propertiesWith(removed: ReadonlySet<string>, added: TableField[], { keepsExpiration = false } = {}): Buffer {
     const { table } = this;
     const kept: Buffer[] = [];
+    let isSame = added.length === 0 && (keepsExpiration || this.properties.expiration === undefined);
     scanTable(table, (entry, value, end) => {
-      if (!removed.has(table.toString("utf8", entry + 1, value))) kept.push(table.subarray(entry, end));
+      if (removed.has(table.toString("utf8", entry + 1, value))) isSame = false;
+      else kept.push(table.subarray(entry, end));
     });
+    if (isSame && this.wire !== undefined) return this.wire;
     if (added.length > 0) kept.push(joinTable(added));
     // A table that was empty or absent stays so. One that held only bookkeeping goes with it.
     const emptied = table.length === 0 ? this.properties.headers : undefined;

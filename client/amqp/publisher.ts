@@ -37,11 +37,17 @@ export class Publisher {
     this.abandon({ code: "unconfirmed", seconds: CONFIRM_TIMEOUT / 1000 });
   }, CONFIRM_TIMEOUT).unref();
 
-  private constructor(private readonly connection: AmqpConnection) {}
+  private constructor(
+    private readonly connection: AmqpConnection,
+    private readonly later: (flush: () => void) => void,
+  ) {}
 
-  /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
-  static async open(connection: AmqpConnection): Promise<Publisher> {
-    const publisher = new Publisher(connection);
+  /**
+   * The connection must be the publisher's alone: a blocked one takes no acknowledgements either.
+   * What is sent until `later` calls back goes in one write.
+   */
+  static async open(connection: AmqpConnection, later = queueMicrotask): Promise<Publisher> {
+    const publisher = new Publisher(connection, later);
     connection.model.on("blocked", publisher.onBlocked);
     await publisher.openChannel();
     return publisher;
@@ -53,7 +59,7 @@ export class Publisher {
 
   send({ exchange, key, properties, body }: OutgoingMessage): Promise<PublishOutcome> {
     return new Promise((resolve) => {
-      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) queueMicrotask(() => this.flush());
+      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) this.later(() => this.flush());
     });
   }
 

@@ -16,6 +16,9 @@ const PRIORITY = { "x-priority": 1_000_000 };
 const NOT_CARRIED = new Set(COUNTS_OF_LOOKS);
 const ACCESS_REFUSED = 403;
 
+/** Fewer and larger writes cost both sides less. */
+const gather = (write: () => void) => void setTimeout(write, 2);
+
 export type PumpFault = PublishStop | { code: "too-large" } | { code: "read-failed"; detail: string };
 
 /** The reader and the writer are two connections, since a blocked one takes no acknowledgements either. */
@@ -31,6 +34,8 @@ interface InFlight {
 
 export class Pump<Objection> {
   moved = 0;
+  /** By `performance.now()`. */
+  lastMovedAt = 0;
   /** Why it takes no more. */
   fault?: PumpFault | Objection;
   /** Another consumer has the queue to itself. */
@@ -55,7 +60,7 @@ export class Pump<Objection> {
     route: { queue: string; exchange: string },
     objectionTo: (message: AmqpMessage) => Objection | undefined,
   ): Promise<Pump<Objection>> {
-    const publisher = await Publisher.open(writer).catch(() => Promise.reject(writer.lost()));
+    const publisher = await Publisher.open(writer, gather).catch(() => Promise.reject(writer.lost()));
     const channel = await reader.model.createChannel().catch(() => Promise.reject(reader.lost()));
     const pump = new Pump(channel, publisher, route, objectionTo);
     channel.on("error", (error: Error & { code?: number }) => {
@@ -132,7 +137,7 @@ export class Pump<Objection> {
         this.pending.delete(sending);
         entry.outcome = outcome === "sent" ? "sent" : "stays";
         if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
-        if (!this.isSettling) setImmediate(() => this.settle());
+        if (!this.isSettling) gather(() => this.settle());
         this.isSettling = true;
       });
     this.pending.add(sending);
@@ -151,6 +156,7 @@ export class Pump<Objection> {
     try {
       this.channel.ack(message, count > 1);
       this.moved += count;
+      this.lastMovedAt = performance.now();
     } catch {
       // The channel has closed, so the broker has put them back.
     }

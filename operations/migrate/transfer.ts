@@ -9,6 +9,7 @@ import { mayRepublish, type ReplayingUser } from "../../model/held/destinations"
 import { type MigrateOptions, type MoveStop, MoveStopped, type Pass } from "./types";
 
 const POLL_INTERVAL = 25;
+const BUSY_INTERVAL = 100;
 const FULL_INTERVAL = 500;
 /** A quorum queue writes its counts every 5 s. */
 const QUORUM_TICK = 5500;
@@ -60,7 +61,7 @@ export function whenEmpty(
   const node = { kind: "queue", isDelayed: false, ...queue } as const;
   let hadMessages = false;
   return async (pump) => {
-    if (Date.now() < closedAt) return false;
+    if (Date.now() < closedAt || (hadMessages && !pump.isIdle)) return false;
     const total = await readTotal(management, vhost, queue.name);
     hadMessages ||= Boolean(total);
     if (total !== 0 || !(await whenNoneReady(pump))) return false;
@@ -89,7 +90,7 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
 
   async function run(pump: Pump<MoveStop>): Promise<MoveStop | undefined> {
     total ||= (await pump.ready()) ?? 0;
-    for (let seen = 0; pump.fault === undefined; await sleep(POLL_INTERVAL)) {
+    for (let seen = 0; pump.fault === undefined; await sleep(pump.isIdle ? POLL_INTERVAL : BUSY_INTERVAL)) {
       if (signal?.aborted) return { code: "aborted" };
       await pump.tend();
       if (pump.moved > seen) [seen, lastMove] = [pump.moved, Date.now()];
@@ -106,7 +107,7 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
     const stop = await run(pump).finally(async () => {
       await pump.close();
       pass.moved += pump.moved;
-      pass.seconds = (performance.now() - started) / 1000;
+      if (pump.moved > 0) pass.seconds = (pump.lastMovedAt - started) / 1000;
     });
     if (pump.isShutOut) return false;
     const reason = stop ?? pump.fault;

@@ -89,6 +89,7 @@ export interface Pass {
   from: string;
   to: string;
   moved: number;
+  /** Until its last message was confirmed. */
   seconds: number;
 }
 

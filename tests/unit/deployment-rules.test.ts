@@ -30,7 +30,7 @@ const checked = (args) => check(plan(args));
 
 describe("a preview", () => {
   for (const one of PREVIEW_CASES) {
-    it(`stops on ${one.title}, until that is accepted`, () => {
+    it(`stops on ${one.title}, ${one.isFinal ? "even if" : "until"} that is accepted`, () => {
       const run = (args) => reviewRun(plan(args), broker(one.live, one.facts));
       const findings = run(one.args);
       assert.deepEqual(errors(findings), [`error ${one.rule} ${one.name}`]);
