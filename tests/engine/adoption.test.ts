@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { assertAdopts } from "../support/adoption";
-import { privateBroker, Vhost } from "../support/broker";
+import { privateBroker, Vhost, waitFor } from "../support/broker";
 
 describe("adopting a broker in use", () => {
   it("import adds the safety net, changes nothing else, and says what it left", async () => {
