@@ -26,7 +26,7 @@ export function withBrokerOptions(command: Command): Command {
 /** `status <url>` reads as `check <url>` does. A declared argument would come between an action's own and its options. */
 function takeUrl(command: Command): void {
   const [url, ...others] = command.args.slice(command.registeredArguments.length);
-  if (url === undefined) return;
+  if (url === undefined || command.registeredArguments.some(({ variadic }) => variadic)) return;
   if (others.length > 0 || !isUrl(url) || command.getOptionValue("endpoint") !== undefined) {
     command.error(`error: too many arguments for '${command.name()}'. It takes one management URL at most.`);
   }

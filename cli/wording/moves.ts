@@ -39,7 +39,7 @@ export function describeObstacle(obstacle: MoveObstacle): string {
       return `the next up would stop with ${rule} on ${quote(name)}. ${message} ${fix.replace(/\.$/, "")}`;
     }
     case "over-limit":
-      return `the new queue has a length limit of ${figure(obstacle.limit)}, and would drop the oldest of its ${counted(obstacle.messages, "message")}. Let it drain first`;
+      return `the new queue has a ${obstacle.key} of ${figure(obstacle.limit)}, and could drop the oldest of its ${counted(obstacle.messages, "message")}. Let it drain first, or set its overflow to reject-publish`;
     case "stuck":
       return `it holds ${counted(obstacle.count, "dead letter")} that no queue has taken. Mend that first: see status`;
     case "no-rights":
@@ -63,7 +63,7 @@ export function describeMoveStop(stop: MoveStop, otherwise: (stop: StopReason) =
   const queue = quote(stop.queue ?? "");
   switch (stop.code) {
     case "default-exchange":
-      return `A message reached ${queue} through the default exchange, so it cannot be moved with no pause. Use --pause.`;
+      return `A message in ${queue} came through the default exchange, so more may come while it is missing. Use --pause.`;
     case "held":
       return `${queue} still has ${stop.count === undefined ? "messages" : counted(stop.count, "message")} that a consumer holds, or that it delays. Use --pause, or a longer --wait.`;
     case "redeclared":

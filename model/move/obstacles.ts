@@ -20,8 +20,8 @@ export type MoveObstacle =
   | { code: "broker-refuses"; reason: string }
   | { code: "operator-policy"; policy: string }
   | { code: "preview-fails"; finding: Finding }
-  /** The new queue would drop the oldest of its `messages`. */
-  | { code: "over-limit"; messages: number; limit: number }
+  /** The new queue could drop the oldest of its `messages`. */
+  | { code: "over-limit"; messages: number; key: string; limit: number }
   | { code: "stuck"; count: number }
   | { code: "no-rights"; right: string; name: string }
   | { code: "foreign-user-id"; userId: string };
@@ -52,8 +52,12 @@ export function obstacleTo(index: VhostIndex, queue: RoutingNode, to: Queue): Mo
 
   const [refusal] = queueRefusals(to, index.definitions.version ?? LATEST_SERIES);
   if (refusal !== undefined) return { code: "broker-refuses", reason: refusal.reason };
-  if (to.type === "quorum" && to.arguments["x-overflow"] === "reject-publish-dlx")
-    return { code: "broker-refuses", reason: "a quorum queue takes reject-publish-dlx to mean drop-head" };
+  const overflow = to.arguments["x-overflow"] ?? queue.settings.policy?.definition.overflow;
+  if (to.type === "quorum" && overflow === "reject-publish-dlx")
+    return {
+      code: "broker-refuses",
+      reason: "a quorum queue takes reject-publish-dlx to mean drop-head. Use reject-publish",
+    };
 
   const { holding, back } = movingNames(name);
   if (Buffer.byteLength(back) > 255 || name.startsWith("amq.") || nameFault(back.replaceAll("@", "")) !== undefined)

@@ -6,7 +6,7 @@ import { type Client, readClients } from "../../client/connections";
 import { type Management, unless } from "../../client/management";
 import { readDefinitions, readPermissions } from "../../client/read";
 import { mayBind, mayDelete, readUser } from "../../client/rights";
-import { freshSamples, readSizes, type Size } from "../../client/statistics";
+import { freshSamples, readSizes, readTotal, type Size } from "../../client/statistics";
 import { nodeDifferences } from "../../model/check/differences";
 import { type Choice, chooseMoves, differs, type PlannedMove } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
@@ -24,6 +24,8 @@ import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
 /** The lock of a command that was killed goes with its connection, a moment later. */
 const LOCK_WAIT = 2000;
 const SAMPLE_WAIT = 20_000;
+/** One frame. A quorum queue counts properties toward its limit in bytes, and a classic queue does not. */
+const LARGEST_PROPERTIES = 131_072;
 /** What the broker stores beside each body. */
 const BYTES_FOR_EACH = 300;
 
@@ -90,16 +92,27 @@ async function stuckIn(
   return { code: "stuck", count };
 }
 
-function obstacleInSize(index: VhostIndex, { to }: PlannedMove, size: Size | undefined): MoveObstacle | undefined {
-  const next = new VhostIndex({ ...index.definitions, queues: [to], bindings: [] }).queues.get(to.name);
-  const over = [
-    ["max-length", size?.messages],
-    ["max-length-bytes", size?.bytes],
-  ] as const;
-  for (const [key, amount = 0] of next?.dropsHead ? over : []) {
-    const { value: limit } = next?.settings.get(key) ?? {};
-    if (typeof limit === "number" && amount > limit)
-      return { code: "over-limit", messages: size?.messages ?? 0, limit };
+/** A queue that drops its oldest would confirm the whole backlog, and keep a part. */
+async function overLimit(
+  management: Management,
+  { definitions }: VhostIndex,
+  { to, prerequisites }: PlannedMove,
+  size: Size | undefined,
+): Promise<MoveObstacle | undefined> {
+  const policies = [
+    ...definitions.policies,
+    ...prerequisites.flatMap(({ kind, object }) => (kind === "policy" ? object : [])),
+  ];
+  const next = new VhostIndex({ ...definitions, policies, queues: [to], bindings: [] }).queues.get(to.name);
+  if (next?.lengthLimit === undefined || !next.dropsHead) return undefined;
+  const messages = Math.max(size?.messages ?? 0, (await readTotal(management, definitions.vhost, to.name)) ?? 0);
+  const bytes = (size?.bytes ?? 0) + (to.type === "quorum" ? messages * LARGEST_PROPERTIES : 0);
+  for (const [key, amount] of [
+    ["max-length", messages],
+    ["max-length-bytes", bytes],
+  ] as const) {
+    const { value: limit } = next.settings.get(key);
+    if (typeof limit === "number" && amount > limit) return { code: "over-limit", messages, key, limit };
   }
   return undefined;
 }
@@ -179,7 +192,7 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
     const isChecked = !move.isResumed && differs(move);
     const size = sizes.get(move.to.name);
     const obstacle = isChecked
-      ? (obstacleInSize(index, move, size) ??
+      ? ((await overLimit(management, index, move, size)) ??
         (await missingRight(management, index, move)) ??
         (await stuckIn(management, index, move.to.name, size?.deadLetters)))
       : undefined;
@@ -228,7 +241,8 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
       return {
         queue: to.name,
         changes: nodeDifferences(to, from),
-        messages: depth(...parts),
+        // The figures of two queues between which messages have just moved do not add up.
+        messages: isResumed ? null : depth(...parts),
         bindings: parts
           .flatMap((name) => index.queues.get(name)?.incoming ?? [])
           .filter(({ source }) => index.exchanges.get(source)?.marker?.role !== "moving").length,

@@ -130,6 +130,16 @@ describe("migrate", () => {
     assert.deepEqual([await typeOf("mail"), await vhost.depth("jobs"), await vhost.depth("mail")], ["quorum", 20, 20]);
   });
 
+  it("takes several queues, and a management URL after them", async () => {
+    await vhost.load(topology(queue("mail")));
+    const stack = declaring({ jobs: toQuorum, mail: toQuorum });
+    const { queues } = await report(vhost, ["migrate", "jobs", "mail", broker.endpoint, "--stack", stack, "--dry-run"]);
+    assert.deepEqual(
+      queues.map(({ queue }) => queue),
+      ["jobs", "mail"],
+    );
+  });
+
   it("is reported while it is unfinished, and can be undone", async () => {
     await fill(vhost, "in", 3000);
     const before = await vhost.snapshot();
@@ -185,6 +195,25 @@ describe("migrate", () => {
         dead: /"dying" dead-letters to it/,
       }))
         await assertRefuses([name, "--all-classic", "--pause"], reason);
+    });
+
+    it("a limit under which a quorum queue would drop what the classic one keeps", async () => {
+      const limit = { "max-length-bytes": 100 };
+      await vhost.load(
+        topology(
+          ...[queue("by-argument", { "x-max-length-bytes": 100 }), queue("by-policy"), queue("nacking")],
+          policy("bytes", "^by-policy$", limit, 0, "classic_queues"),
+          policy("nacks", "^nacking$", { ...limit, overflow: "reject-publish-dlx" }, 0, "classic_queues"),
+        ),
+      );
+      for (const name of ["by-argument", "by-policy"]) {
+        await fill(vhost, "", 50, () => name);
+        await assertRefuses(
+          [name, "--all-classic", "--pause"],
+          /max-length-bytes of 100, and could drop the oldest of its 50 messages/,
+        );
+      }
+      await assertRefuses(["nacking", "--all-classic", "--pause"], /reject-publish-dlx/);
     });
 
     it("a user with too few rights", async () => {
