@@ -7,7 +7,7 @@ import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { userTag } from "../../model/rabbitmq/roles";
 import { FEDERATED, PREVIEW_CASES, SHOP } from "../fixtures/plan-cases";
-import { Vhost, waitFor } from "../support/broker";
+import { needCapability, Vhost, waitFor } from "../support/broker";
 import { declarations } from "../support/random-declaration";
 
 describe("a declaration laid over a live broker", () => {
@@ -24,8 +24,11 @@ describe("a declaration laid over a live broker", () => {
     (await findings(...terms)).filter(({ level }) => level === "error").map(({ rule, name }) => `${rule} ${name}`);
 
   for (const { rule, name, title, args, live } of PREVIEW_CASES.filter(({ facts }) => facts === undefined)) {
-    it(`stops on ${title}`, async () => {
+    it(`stops on ${title}`, async function () {
+      if (args.queues?.jobs?.retry?.requeue) await needCapability(this, "quorumConsumerSettings");
       await vhost.load(live);
+      for (const { name, applyTo, ...rest } of live.operatorPolicies)
+        await vhost.api("PUT", "operator-policies", [name], { ...rest, "apply-to": applyTo });
       assert.deepEqual(await errors(args), [`${rule} ${name}`]);
     });
   }
@@ -109,7 +112,7 @@ describe("a declaration laid over a live broker", () => {
   it("says nothing about its own earlier deployment, or what the run is about to change", async () => {
     const declared = (delays, queue = {}) => ({
       exchanges: { orders: { type: "topic", redelivery: { delays } } },
-      queues: { billing: { bindings: [{ exchange: "orders" }], retry: { delays }, parking: { queue } } },
+      queues: { billing: { bindings: [{ exchange: "orders", key: "paid" }], retry: { delays }, parking: { queue } } },
     });
     await vhost.load(planTopology("shop", declared(["1s", "2s"], { ttl: "1d" })).definitions);
     assert.deepEqual(await findings(declared(["3s"])), []);

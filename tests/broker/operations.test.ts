@@ -229,7 +229,7 @@ describe("operations", () => {
       const vhost = await deploy({});
       assert.deepEqual(await problems((await operator(vhost, "management")).target), [
         "The alarms cannot be read. Give the user the monitoring tag.",
-        `Vhost "${vhost.name}" has no queue of a topology. Check --vhost, or deploy one.`,
+        `Vhost "${vhost.name}" has no queue to report on. Check --vhost, or deploy a topology.`,
       ]);
     });
   });

@@ -45,10 +45,11 @@ async function observe(channel, queues: string[], messages, deadLetters: number)
   return seen.map(({ queues, rejected }) => ({ queues: queues.sort(), rejected: rejected.sort() }));
 }
 
-function meets({ fate, action, queue }, { queues, rejected }) {
+function meets({ rule, fate, action, queue }, { queues, rejected }) {
   if (fate === "lost" && action === undefined) return queues.length === 0;
   if (action === undefined) return queues.includes(queue) === (fate === "delivered");
   const onward = rejected.filter((copy) => copy.startsWith(`${queue}>`));
+  if (rule === "dead-letter-copied") return onward.length > 1;
   if (fate === "copied") return queues.some((name) => name !== queue && onward.includes(`${queue}>${name}`));
   return queues.includes(queue) && (fate === "lost" ? onward.length === 0 : onward.includes(`${queue}>${queue}`));
 }
@@ -66,8 +67,8 @@ describe("trace, against the broker", () => {
       const definitions = { ...withFewHashes(drawn, mostHashes), version: vhost.broker.version };
       await vhost.load(definitions);
       const router = new Router(definitions);
-      const examples = check(definitions).flatMap(({ example }) =>
-        example && example.action !== "overflow" ? example : [],
+      const examples = check(definitions).flatMap(({ rule, example }) =>
+        example && example.action !== "overflow" ? { ...example, rule } : [],
       );
       const names = definitions.queues.map(({ name }) => name);
       const sent = [...messages, ...examples];
