@@ -23,6 +23,8 @@ import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
 
 /** The lock of a command that was killed goes with its connection, a moment later. */
 const LOCK_WAIT = 2000;
+/** A queue whose consumers reject can have this many dead letters in every sample. */
+const MOST_IN_TRANSIT = 1000;
 const SAMPLE_WAIT = 20_000;
 /** One frame. A quorum queue counts properties toward its limit in bytes, and a classic queue does not. */
 const LARGEST_PROPERTIES = 131_072;
@@ -76,7 +78,7 @@ async function missingRight(
   return undefined;
 }
 
-/** Every retry is a dead letter for a moment, so they are stuck only if two later samples show no fewer. */
+/** Every retry is a dead letter for a moment. They are stuck if two later samples show no fewer, and no consumer explains it. */
 async function stuckIn(
   management: Management,
   index: VhostIndex,
@@ -87,7 +89,7 @@ async function stuckIn(
   if (count === 0 || queue === undefined) return undefined;
   for (let samples = 0; samples < 2; samples++) {
     const [later] = (await freshSamples(management, index.definitions.vhost, [queue], SAMPLE_WAIT)).values();
-    if ((later?.deadLetters ?? 0) < count) return undefined;
+    if ((later?.deadLetters ?? 0) < count || (later?.consumers && count <= MOST_IN_TRANSIT)) return undefined;
   }
   return { code: "stuck", count };
 }
