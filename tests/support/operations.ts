@@ -139,15 +139,11 @@ export async function drain(vhost: Vhost, queue: string) {
   const found: number[] = [];
   if (depth === 0) return found;
   const channel = await vhost.channel();
-  const consumerTag = "drain";
   await new Promise((resolve) =>
     channel.consume(queue, ({ content }) => found.push(Number(content)) === depth && resolve(undefined), {
       noAck: true,
-      consumerTag,
     }),
   );
-  // A queue that is recovering can send more than it said, and a channel that is closing drops those.
-  await channel.cancel(consumerTag);
   await channel.close();
   return found;
 }
@@ -158,15 +154,14 @@ export async function drain(vhost: Vhost, queue: string) {
  */
 export async function replayRest(vhost: Vhost, total: number) {
   const arrived: number[] = [];
-  await waitFor(
-    `all ${total} messages to arrive`,
-    async () => {
-      const { moved } = await completed(replay(targetOf(vhost), "billing.parked"));
-      arrived.push(...(await drain(vhost, "billing")));
-      return moved === 0 && new Set(arrived).size === total;
-    },
-    240_000,
-  ).catch((error) => assert.fail(`${error.message} ${new Set(arrived).size} did.`));
+  // One consumer throughout, since a queue that is recovering can have more than its depth says.
+  const channel = await vhost.channel();
+  await channel.consume("billing", ({ content }) => arrived.push(Number(content)), { noAck: true });
+  await waitFor(`all ${total} messages to arrive`, async () => {
+    const { moved } = await completed(replay(targetOf(vhost), "billing.parked"));
+    return moved === 0 && new Set(arrived).size === total;
+  }).catch((error) => assert.fail(`${error.message} ${new Set(arrived).size} did.`));
+  await channel.close();
   return arrived;
 }
 
