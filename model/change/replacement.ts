@@ -2,7 +2,7 @@
 // knows, and forwarding must outlast the declaration. So a run does this itself, and `prune` ends it.
 
 import type { VhostPlan } from "../plan/combine";
-import { PARKING_PRIORITY } from "../plan/patterns/parking-policy";
+import { LOSSLESS_KEYS, PARKING_PRIORITY } from "../plan/patterns/parking-policy";
 import { allOf } from "../plan/patterns/bindings";
 import { identityOfBinding } from "../plan/planner";
 import { type Binding, type Definitions, type Policy, QUEUE_TYPES } from "../rabbitmq/definitions";
@@ -39,7 +39,6 @@ function policyFor({ name, type, settings }: RoutingNode, replay: string): Polic
   const harmless = Object.entries(settings.policy?.definition ?? {}).filter(
     ([key]) => keyTraits(key)?.needs === "mirroredQueues",
   );
-  const lossless = { "dead-letter-strategy": "at-least-once", overflow: "reject-publish" };
   return {
     name: forwardingPolicyName(name),
     pattern: exactPattern(name),
@@ -49,7 +48,7 @@ function policyFor({ name, type, settings }: RoutingNode, replay: string): Polic
       ...Object.fromEntries(harmless),
       "message-ttl": 0,
       "dead-letter-exchange": replay,
-      ...(type === "quorum" && lossless),
+      ...(type === "quorum" && LOSSLESS_KEYS),
     },
   };
 }

@@ -54,6 +54,9 @@ const HINTS: Record<string, string[]> = {
 
 export const differs = ({ from, to }: Move): boolean => nodeDifferences(to, from).length > 0;
 
+/** It has yet to begin, and is more than its prerequisites. */
+export const isFresh = (move: PlannedMove): boolean => !move.isResumed && differs(move);
+
 function withType(queue: Queue, type: string): Queue {
   if (type === queue.type) return queue;
   const kept = Object.entries(queue.arguments).filter(([key]) => !HINTS[queue.type]?.includes(key));

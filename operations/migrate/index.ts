@@ -9,7 +9,7 @@ import { namesOf, readConnectionLimit } from "../../client/connections";
 import { BrokerError, type Management } from "../../client/management";
 import { deliveryCost } from "../../model/held/delivery-cost";
 import { mayRepublish } from "../../model/held/destinations";
-import { differs } from "../../model/move/choice";
+import { differs, isFresh } from "../../model/move/choice";
 import { limitBefore, LOCK_QUEUE, PAUSE_QUEUE, unfinishedMoves } from "../../model/rabbitmq/moves";
 import { inParallel } from "../../model/util/parallel";
 import { OperationRefusal } from "../operation";
@@ -51,7 +51,7 @@ async function lock(connection: AmqpConnection, vhost: string): Promise<void> {
 }
 
 async function refuseForeignUsers({ connections, user }: MoveContext, { index, moves }: Survey): Promise<void> {
-  for (const { to } of user.isImpersonator ? [] : moves.filter((move) => !move.isResumed && differs(move))) {
+  for (const { to } of user.isImpersonator ? [] : moves.filter(isFresh)) {
     const queue = index.queues.get(to.name);
     const cost = queue && deliveryCost(queue);
     // A look must not be what ends a message, and such a queue gives none to look at.

@@ -8,7 +8,7 @@ import { readDefinitions, readPermissions } from "../../client/read";
 import { mayBind, mayDelete, readUser } from "../../client/rights";
 import { freshSamples, readSizes, readTotal, type Size } from "../../client/statistics";
 import { nodeDifferences } from "../../model/check/differences";
-import { type Choice, chooseMoves, differs, type PlannedMove } from "../../model/move/choice";
+import { type Choice, chooseMoves, isFresh, type PlannedMove } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
 import { DEFAULT_EXCHANGE_RESOURCE } from "../../model/plan/patterns/application";
 import { identityOf } from "../../model/plan/planner";
@@ -180,20 +180,15 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
   });
   if (undo) choice.drains = [];
   const names = [
-    ...choice.moves.flatMap(({ to }) => [to.name, movingNames(to.name).holding]),
+    ...choice.moves.flatMap(({ to, isResumed }) => (isResumed ? [] : to.name)),
     ...choice.drains.map(({ from }) => from),
   ];
-  const sizes = await readSizes(
-    management,
-    vhost,
-    names.filter((name) => index.queues.has(name)),
-  );
+  const sizes = await readSizes(management, vhost, names);
 
   const moves: PlannedMove[] = [];
   for (const move of choice.moves) {
-    const isChecked = !move.isResumed && differs(move);
     const size = sizes.get(move.to.name);
-    const obstacle = isChecked
+    const obstacle = isFresh(move)
       ? ((await overLimit(management, index, move, size)) ??
         (await missingRight(management, index, move)) ??
         (await stuckIn(management, index, move.to.name, size?.deadLetters)))
@@ -218,7 +213,7 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
   };
   if (willPause || isClosed) needs("administrator");
   if (moves.length > 0) needs("policymaker");
-  const fresh = moves.filter((move) => !move.isResumed && differs(move));
+  const fresh = moves.filter(isFresh);
   if (fresh.length > 0)
     await requireRoom(
       management,
@@ -226,13 +221,7 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
     );
 
   const clients = toReplace.length > 0 ? await readClients(management, vhost) : [];
-  const depth = (...parts: string[]) =>
-    parts
-      .filter((name) => index.queues.has(name))
-      .reduce<number | null>((total, name) => {
-        const messages = sizes.get(name)?.messages;
-        return total === null || messages === undefined ? null : total + messages;
-      }, 0);
+  const depth = (name: string) => sizes.get(name)?.messages ?? null;
   const plan: MigrationPlan = {
     vhost,
     queues: moves.map((move) => {
@@ -244,7 +233,7 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
         queue: to.name,
         changes: nodeDifferences(to, from),
         // The figures of two queues between which messages have just moved do not add up.
-        messages: isResumed ? null : depth(...parts),
+        messages: isResumed ? null : depth(to.name),
         bindings: parts
           .flatMap((name) => index.queues.get(name)?.incoming ?? [])
           .filter(({ source }) => index.exchanges.get(source)?.marker?.role !== "moving").length,

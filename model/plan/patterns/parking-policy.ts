@@ -18,6 +18,8 @@ export const PARKING_PRIORITY = 1_000_000;
  */
 export const SHIELD = { keys: { overflow: "reject-publish" }, after: [], priority: PARKING_PRIORITY };
 
+export const LOSSLESS_KEYS = { "dead-letter-strategy": "at-least-once", overflow: "reject-publish" };
+
 export interface Parking {
   queue: string;
   /** The retry exchange. */
@@ -36,9 +38,8 @@ export function planParkingPolicies(
   after: PlannedObject[],
 ): PlannedObject[] {
   const common = { ...limitKeys(args, {}), "dead-letter-exchange": exchange };
-  const lossless = { "dead-letter-strategy": "at-least-once", overflow: "reject-publish" };
   const definitions = {
-    quorum: { ...common, ...lossless, "delivery-limit": args.deliveryLimit ?? deliveryLimit, ...requeue },
+    quorum: { ...common, ...LOSSLESS_KEYS, "delivery-limit": args.deliveryLimit ?? deliveryLimit, ...requeue },
     classic: common,
   };
   const { name = `${queue}.parking`, priority, definition: further = {} } = args.policy ?? {};
