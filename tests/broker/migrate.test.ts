@@ -68,7 +68,10 @@ describe("migrate", () => {
       expiration: "600000",
       userId: "guest",
     };
-    await fill(vhost, "in", 500, (number) => `key.${number}`);
+    // Each has a header: once the broker adds its count of deliveries, an empty table cannot be told from none.
+    await Promise.all(
+      numbers(500).map((number) => vhost.publish("in", `key.${number}`, String(number), { headers: { number } })),
+    );
     await vhost.publish("in", "clé.1", Buffer.from([0, 159, 146, 150]), properties);
     const seen = async () =>
       (await exactContents(vhost, "jobs")).map((message) =>
