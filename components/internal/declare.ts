@@ -26,7 +26,7 @@ import {
   removalOptions,
   type Resources,
 } from "./resources";
-import { withoutStackTraces } from "./stack-traces";
+import { withoutPromiseTraces, withoutStackTraces } from "./stack-traces";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
 export interface Declared<Outputs> {
@@ -107,7 +107,7 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     await endRun(part, verdict, children);
     return noteFor(verdict.transition, part, releasedKeys);
   }
-  const note = pulumi.output(finish());
+  const note = pulumi.output(withoutPromiseTraces(finish()));
   // The URNs make whatever uses an output depend on the children.
   const exist = pulumi.all<unknown>([note, ...guards.map((guard) => guard.urn)]);
   return {

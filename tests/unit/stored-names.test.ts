@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import * as ours from "../../components";
+import { waitFor } from "../../dev/system";
 
 /** Declares `program` on mocks, and gives each resource's parent, type, name, options and inputs on a line. */
 async function stored(program: () => void) {
@@ -99,13 +100,17 @@ describe("what is stored", () => {
 
   it("is declared without leaving the process's stack traces changed", async () => {
     const settings = () => [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
+    const isRestored = () => waitFor("the traces to be restored", () => Error.prepareStackTrace?.name !== "skipping");
     await stored(() => undefined);
+    await isRestored();
     const before = settings();
     let meanwhile;
     await stored(() => {
       new ours.WorkQueue("q");
-      meanwhile = settings();
+      meanwhile = new Error("the program's own").stack;
     });
-    assert.deepEqual(meanwhile, before);
+    assert.match(meanwhile, /the program's own\n.*stored-names\.test\.ts:\d+/);
+    await isRestored();
+    assert.deepEqual(settings(), before);
   });
 });
