@@ -1,4 +1,4 @@
-// A real Prometheus on loopback, which scrapes a broker as docs/operations.md says to.
+// A real Prometheus on loopback, which scrapes a broker as docs/monitoring.md says to.
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
