@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/held/tally";
 import type { Destination, Destinations, Obstacle } from "../model/held/destinations";
-import { tagged } from "../client/amqp/field-table";
+import { joinTable, tagged } from "../client/amqp/field-table";
 import type { AmqpMessage } from "../client/amqp/message";
 import type { Publisher } from "../client/amqp/publisher";
 
@@ -69,8 +69,8 @@ export class Mover {
     const { exchange, key, blindKey, removed } = destination;
     const blind =
       blindKey === undefined
-        ? []
-        : [{ name: Buffer.from("BCC"), value: tagged("A", tagged("S", Buffer.from(blindKey))) }];
+        ? undefined
+        : joinTable([{ name: Buffer.from("BCC"), value: tagged("A", tagged("S", Buffer.from(blindKey))) }]);
     const outcome = await publisher.send({
       exchange,
       key: key === undefined ? message.keyBytes : Buffer.from(key),

@@ -60,6 +60,8 @@ const FIXED_SIZES = new Map([
   ["V", 0],
 ]);
 
+const hasLength = (tag: string) => tag === "S" || tag === "x" || tag === "A" || tag === "F";
+
 export function tagOf(value: Buffer, at = 0): string {
   return String.fromCharCode(value.readUInt8(at));
 }
@@ -71,24 +73,20 @@ export function contentOf(value: Buffer): Buffer {
 
 export function valueEnd(bytes: Buffer, start: number): number {
   const tag = tagOf(bytes, start);
-  const size = "SxAF".includes(tag) ? 4 + bytes.readUInt32BE(start + 1) : FIXED_SIZES.get(tag);
+  const size = hasLength(tag) ? 4 + bytes.readUInt32BE(start + 1) : FIXED_SIZES.get(tag);
   if (size === undefined || start + 1 + size > bytes.length) throw new Error("A header's value is not valid AMQP.");
   return start + 1 + size;
 }
 
-/** Visits each entry by its offsets. Replay does this for every message, and slices would be most of its work. */
-export function scanTable(content: Buffer, visit: (entry: number, value: number, end: number) => void): void {
-  for (let at = 0; at < content.length;) {
-    const value = at + 1 + content.readUInt8(at);
-    visit(at, value, (at = valueEnd(content, value)));
-  }
-}
-
 export function splitTable(content: Buffer): TableField[] {
   const fields: TableField[] = [];
-  scanTable(content, (entry, value, end) =>
-    fields.push({ name: content.subarray(entry + 1, value), value: content.subarray(value, end) }),
-  );
+  for (let at = 0; at < content.length;) {
+    const value = at + 1 + content.readUInt8(at);
+    fields.push({
+      name: content.subarray(at + 1, value),
+      value: content.subarray(value, (at = valueEnd(content, value))),
+    });
+  }
   return fields;
 }
 
@@ -114,22 +112,22 @@ export function longString(bytes: Buffer): Buffer {
 }
 
 export function tagged(tag: string, bytes: Buffer = Buffer.alloc(0)): Buffer {
-  return Buffer.concat([Buffer.from(tag), "SxAF".includes(tag) ? longString(bytes) : bytes]);
+  return Buffer.concat([Buffer.from(tag), hasLength(tag) ? longString(bytes) : bytes]);
 }
 
 /** For reading and matching only: it drops the types, and gives an integer beyond 2^53 as text. */
-export function plainValue(value: Buffer, depth = 0): Value {
-  const tag = tagOf(value);
-  if (tag === "S" || tag === "x") return value.toString("utf8", 5);
-  if (tag === "t") return value[1] !== 0;
-  if (tag === "D") return value.readUInt32BE(2) / 10 ** value.readUInt8(1);
+export function plainValue(bytes: Buffer, at = 0, depth = 0): Value {
+  const [tag, end] = [tagOf(bytes, at), valueEnd(bytes, at)];
+  if (tag === "S" || tag === "x") return bytes.toString("utf8", at + 5, end);
+  if (tag === "t") return bytes[at + 1] !== 0;
+  if (tag === "D") return bytes.readUInt32BE(at + 2) / 10 ** bytes.readUInt8(at + 1);
   if (tag === "V" || depth > DEEPEST_NESTING) return null;
-  if (tag === "A") return splitArray(contentOf(value)).map((item) => plainValue(item, depth + 1));
-  if (tag === "F") return plainTable(splitTable(contentOf(value)), depth + 1);
-  const number = NUMBER_TYPES[NUMBER_TYPE_BY_TAG.get(tag) ?? "int64"].read(value.subarray(1));
+  if (tag === "A") return splitArray(bytes.subarray(at + 5, end)).map((item) => plainValue(item, 0, depth + 1));
+  if (tag === "F") return plainTable(splitTable(bytes.subarray(at + 5, end)), depth + 1);
+  const number = NUMBER_TYPES[NUMBER_TYPE_BY_TAG.get(tag) ?? "int64"].read(bytes.subarray(at + 1, end));
   return typeof number === "bigint" && !Number.isSafeInteger(Number(number)) ? String(number) : Number(number);
 }
 
 export function plainTable(fields: TableField[], depth = 0): Table {
-  return Object.fromEntries(fields.map(({ name, value }) => [name.toString(), plainValue(value, depth)]));
+  return Object.fromEntries(fields.map(({ name, value }) => [name.toString(), plainValue(value, 0, depth)]));
 }

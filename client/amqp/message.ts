@@ -3,16 +3,8 @@
 import { createHash } from "node:crypto";
 import type { Table, Value } from "../../model/rabbitmq/definitions";
 import type { HeldMessage } from "../../model/held/held-message";
-import {
-  type TableField,
-  joinTable,
-  longString,
-  plainTable,
-  plainValue,
-  scanTable,
-  shortString,
-  splitTable,
-} from "./field-table";
+import { joinTable, longString, plainTable, shortString, splitTable } from "./field-table";
+import { HeaderTable } from "./header-table";
 
 /** In their order on the wire. */
 export const PROPERTY_KINDS = {
@@ -42,10 +34,19 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   flag: 0x8000 >> index,
 }));
 export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
-const NO_HEADERS = Buffer.alloc(0);
+const NO_LENGTH = Buffer.alloc(4);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
-export function splitProperties(bytes: Buffer): MessageProperties {
+const flagOf = (property: PropertyName) => LAYOUT.find(({ name }) => name === property)?.flag ?? 0;
+const [CONTENT_TYPE, CONTENT_ENCODING, HEADERS, EXPIRATION, USER_ID] = [
+  flagOf("contentType"),
+  flagOf("contentEncoding"),
+  flagOf("headers"),
+  flagOf("expiration"),
+  flagOf("userId"),
+];
+
+function splitProperties(bytes: Buffer): MessageProperties {
   const flags = bytes.readUInt16BE();
   const properties: MessageProperties = {};
   let at = 2;
@@ -71,44 +72,43 @@ export function joinProperties(properties: MessageProperties): Buffer {
 }
 
 export class AmqpMessage implements HeldMessage {
-  readonly key: string;
-  private readonly table: Buffer;
+  /** The properties as they go on the wire. */
+  private readonly wire: Buffer;
+  private split?: MessageProperties;
+  private table?: HeaderTable;
 
   constructor(
     readonly exchange: string,
     /** A routing key need not be UTF-8. */
     readonly keyBytes: Buffer,
-    readonly properties: MessageProperties,
+    properties: MessageProperties | Buffer,
     readonly body: Buffer,
-    /** The properties as they came. */
-    private readonly wire?: Buffer,
+    readonly key = keyBytes.toString(),
   ) {
-    this.key = keyBytes.toString();
-    this.table = properties.headers ?? NO_HEADERS;
+    this.wire = properties instanceof Uint8Array ? properties : joinProperties(properties);
+  }
+
+  get properties(): MessageProperties {
+    return (this.split ??= splitProperties(this.wire));
   }
 
   get userId(): string | undefined {
-    return this.properties.userId?.toString();
+    return this.has(USER_ID) ? this.properties.userId?.toString() : undefined;
   }
 
   get headers(): Table {
-    return plainTable(splitTable(this.table));
+    return plainTable(splitTable(this.properties.headers ?? Buffer.alloc(0)));
   }
 
   header(name: string): Value | undefined {
-    const { table } = this;
-    const length = Buffer.byteLength(name);
-    let found: Value | undefined;
-    scanTable(table, (entry, value, end) => {
-      if (table[entry] !== length || table.toString("utf8", entry + 1, value) !== name) return;
-      found = plainValue(table.subarray(value, end));
-    });
-    return found;
+    return this.headerTable.get(name);
   }
 
   /** The same at every look, and for two messages only if nothing tells them apart. */
   fingerprint(): string {
-    const headers = splitTable(this.table).filter(({ name }) => !COUNTS_OF_LOOKS.includes(name.toString()));
+    const headers = splitTable(this.properties.headers ?? Buffer.alloc(0)).filter(
+      ({ name }) => !COUNTS_OF_LOOKS.includes(name.toString()),
+    );
     const lasting = joinProperties({ ...this.properties, headers: joinTable(headers) });
     const parts = [Buffer.from(this.exchange), this.keyBytes, lasting, this.body];
     return parts
@@ -117,25 +117,43 @@ export class AmqpMessage implements HeldMessage {
   }
 
   /**
-   * The properties as they go on the wire, with every other header's bytes as they were.
+   * The properties as they go on the wire, with every other header's bytes as they were. `added` are entries of a table.
    * By default the expiration is left out, as it is from a dead letter: it would start again, and could end the message.
    */
-  propertiesWith(removed: ReadonlySet<string>, added: TableField[], { keepsExpiration = false } = {}): Buffer {
-    const { table } = this;
-    const kept: Buffer[] = [];
-    let isSame = added.length === 0 && (keepsExpiration || this.properties.expiration === undefined);
-    scanTable(table, (entry, value, end) => {
-      if (removed.has(table.toString("utf8", entry + 1, value))) isSame = false;
-      else kept.push(table.subarray(entry, end));
-    });
-    if (isSame && this.wire !== undefined) return this.wire;
-    if (added.length > 0) kept.push(joinTable(added));
-    // A table that was empty or absent stays so. One that held only bookkeeping goes with it.
-    const emptied = table.length === 0 ? this.properties.headers : undefined;
-    return joinProperties({
-      ...this.properties,
-      expiration: keepsExpiration ? this.properties.expiration : undefined,
-      headers: kept.length > 0 ? Buffer.concat(kept) : emptied,
-    });
+  propertiesWith(removed: ReadonlySet<string>, added?: Buffer, keepsExpiration = false): Buffer {
+    if (!keepsExpiration && this.has(EXPIRATION)) {
+      const lasting = { ...this.properties, expiration: undefined };
+      return new AmqpMessage(this.exchange, this.keyBytes, lasting, this.body).propertiesWith(removed, added);
+    }
+    if (added === undefined && !this.has(HEADERS)) return this.wire;
+    const table = this.headerTable;
+    const kept = table.without(removed);
+    if (added === undefined && kept === undefined) return this.wire;
+
+    const entries = [...(kept ?? [this.wire.subarray(table.start, table.end)]), ...(added ? [added] : [])];
+    const size = entries.reduce((total, { length }) => total + length, 0);
+    const start = this.headersStart();
+    // A table that held only bookkeeping goes with it.
+    const length = size > 0 ? [NO_LENGTH] : [];
+    const wire = Buffer.concat([this.wire.subarray(0, start), ...length, ...entries, this.wire.subarray(table.end)]);
+    wire.writeUInt16BE(size > 0 ? wire.readUInt16BE() | HEADERS : wire.readUInt16BE() & ~HEADERS);
+    if (size > 0) wire.writeUInt32BE(size, start);
+    return wire;
+  }
+
+  private has(flag: number): boolean {
+    return (this.wire.readUInt16BE() & flag) !== 0;
+  }
+
+  private headersStart(): number {
+    const second = this.has(CONTENT_TYPE) ? 3 + this.wire.readUInt8(2) : 2;
+    return this.has(CONTENT_ENCODING) ? second + 1 + this.wire.readUInt8(second) : second;
+  }
+
+  private get headerTable(): HeaderTable {
+    if (this.table !== undefined) return this.table;
+    const at = this.headersStart();
+    const [start, size] = this.has(HEADERS) ? [at + 4, this.wire.readUInt32BE(at)] : [at, 0];
+    return (this.table = new HeaderTable(this.wire, start, start + size));
   }
 }

@@ -3,7 +3,8 @@
 import { once } from "node:events";
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
-import { exactMessage, largestProperties, type OutgoingMessage, publishExact } from "./exact";
+import { exactMessage, largestProperties, publishExact } from "./exact";
+import type { OutgoingMessage } from "./frames";
 
 const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;

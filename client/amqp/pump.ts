@@ -130,7 +130,7 @@ export class Pump<Objection> {
     this.fault ??= this.objectionTo(message);
     if (this.fault !== undefined) return void (entry.outcome = "stays");
 
-    const properties = message.propertiesWith(NOT_CARRIED, [], { keepsExpiration: true });
+    const properties = message.propertiesWith(NOT_CARRIED, undefined, true);
     const sending = this.publisher
       .send({ exchange: this.route.exchange, key: message.keyBytes, properties, body: message.body })
       .then((outcome) => {

@@ -228,14 +228,15 @@ class QueueScan {
     if (this.finished()) return decide(false);
 
     this.result.visited++;
-    this.bytes += decoded.content.length;
+    const message = exactMessage(decoded);
+    this.bytes += message.body.length;
     const refuse = (error: Error) => {
       this.result.failure ??= error;
       decide(false);
     };
     try {
       this.options.onVisit?.(totalOf(this.scans, "visited"), totalOf(this.scans, "depth"));
-      const removal = this.visit(exactMessage(decoded));
+      const removal = this.visit(message);
       if (removal === false) decide(false);
       else {
         this.result.chosen++;

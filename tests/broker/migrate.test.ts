@@ -78,7 +78,7 @@ describe("migrate", () => {
         Buffer.concat([
           message.keyBytes,
           message.body,
-          message.propertiesWith(new Set(COUNTS_OF_LOOKS), [], { keepsExpiration: true }),
+          message.propertiesWith(new Set(COUNTS_OF_LOOKS), undefined, true),
         ]).toString("hex"),
       );
     const before = await seen();
