@@ -129,6 +129,7 @@ export function countAcross(fault: Fault, messages: number, { controls = false }
         started.push({ design, control, traffic, ends });
         await traffic.until(`the first node to lead the queues of ${vhost}`, () => leadsAll(nodes[0], vhost, fault));
       }
+      if (fault.nodes === 1) await nodes[0].registerQueues();
 
       const all = started.map(({ traffic }) => traffic);
       await publishThrough(fault, nodes, all, messages);

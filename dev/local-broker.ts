@@ -142,6 +142,11 @@ export class LocalBroker {
     await end(this.state.server, signal);
   }
 
+  /** The broker writes down a new quorum queue seconds late, and after a crash before that the queue is empty. */
+  async registerQueues(): Promise<void> {
+    await this.control("eval", "[dets:sync(Table) || Table <- dets:all()].");
+  }
+
   /** Stops the broker, and starts another series on its data. It enables no feature flag. */
   async restartOn(series: Series, options: LocalBrokerOptions = {}): Promise<this> {
     await findRabbitmq(series);

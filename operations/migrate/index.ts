@@ -116,10 +116,11 @@ class Migration {
     const { management, vhost } = this.context;
     for (const content of this.survey.moves.flatMap(({ prerequisites }) => prerequisites))
       await createObject(management, vhost, content);
+    for (const move of this.moves)
+      await this.each([move], () => move.begin(this.survey.index).finally(() => this.begun.add(move)));
     const old: QueueMove[] = [];
     for (const move of this.moves) {
       await this.each([move], async () => {
-        await move.begin(this.survey.index).finally(() => this.begun.add(move));
         if (await move.isReplaced()) return;
         old.push(move);
         await move.moveBacklog();

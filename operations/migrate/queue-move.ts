@@ -1,5 +1,6 @@
 // The steps that make one queue anew. Each goes by what the broker has, so each can be repeated.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   createBinding,
   createObject,
@@ -13,6 +14,7 @@ import { readBindingsTo, readQueue } from "../../client/read";
 import { differs, type PlannedMove } from "../../model/move/choice";
 import { fanoutInto, holdingFor } from "../../model/move/holding";
 import type { Content } from "../../model/plan/planner";
+import { can } from "../../model/rabbitmq/capabilities";
 import type { Binding } from "../../model/rabbitmq/definitions";
 import { keepingPolicyName, type Move, movingNames } from "../../model/rabbitmq/moves";
 import { isHeaderPresent } from "../../model/rabbitmq/routing/matchers";
@@ -23,17 +25,22 @@ import { MoveStopped } from "./types";
 
 /** A message that was routed before a binding went, on any node, has arrived by then. */
 const SETTLING_TIME = 1000;
+/** The broker can take this long to write down that it has a quorum queue. After a crash before then, the queue is empty. */
+const REGISTERING_TIME = 3000;
+/** For a consumer's channel to find that its queue is gone. */
+const CANCELLING_TIME = 1000;
 const MOST_ATTEMPTS = 5;
 
-/** For as long as a queue is missing, the default exchange drops what is sent to it. */
-export async function declareIfMissing(management: Management, vhost: string, { from, to }: Move): Promise<void> {
-  if ((await readQueue(management, vhost, to.name)) !== undefined) return;
+/** For as long as a queue is missing, the default exchange drops what is sent to it. True if it was missing. */
+export async function declareIfMissing(management: Management, vhost: string, { from, to }: Move): Promise<boolean> {
+  if ((await readQueue(management, vhost, to.name)) !== undefined) return false;
   await createObject(management, vhost, { kind: "queue", object: to }).catch(async (error: unknown) => {
     // A client was quicker, and the next attempt sees to that.
     if (!(error instanceof BrokerError) || (await readQueue(management, vhost, to.name)) !== undefined) return;
     await createObject(management, vhost, { kind: "queue", object: from });
     throw error;
   });
+  return true;
 }
 
 export class QueueMove {
@@ -42,6 +49,8 @@ export class QueueMove {
   private readonly back: string;
   /** From then on no binding leads to the queue that the last swing left. */
   private unboundAt = 0;
+  /** From then on the queue that was last made survives a crash. */
+  private registeredAt = 0;
 
   constructor(
     private readonly context: MoveContext,
@@ -54,6 +63,8 @@ export class QueueMove {
 
   async begin(index: VhostIndex): Promise<void> {
     if (!this.move.isResumed) await this.create(holdingFor(index, this.move));
+    // A run that resumes may just have declared the missing queue.
+    this.registeredAt = Date.now() + REGISTERING_TIME;
     await this.create(fanoutInto(this.holding, this.holding, this.name));
   }
 
@@ -64,6 +75,7 @@ export class QueueMove {
 
   /** While its clients go on. */
   async moveBacklog(): Promise<void> {
+    await this.untilRegistered();
     await transfer(this.context, this.outward, whenSmall());
   }
 
@@ -79,7 +91,7 @@ export class QueueMove {
   async replace(pausedAt?: number): Promise<void> {
     const { management, vhost } = this.context;
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-      await declareIfMissing(management, vhost, this.move);
+      await this.declare();
       const old = await readQueue(management, vhost, this.name);
       if (old === undefined) continue;
       if (!differs({ from: old, to: this.move.to })) return;
@@ -94,7 +106,10 @@ export class QueueMove {
       if (!isEmpty) throw new MoveStopped({ code: "held" });
       if ((await this.bindingsTo(this.name)).length > 0) continue;
       await deleteQueue(management, vhost, this.name, { ifEmpty: old.type === "classic" });
-      await declareIfMissing(management, vhost, this.move);
+      const isConsumed = old.type === "quorum" && pausedAt === undefined;
+      if (isConsumed && can(this.context.connections.reader.version, "silentResubscription"))
+        await sleep(CANCELLING_TIME);
+      await this.declare();
     }
     if (!(await this.isReplaced())) throw new MoveStopped({ code: "redeclared" });
   }
@@ -102,9 +117,10 @@ export class QueueMove {
   /** Gives the queue, old or new, its bindings and messages, and leaves nothing behind. */
   async finish(): Promise<void> {
     const { management, vhost } = this.context;
-    await declareIfMissing(management, vhost, this.move);
+    await this.declare();
     await this.restoreBindings();
     await this.create(fanoutInto(this.back, this.name, this.name));
+    await this.untilRegistered();
     const route = { from: this.holding, to: this.name, exchange: this.back };
     const hasEnded = whenEmpty(this.context, { name: this.holding, type: "quorum" }, this.unboundAt, false);
     if (!(await transfer(this.context, route, hasEnded))) throw new MoveStopped({ code: "held" });
@@ -114,6 +130,15 @@ export class QueueMove {
     const isTypeKept = this.move.from.type !== this.move.to.type && !(await this.isReplaced());
     if (isTypeKept) await deletePolicy(management, vhost, keepingPolicyName(this.name));
     await deleteQueue(management, vhost, this.holding);
+  }
+
+  private async declare(): Promise<void> {
+    const wasMissing = await declareIfMissing(this.context.management, this.context.vhost, this.move);
+    if (wasMissing && this.move.to.type === "quorum") this.registeredAt = Date.now() + REGISTERING_TIME;
+  }
+
+  private untilRegistered(): Promise<void> {
+    return sleep(Math.max(0, this.registeredAt - Date.now()));
   }
 
   private get outward() {

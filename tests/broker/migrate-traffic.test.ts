@@ -3,7 +3,9 @@ import { brokerKilled, killedAt, redeclared, undisturbed } from "../../bench/mov
 import { MoveScene, QUEUE } from "../../bench/move-run";
 import { findBroker } from "../../client/broker-target";
 import { migrate } from "../../operations/migrate";
-import { privateBroker } from "../support/broker";
+import { privateBroker, Vhost, waitFor } from "../support/broker";
+import { depths } from "../support/consumer";
+import { drain, fill, targetOf } from "../support/operations";
 
 function assertWhole({ confirmed, lost, faults }) {
   assert.ok(confirmed > 300);
@@ -41,6 +43,23 @@ describe("migrate, under numbered traffic", () => {
     };
     assert.deepEqual((await migrate(target, { queues: [QUEUE], isBoundOnly: true })).finished, [QUEUE]);
     assert.ok((await scene.count()).lost > 0);
+  });
+
+  it("loses nothing when the broker is killed just as a backlog starts to enter a queue that it has made", async () => {
+    const vhost = await Vhost.create({ broker });
+    await vhost.load({ queues: [{ name: QUEUE, arguments: { "x-queue-type": "classic" } }] });
+    await fill(vhost, "", 3000, () => QUEUE);
+    const options = { queues: [QUEUE], allClassic: true, isBoundOnly: false, pause: true };
+    let killed;
+    const onProgress = ({ step, to, done }) =>
+      step === "moving" && to === QUEUE && done > 0 && (killed ??= broker.stop("SIGKILL"));
+    await migrate(targetOf(vhost), { ...options, onProgress }).catch(() => undefined);
+    assert.ok(killed);
+    await killed;
+    await broker.start();
+    await waitFor("the queues to recover", () => depths(vhost).then(Boolean, () => false));
+    await migrate(targetOf(vhost), options);
+    assert.equal(new Set(await drain(vhost, QUEUE)).size, 3000);
   });
 
   it("finishes after the broker was killed while the queue was missing", async () => {

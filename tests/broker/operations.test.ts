@@ -466,6 +466,7 @@ describe("operations", () => {
       const vhost = await deploy();
       const total = 8000;
       await fill(vhost, "billing.park", total);
+      await broker.registerQueues();
       // Killed from within the run, so that the run cannot end first.
       let killed;
       const onProgress = ({ done }) => done === 3000 && (killed = broker.stop("SIGKILL"));
