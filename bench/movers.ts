@@ -10,6 +10,28 @@ import { CHECKOUT } from "../dev/system";
 
 export const BODY = randomBytes(256);
 
+/** What a message carries after one rejection. */
+export const REJECTED_ONCE = {
+  tenant: "north",
+  "x-death": [
+    {
+      count: 1,
+      reason: "rejected",
+      queue: "billing",
+      time: { "!": "timestamp", value: 1_700_000_000 },
+      exchange: "orders",
+      "routing-keys": ["order.paid"],
+    },
+  ],
+  ...Object.fromEntries(
+    ["first", "last"].flatMap((end) => [
+      [`x-${end}-death-exchange`, "orders"] as const,
+      [`x-${end}-death-queue`, "billing"] as const,
+      [`x-${end}-death-reason`, "rejected"] as const,
+    ]),
+  ),
+};
+
 const REPORT_PEAK = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
 
 export async function fill(channel: ConfirmChannel, exchange: string, count: number, headers?: object): Promise<void> {

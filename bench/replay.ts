@@ -7,35 +7,13 @@ import { waitFor } from "../dev/system";
 import { planTopology } from "../model/plan";
 import { declare, withBrokers } from "./brokers";
 import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
-import { BODY, fill, runCommand, startShovel } from "./movers";
+import { BODY, fill, REJECTED_ONCE, runCommand, startShovel } from "./movers";
 
 const MESSAGES = 100_000;
 const MANY = 10 * MESSAGES;
 const REPEATS = 5;
 const TIMEOUT = 1_800_000;
 const [WORK, PARKED] = ["billing", "billing.parked"];
-
-/** What a message carries after one rejection. */
-const HEADERS = {
-  tenant: "north",
-  "x-death": [
-    {
-      count: 1,
-      reason: "rejected",
-      queue: WORK,
-      time: { "!": "timestamp", value: 1_700_000_000 },
-      exchange: "orders",
-      "routing-keys": ["order.paid"],
-    },
-  ],
-  ...Object.fromEntries(
-    ["first", "last"].flatMap((end) => [
-      [`x-${end}-death-exchange`, "orders"] as const,
-      [`x-${end}-death-queue`, WORK] as const,
-      [`x-${end}-death-reason`, "rejected"] as const,
-    ]),
-  ),
-};
 
 interface ReplayRun {
   perSecond: number;
@@ -56,7 +34,7 @@ async function measure(broker: LocalBroker, count: number, move: Move): Promise<
   const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
   const channel = await connection.on("error", () => undefined).createConfirmChannel();
   const depth = async (queue: string) => (await channel.checkQueue(queue)).messageCount;
-  await fill(channel, "billing.retry", count, HEADERS);
+  await fill(channel, "billing.retry", count, REJECTED_ONCE);
 
   const start = performance.now();
   const [peakMib] = await Promise.all([
@@ -94,7 +72,7 @@ export function run(): Promise<void> {
     );
     const speed = ratios(speeds(ours), speeds(theirs));
     const growth = median(peaks([many])) / median(peaks(ours));
-    console.log(verdict(`Speed ${summary(speed, 2)} times the shovel's; target 0.9 or more`, median(speed) >= 0.9));
+    console.log(verdict(`Speed ${summary(speed, 2)} times the shovel's; target 1.0 or more`, median(speed) >= 1));
     console.log(
       verdict(`Memory ${formatNumber(growth, 2)} times at ten times the messages; target 1.25 or less`, growth <= 1.25),
     );

@@ -1,54 +1,49 @@
-// What the peek, replay and discard commands share: their options, and how they run and report.
+// What the peek, replay, mend and discard commands share: their options, and how they run and report.
 
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import type { CauseGroup } from "../model/held/causes";
-import type { MessageFilter } from "../model/held/held-message";
+import { formatTime } from "../model/held/facts";
+import type { Grouping } from "../model/held/grouping";
+import type { MessageFilter } from "../model/held/selection";
 import type { Grouped } from "../model/held/tally";
-import type { HeldQueueOptions, HeldQueueResult } from "../operations/held-queue";
+import type { Gaps, HeldQueueOptions, HeldQueueResult } from "../operations/held-queue";
 import { OperationRefusal, type StopReason } from "../operations/operation";
+import type { ReplayResult } from "../operations/replay";
 import { type ConnectOptions, withAmqpOptions } from "./connect";
+import { type FilterFlags, withFilterOptions } from "./message-options";
 import { PROBLEM_FOUND } from "./output";
-import { sayGroups, warn } from "./report";
+import { say, sayGroups, warn } from "./report";
 import { ScanTerminal } from "./scan-terminal";
-import { describeCause, describeRefusal, describeStop } from "./wording/held";
+import { describeGaps, describeGroup, groupingName } from "./wording/counts";
+import {
+  describeCause,
+  describeExchange,
+  describeRefusal,
+  describeStay,
+  describeStop,
+  listQueues,
+} from "./wording/held";
 
-export interface HeldQueueFlags extends ConnectOptions {
-  exchange?: string;
-  key?: string;
-  header?: MessageFilter["headers"];
+export interface HeldQueueFlags extends ConnectOptions, FilterFlags {
   force?: boolean;
 }
 
-function onlyOnce(text: string, earlier: string | undefined): string {
-  if (earlier === undefined) return text;
-  throw new InvalidArgumentError("A message has only one, so run the command once for each.");
-}
-
-function addHeader(text: string, earlier: MessageFilter["headers"] = []): MessageFilter["headers"] {
-  const at = text.indexOf("=");
-  return [...earlier, at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)]];
-}
-
 export function withHeldQueueOptions(command: Command): Command {
-  return withAmqpOptions(command.argument("<queue>"))
-    .option("--exchange <name>", "only messages that were published to this exchange", onlyOnce)
-    .option("--key <key>", "only messages with exactly this routing key", onlyOnce)
-    .option("--header <name[=value]>", "only messages with this header; repeat it to ask for several", addHeader)
-    .option("--force", "go on where looking costs a message an attempt");
-}
-
-export function filterOf({ exchange, key, header }: HeldQueueFlags): MessageFilter {
-  return { exchange, key, headers: header };
+  return withFilterOptions(withAmqpOptions(command.argument("<queue>", "the queue that holds the messages"))).option(
+    "--force",
+    "go on where looking costs a message an attempt",
+  );
 }
 
 /** Runs an operation with the shared options, and says why if it is refused or stops. */
 export async function runOnQueue<Result extends HeldQueueResult>(
   flags: HeldQueueFlags,
+  filter: MessageFilter,
   operation: (options: HeldQueueOptions, terminal: ScanTerminal) => Promise<Result>,
 ): Promise<Result> {
   const terminal = new ScanTerminal();
   const { signal, onProgress } = terminal;
-  const options = { filter: filterOf(flags), allowCostlyRead: flags.force, amqp: flags.amqp, signal, onProgress };
+  const options = { filter, allowCostlyRead: flags.force, amqp: flags.amqp, signal, onProgress };
   const result = await operation(options, terminal)
     .catch((error: unknown) => {
       throw error instanceof OperationRefusal ? new Error(describeRefusal(error.reason)) : error;
@@ -61,13 +56,44 @@ export async function runOnQueue<Result extends HeldQueueResult>(
   return result;
 }
 
-export function sayCauses(causes: Grouped<CauseGroup>): void {
-  const named = (text: string) => text || '""';
-  sayGroups(causes, ({ exchange, key, cause }) => `${named(exchange)} / ${named(key)}: ${describeCause(cause)}`);
+export function sayGaps(gaps: Gaps): void {
+  for (const line of describeGaps(gaps)) say(line);
 }
 
-export function causesAsJson({ groups }: Grouped<CauseGroup>): object[] {
-  return groups.map(({ cause, ...group }) => ({ ...group, cause: describeCause(cause), causeCode: cause.code }));
+export function sayCauses(causes: Grouped<CauseGroup>, groupings: Grouping[] = []): void {
+  sayGroups(causes, (group) => describeGroup(group, groupings));
+}
+
+export function causesAsJson({ groups }: Grouped<CauseGroup>, groupings: Grouping[] = []): object[] {
+  return groups.map(({ cause, values, oldest, newest, ...group }) => ({
+    ...group,
+    cause: describeCause(cause),
+    causeCode: cause.code,
+    by: values && Object.fromEntries(groupings.map((grouping, at) => [groupingName(grouping), values[at]])),
+    oldest: oldest && formatTime(oldest),
+    newest: newest && formatTime(newest),
+  }));
+}
+
+export function saySending({ sent, stayed }: ReplayResult): void {
+  sayGroups(sent, ({ exchange, queues }) => {
+    const through = describeExchange(exchange);
+    return queues.length > 0 ? `to ${listQueues(queues)} through ${through}` : `to ${through}`;
+  });
+  sayGroups(stayed, ({ reason }) => `not moved: ${describeStay(reason)}.`);
+}
+
+export function sendingAsJson({ sent, stayed, stopped, ...counts }: ReplayResult): object {
+  return {
+    ...counts,
+    sent: sent.groups,
+    stayed: stayed.groups.map(({ count, reason }) => ({
+      count,
+      reason: describeStay(reason),
+      reasonCode: reason.code,
+    })),
+    ...stopAsJson(stopped),
+  };
 }
 
 export function stopAsJson(reason: StopReason | undefined): object {

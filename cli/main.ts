@@ -20,6 +20,7 @@ const COMMANDS = [
   "status",
   "peek",
   "replay",
+  "mend",
   "discard",
   "prune",
   "migrate",

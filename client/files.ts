@@ -36,7 +36,7 @@ function readBytes(file: string, limit: number): Buffer {
   }
 }
 
-export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
+export function readFileBytes(file: string, largestMib: number): Buffer {
   const limit = largestMib * 2 ** 20;
   let bytes: Buffer;
   try {
@@ -45,6 +45,11 @@ export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
     throw new FileError(`Cannot read ${quote(file)}: ${printable((error as Error).message)}`);
   }
   if (bytes.length > limit) throw new FileError(`${quote(file)} is larger than the limit of ${largestMib} MiB.`);
+  return bytes;
+}
+
+export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
+  const bytes = readFileBytes(file, largestMib);
   try {
     return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
   } catch {
@@ -73,6 +78,14 @@ export function parseDocuments(file: string, text: string): unknown[] {
     }
   }
   return parseYaml(file, text);
+}
+
+export function parseJson(file: string, text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    refuseJson(file, text);
+  }
 }
 
 function refuseJson(file: string, text: string): never {

@@ -38,8 +38,16 @@ export async function readQueue(management: Management, vhost: string, name: str
 }
 
 /** None for a queue that is missing. */
-export async function readBindingsTo(management: Management, vhost: string, queue: string): Promise<Binding[]> {
-  const bindings = await management.get(["queues", vhost, queue, "bindings"]).catch(unless("not-found"));
+export function readBindingsTo(management: Management, vhost: string, queue: string): Promise<Binding[]> {
+  return readBindings(management, vhost, ["queues", vhost, queue, "bindings"]);
+}
+
+export function readBindingsFrom(management: Management, vhost: string, exchange: string): Promise<Binding[]> {
+  return readBindings(management, vhost, ["exchanges", vhost, exchange, "bindings", "source"]);
+}
+
+async function readBindings(management: Management, vhost: string, path: string[]): Promise<Binding[]> {
+  const bindings = await management.get(path).catch(unless("not-found"));
   return parseDefinitions({ bindings: bindings ?? [] }, vhost, { isLive: true })[0]?.bindings ?? [];
 }
 

@@ -1,19 +1,23 @@
 // Files of saved messages, written and read a line at a time.
 
 import { createReadStream } from "node:fs";
-import { type FileHandle, open, stat } from "node:fs/promises";
+import { type FileHandle, open, rm, stat } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { Fingerprints } from "../model/held/selection";
 import { printable, quote } from "../model/util/text";
 import type { AmqpMessage } from "./amqp/message";
-import { fromLine, toLine } from "./amqp/saved-format";
+import { fromLine, toPieces } from "./amqp/saved-format";
 import { type MessageVisitor, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
 import { FileError } from "./files";
 
 /** Room for a 128 MiB body in base64. */
 const LONGEST_LINE_MIB = 192;
+const WRITE_SIZE = 2 ** 18;
+export const STANDARD_INPUT = "-";
 
 export class SavedFile {
-  private lines: string[] = [];
+  private readonly waiting: Iterable<string>[] = [];
+  private isUsed = false;
   private written = Promise.resolve();
 
   private constructor(
@@ -21,34 +25,41 @@ export class SavedFile {
     private readonly handle: FileHandle,
   ) {}
 
-  /** Runs `work` with a new file that only its owner can read, or with none if there is no path. */
-  static async use<T>(path: string | undefined, work: (file?: SavedFile) => Promise<T>): Promise<T> {
+  /** Runs `work` with a new file that only its owner can read, or with none if there is no path. Work that stops early leaves no empty file. */
+  static async use<T extends { stopped?: unknown }>(
+    path: string | undefined,
+    work: (file?: SavedFile) => Promise<T>,
+  ): Promise<T> {
     if (path === undefined) return work();
     const handle = await open(path, "wx", 0o600).catch((error: NodeJS.ErrnoException) => {
       const cause = error.code === "EEXIST" ? "it exists, and may be the only copy of its messages" : error.message;
       throw new FileError(`Cannot save to ${quote(path)}: ${printable(cause)}. Name another file.`);
     });
+    const file = new SavedFile(path, handle);
+    let result: T | undefined;
     try {
-      return await work(new SavedFile(path, handle));
+      return (result = await work(file));
     } finally {
       await handle.close();
+      if (!file.isUsed && (result === undefined || result.stopped !== undefined)) await SavedFile.remove(path);
     }
+  }
+
+  static remove(path: string): Promise<void> {
+    return rm(path, { force: true });
   }
 
   /** Resolves once the message is on the disk. Messages that arrive together share one sync. */
   append(queue: string, message: AmqpMessage): Promise<void> {
-    if (this.lines.push(toLine(queue, message)) === 1) this.written = this.written.then(() => this.write());
+    this.isUsed = true;
+    if (this.waiting.push(toPieces(queue, message)) === 1) this.written = this.written.then(() => this.write());
     return this.written;
   }
 
   private async write(): Promise<void> {
     await nextTurn();
-    const lines = this.lines.splice(0);
-    if (Math.max(...lines.map((line) => line.length)) > LONGEST_LINE_MIB * 2 ** 20) {
-      throw new FileError(`A message is too large to save: the limit is ${LONGEST_LINE_MIB} MiB a line.`);
-    }
     try {
-      await this.handle.appendFile(Buffer.concat(lines.map((line) => Buffer.from(line))));
+      for (const text of joined(this.waiting.splice(0))) await this.handle.appendFile(text);
       await this.handle.datasync();
     } catch (error) {
       throw new FileError(`Cannot save to ${quote(this.path)}: ${printable((error as Error).message)}.`);
@@ -56,11 +67,29 @@ export class SavedFile {
   }
 }
 
+/** The lines, in stretches that are worth a write. */
+function* joined(lines: Iterable<string>[]): Generator<string> {
+  let text = "";
+  for (const pieces of lines) {
+    let length = 0;
+    for (const piece of pieces) {
+      length += piece.length;
+      if (length > LONGEST_LINE_MIB * 2 ** 20)
+        throw new Error(`a message is over the limit of ${LONGEST_LINE_MIB} MiB a line`);
+      text += piece;
+      if (text.length < WRITE_SIZE) continue;
+      yield text;
+      text = "";
+    }
+    text += "\n";
+  }
+  yield text;
+}
+
 async function* linesOf(path: string): AsyncGenerator<string> {
-  if (!(await stat(path)).isFile()) throw new Error("It is not a regular file.");
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let partial = "";
-  for await (const chunk of createReadStream(path)) {
+  for await (const chunk of path === STANDARD_INPUT ? process.stdin : createReadStream(path)) {
     const [first, ...rest] = decoder.decode(chunk as Buffer, { stream: true }).split("\n");
     partial += first;
     if (partial.length > LONGEST_LINE_MIB * 2 ** 20) throw new Error(`The limit is ${LONGEST_LINE_MIB} MiB a line.`);
@@ -92,6 +121,13 @@ async function* readSaved(path: string, queue: string): AsyncGenerator<AmqpMessa
   }
 }
 
+/** The messages of a file, or of standard input, for choosing them in their queue. */
+export async function readChosen(path: string, queue: string): Promise<Fingerprints> {
+  const chosen = new Fingerprints();
+  for await (const message of readSaved(path, queue)) chosen.add(message);
+  return chosen;
+}
+
 /** As `scanQueue`, except that the file stays as it is. All of it is checked before the first visit. */
 export async function scanSaved(
   path: string,
@@ -101,6 +137,9 @@ export async function scanSaved(
 ): Promise<ScanResult> {
   const { limit = Infinity, signal, onVisit } = options;
   const result = { depth: 0, visited: 0, chosen: 0, removed: 0 };
+  // It is read twice, which a pipe does not allow.
+  if (path === STANDARD_INPUT || (await stat(path).catch(() => undefined))?.isFile() === false)
+    throw new FileError(`Cannot read ${quote(path)}: It is not a regular file.`);
   for (const messages = readSaved(path, queue); !(await messages.next()).done;) result.depth++;
 
   const removals: Promise<boolean>[] = [];

@@ -4,8 +4,9 @@ import type { AmqpMessage } from "../client/amqp/message";
 import type { BrokerTarget } from "../client/broker-target";
 import { SavedFile } from "../client/saved-file";
 import { type CauseGroup, Causes } from "../model/held/causes";
+import { Fingerprints, type MessageFilter } from "../model/held/selection";
 import type { Grouped } from "../model/held/tally";
-import { HeldQueue, type HeldQueueOptions, type HeldQueueResult } from "./held-queue";
+import { HeldQueue, type HeldQueueOptions, type HeldQueueResult, type Remainder } from "./held-queue";
 
 export interface DiscardOptions extends HeldQueueOptions {
   limit?: number;
@@ -16,54 +17,37 @@ export interface DiscardOptions extends HeldQueueOptions {
   confirm?: (preview: DiscardResult) => Promise<boolean>;
 }
 
-export interface DiscardResult extends HeldQueueResult {
+export interface DiscardResult extends HeldQueueResult, Remainder {
   /** Nothing was deleted, and the counts are of what would be. */
   dryRun: boolean;
   discarded: number;
-  left: number;
   causes: Grouped<CauseGroup>;
 }
 
-/** The messages that a preview counted, since the queue can change while the question is open. */
-class PreviewedMessages {
-  /** By fingerprint, with how many are alike. */
-  private readonly counts = new Map<string, number>();
-
-  add(message: AmqpMessage): true {
-    const fingerprint = message.fingerprint();
-    this.counts.set(fingerprint, (this.counts.get(fingerprint) ?? 0) + 1);
-    return true;
-  }
-
-  /** False if no message like it is left. */
-  take(message: AmqpMessage): boolean {
-    const fingerprint = message.fingerprint();
-    const count = this.counts.get(fingerprint) ?? 0;
-    if (count > 0) this.counts.set(fingerprint, count - 1);
-    return count > 0;
-  }
+interface Pass {
+  limit: number;
+  /** In place of the operation's. */
+  filter?: MessageFilter;
+  /** Without it, messages are only counted. */
+  remove?: (message: AmqpMessage) => Promise<boolean>;
+  counted?: Fingerprints;
 }
 
-/** One scan, over the messages that match. Without `remove` it only counts them. */
-async function discardOnce(
-  queue: HeldQueue,
-  limit: number,
-  admits: (message: AmqpMessage) => boolean,
-  remove?: (message: AmqpMessage) => Promise<boolean>,
-): Promise<DiscardResult> {
+async function discardOnce(queue: HeldQueue, { limit, filter, remove, counted }: Pass): Promise<DiscardResult> {
   const causes = new Causes(queue.router, queue.origins);
   let matched = 0;
   function visit(message: AmqpMessage): false | Promise<boolean> {
-    if (matched >= limit || !queue.selects(message) || !admits(message)) return false;
+    if (matched >= limit) return false;
     matched++;
+    counted?.add(message);
     causes.add(message);
     return remove?.(message) ?? false;
   }
-  // Counting reads the whole queue, because only that keeps its order: the limit then picks the same messages again.
-  const { depth, removed, stopped } = await queue.scan(visit, { limit });
   const dryRun = remove === undefined;
-  const discarded = dryRun ? matched : removed;
-  return { ...queue.identity, dryRun, discarded, left: depth - discarded, causes: causes.tally.grouped(), stopped };
+  // Counting reads the whole queue, because only that keeps its order: the limit then picks the same messages again.
+  const { removed, report, remainder } = await queue.scan(visit, { limit, filter, countsLeft: !dryRun });
+  const counts = dryRun ? { discarded: matched, left: remainder.left - matched } : { discarded: removed, ...remainder };
+  return { ...report, dryRun, ...counts, causes: causes.tally.grouped() };
 }
 
 export async function discard(
@@ -73,19 +57,17 @@ export async function discard(
 ): Promise<DiscardResult> {
   const { limit = Infinity, dryRun, confirm } = options;
   const queue = await HeldQueue.find(target, name, options);
-  const remove = (most: number, admits: (message: AmqpMessage) => boolean) =>
+  const removeAll = (pass: Pass) =>
     SavedFile.use(options.saveTo, (file) =>
-      discardOnce(queue, most, admits, async (message) => {
-        await file?.append(name, message);
-        return true;
-      }),
+      discardOnce(queue, { ...pass, remove: async (message) => (await file?.append(name, message), true) }),
     );
-  if (dryRun) return discardOnce(queue, limit, () => true);
-  if (confirm === undefined) return remove(limit, () => true);
+  if (dryRun) return discardOnce(queue, { limit });
+  if (confirm === undefined) return removeAll({ limit });
 
-  const previewed = new PreviewedMessages();
-  const preview = await discardOnce(queue, limit, (message) => previewed.add(message));
+  // The queue can change while the question is open.
+  const counted = new Fingerprints();
+  const preview = await discardOnce(queue, { limit, counted });
   if (preview.discarded === 0 || preview.stopped !== undefined) return preview;
   if (!(await confirm(preview))) return { ...preview, stopped: { code: "declined" } };
-  return remove(preview.discarded, (message) => previewed.take(message));
+  return removeAll({ limit: preview.discarded, filter: { only: counted } });
 }

@@ -1,21 +1,29 @@
-// What peek, replay and discard share: a queue in its vhost, the filter, and one scan.
+// What peek, replay, mend and discard share: a queue in its vhost, the filter, and one scan.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { AmqpConnection, type AmqpTarget } from "../client/amqp/connection";
-import type { AmqpMessage } from "../client/amqp/message";
 import { type MessageVisitor, type ScanOptions, scanQueue, type ScanResult } from "../client/amqp/scan-queue";
 import { type BrokerTarget, findAmqp } from "../client/broker-target";
 import { FileError } from "../client/files";
-import { BrokerError } from "../client/management";
+import { BrokerError, type Management } from "../client/management";
 import { readDefinitions } from "../client/read";
 import { scanSaved } from "../client/saved-file";
+import { freshSamples, readTotal } from "../client/statistics";
 import { deliveryCost } from "../model/held/delivery-cost";
-import { isEmptyFilter, matches, type MessageFilter } from "../model/held/held-message";
 import { Origins } from "../model/held/origins";
+import { type Doubt, isEmptyFilter, type MessageFilter, Selection } from "../model/held/selection";
+import { requeueDelayOf } from "../model/monitoring/requeue-loop";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
 import { Router } from "../model/rabbitmq/routing/router";
 import { type RoutingNode, VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { nearest } from "../model/util/text";
 import { type OperationOptions, OperationRefusal, type StopReason } from "./operation";
+
+/** For two of a quorum queue's samples, which are 5 s apart. */
+export const SAMPLING_TIME = 20_000;
+/** For the broker to put back what a connection that failed was holding. */
+const RETURNING_TIME = 5000;
+const POLL_INTERVAL = 200;
 
 export interface ScanProgress {
   done: number;
@@ -30,13 +38,42 @@ export interface HeldQueueOptions extends OperationOptions<ScanProgress> {
   amqp?: string;
 }
 
-export interface HeldQueueResult {
+/** What a scan could not judge or see. */
+export interface Gaps {
+  /** Messages of which the filter could not tell whether they match. */
+  doubts?: Partial<Record<Doubt, number>>;
+  /** Messages of the filter's `only` that the queue does not have. */
+  notFound?: number;
+  /** Messages that the queue delays since they were last put back, and so gives to no reader. */
+  delayed?: number;
+}
+
+export interface HeldQueueResult extends Gaps {
   vhost: string;
   queue: string;
   stopped?: StopReason;
 }
 
-export type HeldQueueScan = Omit<ScanResult, "failure"> & { stopped?: StopReason };
+/** What the queue has after a run that removes messages. */
+export interface Remainder {
+  left: number;
+  /** Those of them that came during the run. */
+  arrived?: number;
+  /** The broker could not be asked. The last removals may not have reached it, so up to a window more may be left. */
+  isUncertain?: true;
+}
+
+export interface HeldQueueScan extends Pick<ScanResult, "depth" | "visited" | "chosen" | "removed"> {
+  remainder: Remainder;
+  report: HeldQueueResult;
+}
+
+interface Bounds extends Omit<ScanOptions, "onVisit"> {
+  /** In place of the operation's. */
+  filter?: MessageFilter;
+  /** The limit also counts messages that do not match. */
+  limitsLooks?: boolean;
+}
 
 export function requireObject(index: VhostIndex, kind: ObjectKind, name: string): RoutingNode {
   const found = index.find({ kind, name });
@@ -66,6 +103,7 @@ export class HeldQueue {
     readonly name: string,
     readonly amqp: AmqpTarget,
     readonly router: Router,
+    readonly management: Management,
     private readonly options: HeldQueueOptions,
     private readonly file?: string,
   ) {
@@ -85,33 +123,85 @@ export class HeldQueue {
       requireReadable(requireObject(router.index, "queue", part), options.allowCostlyRead);
     const amqp = await findAmqp(management, vhost, options.amqp);
     options.signal?.throwIfAborted();
-    return new HeldQueue(name, amqp, router, options, file);
+    return new HeldQueue(name, amqp, router, management, options, file);
   }
 
-  get identity(): HeldQueueResult {
-    return { vhost: this.amqp.vhost, queue: this.name };
-  }
-
-  /** A `signal` here replaces the operation's. */
-  async scan(visit: MessageVisitor, bounds: Omit<ScanOptions, "onVisit"> = {}): Promise<HeldQueueScan> {
-    const { filter = {}, onProgress } = this.options;
-    const { limit = Infinity, signal = this.options.signal } = bounds;
-    const most = isEmptyFilter(filter) ? limit : Infinity;
+  /** Visits the messages that match. A `signal` here replaces the operation's. */
+  async scan(visit: MessageVisitor, bounds: Bounds = {}): Promise<HeldQueueScan> {
+    const { limit = Infinity, signal = this.options.signal, filter = this.options.filter ?? {}, limitsLooks } = bounds;
+    const most = isEmptyFilter(filter) || limitsLooks ? limit : Infinity;
     const options: ScanOptions = {
       ...bounds,
       signal,
       isClassic: this.router.index.queues.get(this.name)?.type === "classic",
       // Messages that stay do not count toward the limit, so a scan can pass it.
-      onVisit: (done, depth) => onProgress?.({ done, total: Math.max(done, Math.min(depth, most)) }),
+      onVisit: (done, depth) => this.options.onProgress?.({ done, total: Math.max(done, Math.min(depth, most)) }),
     };
-    const { failure, ...counts } = await (this.file === undefined
-      ? AmqpConnection.use(this.amqp, (connection) => scanQueue(connection, this.origins.parts, visit, options))
-      : scanSaved(this.file, this.name, visit, options));
-    return { ...counts, stopped: failure ? stopAt(failure) : signal?.aborted ? { code: "aborted" } : undefined };
+    const selection = new Selection(filter, this.origins);
+    const passedOver = limitsLooks ? Promise.resolve(false) : false;
+    const visitor: MessageVisitor = (message) => (selection.takes(message) ? visit(message) : passedOver);
+
+    const total = await this.totalIfDelaying(signal);
+    const { failure, left, ...counts } = await (this.file === undefined
+      ? this.read(visitor, options)
+      : scanSaved(this.file, this.name, visitor, options));
+    const delayed = Math.max(0, total - counts.depth);
+    const { doubts, unseen } = selection;
+    const report: HeldQueueResult = {
+      vhost: this.amqp.vhost,
+      queue: this.name,
+      ...(Object.keys(doubts).length > 0 && { doubts }),
+      ...(unseen > 0 && counts.visited === counts.depth && { notFound: unseen }),
+      ...(delayed > 0 && { delayed }),
+      stopped: failure ? stopAt(failure) : signal?.aborted ? { code: "aborted" } : undefined,
+    };
+
+    const expected = counts.depth - counts.removed;
+    const found = failure && bounds.countsLeft ? await this.recount(expected) : (left ?? expected);
+    if (found === undefined) return { ...counts, report, remainder: { left: expected + delayed, isUncertain: true } };
+    // After a failure, what is over is what the broker did not hear that it could remove.
+    const undone = failure ? Math.min(Math.max(0, found - expected), counts.removed) : 0;
+    const arrived = found - expected - undone;
+    const remainder = { left: found + delayed, ...(arrived > 0 && { arrived }) };
+    return { ...counts, removed: counts.removed - undone, report, remainder };
   }
 
-  selects(message: AmqpMessage): boolean {
-    return matches(message, this.options.filter ?? {}, () => this.origins.publishedTo(message));
+  /** What the queue itself has, for a run that reads a file. Undefined if it is gone. */
+  async depth(): Promise<number | undefined> {
+    const queue = this.router.index.queues.get(this.name);
+    if (queue === undefined) return undefined;
+    const isFree = deliveryCost(queue) === undefined && !queue.properties.autoDelete && queue.type !== "stream";
+    return (isFree ? await this.count() : undefined) ?? readTotal(this.management, this.amqp.vhost, this.name);
+  }
+
+  private read(visit: MessageVisitor, options: ScanOptions): Promise<ScanResult> {
+    return AmqpConnection.use(this.amqp, (connection) => scanQueue(connection, this.origins.parts, visit, options));
+  }
+
+  private count(): Promise<number | undefined> {
+    return this.read(() => false, { signal: AbortSignal.abort() }).then(
+      ({ depth }) => depth,
+      () => undefined,
+    );
+  }
+
+  /** Once the queue has `least` again, and has stopped changing. */
+  private async recount(least: number): Promise<number | undefined> {
+    let before: number | undefined;
+    for (const deadline = Date.now() + RETURNING_TIME; Date.now() < deadline; await sleep(POLL_INTERVAL)) {
+      const now = await this.count();
+      if (now === undefined || (now >= least && now === before)) return now;
+      before = now;
+    }
+    return undefined;
+  }
+
+  /** Only the statistics count the messages that a queue delays. 0 for a queue that delays none. */
+  private async totalIfDelaying(signal?: AbortSignal): Promise<number> {
+    const parts = this.origins.parts.flatMap((name) => this.router.index.queues.get(name) ?? []);
+    if (this.file !== undefined || !parts.some((part) => requeueDelayOf(part) > 0)) return 0;
+    const samples = await freshSamples(this.management, this.amqp.vhost, parts, SAMPLING_TIME, signal);
+    return [...samples.values()].reduce((total, { ready }) => total + (ready ?? 0), 0);
   }
 }
 

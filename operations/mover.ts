@@ -3,9 +3,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/held/tally";
 import type { Destination, Destinations, Obstacle } from "../model/held/destinations";
-import { joinTable, tagged } from "../client/amqp/field-table";
 import type { AmqpMessage } from "../client/amqp/message";
 import type { Publisher } from "../client/amqp/publisher";
+import type { Stamp } from "../client/amqp/stamp";
+import type { Room } from "./room";
 
 /** Why a message that was chosen is still in its queue. */
 export type StayReason =
@@ -33,59 +34,67 @@ function pacer(perSecond: number, signal: AbortSignal): () => Promise<void> {
     }));
 }
 
+export interface Sending {
+  publisher: Publisher;
+  stamp: Stamp;
+  room: Room;
+  signal: AbortSignal;
+  /** Messages a second. */
+  rate: number;
+}
+
 export class Mover {
   readonly sent = new Tally<SentGroup>();
   readonly stayed = new Tally<{ reason: StayReason }>();
+  /** How many a destination has confirmed. */
+  confirmed = 0;
   private lastAlone = Promise.resolve(false);
   private readonly nextTurn?: () => Promise<void>;
 
-  /** With no publisher it only counts what would happen. */
+  /** With no `sending` it only counts what would happen. */
   constructor(
     private readonly destinations: Destinations,
-    private readonly publisher: Publisher | undefined,
-    private readonly signal: AbortSignal,
-    rate: number,
+    private readonly sending?: Sending,
   ) {
-    if (rate < Infinity) this.nextTurn = pacer(rate, signal);
+    if (sending && sending.rate < Infinity) this.nextTurn = pacer(sending.rate, sending.signal);
   }
 
   /** False if the message stays. Otherwise it is on its way, and the promise says whether it arrived. */
   move(message: AmqpMessage): false | Promise<boolean> {
     const destination = this.destinations.of(message);
     if ("stays" in destination) return this.stay(destination.stays);
-    const { publisher } = this;
-    if (publisher === undefined) {
+    const { sending } = this;
+    if (sending === undefined) {
       this.arrived(destination);
       return Promise.resolve(false);
     }
-    if (!destination.canSplit) return this.publish(publisher, message, destination);
+    if (destination.bounded.length === 0) return this.publish(sending, message, destination);
     // One at a time, since each that is in flight when a queue fills would be copied to its siblings.
-    return (this.lastAlone = this.lastAlone.then(() => this.publish(publisher, message, destination)));
+    return (this.lastAlone = this.lastAlone.then(() => this.publish(sending, message, destination)));
   }
 
-  private async publish(publisher: Publisher, message: AmqpMessage, destination: Destination): Promise<boolean> {
+  private async publish(
+    { publisher, stamp, room, signal }: Sending,
+    message: AmqpMessage,
+    destination: Destination,
+  ): Promise<boolean> {
+    const { exchange, key, blindKey, removed, queues, bounded } = destination;
     if (this.nextTurn !== undefined) await this.nextTurn();
-    if (this.signal.aborted) return false;
-    const { exchange, key, blindKey, removed } = destination;
-    const blind =
-      blindKey === undefined
-        ? undefined
-        : joinTable([{ name: Buffer.from("BCC"), value: tagged("A", tagged("S", Buffer.from(blindKey))) }]);
-    const outcome = await publisher.send({
-      exchange,
-      key: key === undefined ? message.keyBytes : Buffer.from(key),
-      properties: message.propertiesWith(removed, blind),
-      body: message.body,
-    });
+    if (signal.aborted) return false;
+    const properties = message.propertiesWith(removed, stamp.headersFor(message, blindKey));
+    if (bounded.length > 0 && (!(await room.take(bounded, properties.length + message.body.length)) || signal.aborted))
+      return false;
+
+    const keyBytes = key === undefined ? message.keyBytes : Buffer.from(key);
+    const outcome = await publisher.send({ exchange, key: keyBytes, properties, body: message.body });
     if (outcome === "too-large") return this.stay({ code: "too-large" });
-    if (outcome === "stopped" && destination.canSplit) {
-      return this.stay({ code: "partly-refused", queues: destination.queues });
-    }
+    if (outcome === "stopped" && bounded.length > 0) return this.stay({ code: "partly-refused", queues });
     return outcome === "sent" && this.arrived(destination);
   }
 
   private arrived({ exchange, queues }: Destination): true {
-    this.sent.add([exchange, ...queues].join("\n"), () => ({ exchange, queues }));
+    this.confirmed++;
+    this.sent.add(`${exchange}\n${queues.join("\n")}`, () => ({ exchange, queues }));
     return true;
   }
 

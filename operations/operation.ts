@@ -27,6 +27,10 @@ export type StopReason =
   /** The answer to `confirm` was no. */
   | { code: "declined" }
   | { code: "read-failed" | "save-failed"; detail: string }
+  /** A binding that messages were sent by has gone, and its exchange has an alternate that takes them instead. */
+  | { code: "route-changed"; exchange: string }
+  /** It would refuse a message that other queues take. */
+  | { code: "no-room"; queue: string }
   | PublishStop;
 
 export type RefusalReason =
@@ -35,6 +39,10 @@ export type RefusalReason =
   | { code: "stream" | "auto-delete"; queue: string }
   | { code: "several-vhosts"; queue: string; vhosts: string[] }
   | { code: "costly-read"; queue: string; cost: DeliveryCost }
+  /** `handles` are those of the first few that match. */
+  | { code: "not-one-message"; matched: number; handles: string[] }
+  | { code: "unread"; stopped: StopReason }
+  | { code: "unchanged" }
   | { code: "cannot-move"; queue: string; obstacle: MoveObstacle }
   | { code: "needs-pause"; exposure: Exposure }
   | { code: "needs-tag"; tag: string }

@@ -4,6 +4,7 @@ import type { AmqpMessage } from "../client/amqp/message";
 import type { BrokerTarget } from "../client/broker-target";
 import { SavedFile } from "../client/saved-file";
 import { type CauseGroup, Causes } from "../model/held/causes";
+import type { Grouping } from "../model/held/grouping";
 import type { Grouped } from "../model/held/tally";
 import { HeldQueue, type HeldQueueOptions, type HeldQueueResult } from "./held-queue";
 
@@ -16,12 +17,14 @@ export interface PeekOptions extends HeldQueueOptions {
   samples?: number;
   /** A new file, for all that match. */
   saveTo?: string;
+  groupBy?: Grouping[];
 }
 
 export interface PeekSample {
   message: AmqpMessage;
-  /** The exchange that its publisher named. */
+  /** The exchange that its publisher named, and the key. */
   publishedTo: string;
+  key: string;
 }
 
 export interface PeekResult extends HeldQueueResult {
@@ -35,20 +38,27 @@ export interface PeekResult extends HeldQueueResult {
 export async function peek(target: BrokerTarget, name: string, options: PeekOptions = {}): Promise<PeekResult> {
   const { limit = PEEK_DEFAULTS.limit, samples: wanted = PEEK_DEFAULTS.samples } = options;
   const queue = await HeldQueue.find(target, name, options);
-  const causes = new Causes(queue.router, queue.origins);
+  const causes = new Causes(queue.router, queue.origins, options.groupBy);
   const samples: PeekSample[] = [];
   let matched = 0;
 
-  const { depth, visited, stopped } = await SavedFile.use(options.saveTo, (file) => {
-    // Every message is chosen and none removed, so that the limit counts those that do not match too.
+  return SavedFile.use(options.saveTo, async (file) => {
+    const { origins } = queue;
     async function visit(message: AmqpMessage): Promise<false> {
-      if (!queue.selects(message)) return false;
-      if (matched++ < wanted) samples.push({ message, publishedTo: queue.origins.publishedTo(message) });
+      if (matched++ < wanted)
+        samples.push({ message, publishedTo: origins.publishedTo(message), key: origins.keyOf(message) });
       causes.add(message);
       await file?.append(name, message);
       return false;
     }
-    return queue.scan(visit, { limit });
+    const { depth, visited, report } = await queue.scan(visit, { limit, limitsLooks: true });
+    return {
+      ...report,
+      depth: depth + (report.delayed ?? 0),
+      looked: visited,
+      matched,
+      causes: causes.tally.grouped(),
+      samples,
+    };
   });
-  return { ...queue.identity, depth, looked: visited, matched, causes: causes.tally.grouped(), samples, stopped };
 }

@@ -8,12 +8,16 @@ import {
   type HeldQueueFlags,
   runOnQueue,
   sayCauses,
+  sayGaps,
   stopAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { examples } from "../help";
+import { filterOf } from "../message-options";
 import { count } from "../option-values";
 import { printJson } from "../output";
-import { figure, say } from "../report";
+import { say } from "../report";
+import { describeRemainder } from "../wording/counts";
 
 interface DiscardFlags extends HeldQueueFlags {
   limit?: number;
@@ -28,12 +32,20 @@ export function define(command: Command): void {
     .option("--save <file>", "write each message to a new file, as JSON Lines, before it is deleted")
     .option("--dry-run", "show what would be deleted")
     .option("-y, --yes", "delete without asking")
+    .addHelpText(
+      "after",
+      examples({
+        "Delete health checks, and keep a copy": "discard shop.unroutable --key healthcheck --save junk.jsonl",
+      }),
+    )
     .action(run);
 }
 
-function sayResult({ queue, dryRun, discarded, left, causes, stopped }: DiscardResult): void {
+function sayResult(result: DiscardResult): void {
+  const { queue, dryRun, discarded, causes, stopped } = result;
   const verb = dryRun ? "Would discard" : "Discarded";
-  say(`${verb} ${counted(discarded, "message")} from ${quote(queue)}, leaving ${figure(left)}.`);
+  say(`${verb} ${counted(discarded, "message")} from ${quote(queue)}, ${describeRemainder(result)}`);
+  sayGaps(result);
   if (stopped === undefined) sayCauses(causes);
 }
 
@@ -41,7 +53,7 @@ async function run(name: string, flags: DiscardFlags): Promise<void> {
   const { limit, save, dryRun, yes, json } = flags;
   if (!dryRun && !yes) requireTerminal();
   const target = findBroker(flags);
-  const result = await runOnQueue(flags, (shared, terminal) => {
+  const result = await runOnQueue(flags, await filterOf(name, flags), (shared, terminal) => {
     function ask(preview: DiscardResult): Promise<boolean> {
       terminal.release();
       if (!json) sayResult(preview);

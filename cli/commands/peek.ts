@@ -1,77 +1,94 @@
+import { once } from "node:events";
 import { type Command, Option } from "commander";
-import { toSaved } from "../../client/amqp/saved-format";
+import { toPieces } from "../../client/amqp/saved-format";
 import { findBroker } from "../../client/broker-target";
-import { isEmptyFilter } from "../../model/held/held-message";
+import type { Grouping } from "../../model/held/grouping";
+import { isEmptyFilter } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
 import { peek, PEEK_DEFAULTS, type PeekSample } from "../../operations/peek";
 import {
   causesAsJson,
-  filterOf,
   type HeldQueueFlags,
   runOnQueue,
   sayCauses,
+  sayGaps,
   stopAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { examples } from "../help";
+import { filterOf, grouping, repeated } from "../message-options";
+import { sayMessage } from "../message-view";
 import { count, wholeNumber } from "../option-values";
-import { printJson } from "../output";
+import { jsonText } from "../output";
 import { figure, say } from "../report";
 
-const PREVIEW_LENGTH = 300;
-
 interface PeekFlags extends HeldQueueFlags {
-  limit: number;
+  limit?: number;
   all?: boolean;
+  groupBy?: Grouping[];
   show: number;
   save?: string;
 }
 
 export function define(command: Command): void {
   withHeldQueueOptions(command.description("show a queue's messages by origin and cause, and leave them there"))
-    .option("--limit <count>", "look at this many from the head of the queue", count, PEEK_DEFAULTS.limit)
+    .option(
+      "--limit <count>",
+      `look at this many from the head (default: ${PEEK_DEFAULTS.limit}, or all to choose or group)`,
+      count,
+    )
     .addOption(new Option("--all", "look at every message").conflicts("limit"))
+    .option(
+      "--group-by <what>",
+      "also group by time, time:1h, header:<name>, property:<name> or field:<path>; repeat it for several",
+      repeated(grouping),
+    )
     .option("--show <count>", "print this many of the messages", (text) => wholeNumber(text), PEEK_DEFAULTS.samples)
     .option("--save <file>", "write the messages to a new file, as JSON Lines")
+    .addHelpText(
+      "after",
+      examples({
+        "Tell an outage from a bad payload": "peek billing.parked --group-by time --group-by field:currency",
+        "Find one order": "peek billing.parked --field orderId=10442",
+      }),
+    )
     .action(run);
 }
 
-function preview(text: string): string {
-  return text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH)}…` : text;
-}
-
-function saySample({ message, publishedTo }: PeekSample): void {
-  // The groups already say what the broker's own headers do.
-  const headers = Object.entries(message.headers).filter(
-    ([name]) => !/^x-((first-|last-)?death|delivery-count|acquired-count)/.test(name),
-  );
-  say();
-  say(`exchange ${quote(publishedTo)}, key ${quote(message.key)}, ${counted(message.body.length, "byte")}`);
-  if (headers.length > 0) say(`  headers ${preview(JSON.stringify(Object.fromEntries(headers)))}`);
-  say(`  ${preview(message.body.toString("utf8", 0, 4 * PREVIEW_LENGTH + 4))}`);
+/** The messages come last and in pieces, so that large ones are never in memory as text. */
+async function printReport(report: object, queue: string, samples: PeekSample[]): Promise<void> {
+  const write = async (text: string) =>
+    process.stdout.write(text) || process.stdout.destroyed || once(process.stdout, "drain");
+  await write(`${jsonText(report).slice(0, -2)},\n  "messages": [`);
+  for (const [at, { message }] of samples.entries()) {
+    await write(at === 0 ? "\n    " : ",\n    ");
+    for (const piece of toPieces(queue, message)) await write(piece);
+  }
+  await write("\n  ]\n}\n");
 }
 
 async function run(name: string, flags: PeekFlags): Promise<void> {
   const target = findBroker(flags);
-  const own = { limit: flags.all ? Infinity : flags.limit, samples: flags.show, saveTo: flags.save };
-  const { causes, samples, stopped, ...counts } = await runOnQueue(flags, (shared) =>
-    peek(target, name, { ...shared, ...own }),
+  const filter = await filterOf(name, flags);
+  const { groupBy = [], show: samples, save: saveTo } = flags;
+  const isSearch = !isEmptyFilter(filter) || groupBy.length > 0;
+  const limit = flags.limit ?? (flags.all || isSearch ? Infinity : undefined);
+  const result = await runOnQueue(flags, filter, (shared) =>
+    peek(target, name, { ...shared, limit, samples, saveTo, groupBy }),
   );
+  const { causes, samples: shown, stopped, ...counts } = result;
   if (flags.json) {
-    return printJson({
-      ...counts,
-      groups: causesAsJson(causes),
-      ungrouped: causes.ungrouped,
-      messages: samples.map(({ message }) => toSaved(name, message)),
-      ...stopAsJson(stopped),
-    });
+    const groups = causesAsJson(causes, groupBy);
+    return printReport({ ...counts, groups, ungrouped: causes.ungrouped, ...stopAsJson(stopped) }, name, shown);
   }
 
-  const { depth, looked, matched } = counts;
-  const part = looked < depth ? ` Looked at the first ${figure(looked)}; --all looks at every one.` : "";
-  const matching = isEmptyFilter(filterOf(flags)) ? "" : ` The filter matches ${figure(matched)}.`;
+  const { depth, looked, matched, delayed = 0 } = counts;
+  const advice = stopped === undefined ? "; --all looks at every one" : "";
+  const part = looked < depth - delayed ? ` Looked at the first ${figure(looked)}${advice}.` : "";
+  const matching = isEmptyFilter(filter) ? "" : ` The filter matches ${figure(matched)}.`;
   say(`${quote(name)} has ${counted(depth, "message")}.${part}${matching}`);
-  sayCauses(causes);
-  samples.forEach(saySample);
-  if (flags.save !== undefined && stopped === undefined)
-    say(`Saved ${counted(matched, "message")} to ${quote(flags.save)}.`);
+  sayGaps(counts);
+  sayCauses(causes, groupBy);
+  shown.forEach(sayMessage);
+  if (saveTo !== undefined && stopped === undefined) say(`Saved ${counted(matched, "message")} to ${quote(saveTo)}.`);
 }

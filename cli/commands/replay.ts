@@ -1,28 +1,28 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { findBroker } from "../../client/broker-target";
-import { isEmptyFilter } from "../../model/held/held-message";
+import { isEmptyFilter } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
-import { replay } from "../../operations/replay";
-import { filterOf, type HeldQueueFlags, runOnQueue, stopAsJson, withHeldQueueOptions } from "../held-queue";
+import { replay, type ReplayResult } from "../../operations/replay";
+import {
+  type HeldQueueFlags,
+  runOnQueue,
+  sayGaps,
+  saySending,
+  sendingAsJson,
+  withHeldQueueOptions,
+} from "../held-queue";
+import { examples } from "../help";
+import { type DestinationFlags, filterOf, redirectionOf, withDestinationOptions } from "../message-options";
 import { count } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { figure, say, sayGroups } from "../report";
-import { describeExchange, describeStay, listQueues } from "../wording/held";
+import { figure, say } from "../report";
+import { describeRemainder } from "../wording/counts";
 
-interface ReplayFlags extends HeldQueueFlags {
+interface ReplayFlags extends HeldQueueFlags, DestinationFlags {
   limit?: number;
   rate?: number;
-  toExchange?: string;
-  toQueue?: string;
-  toKey?: string;
-  allowDropHead?: boolean;
   from?: string;
   dryRun?: boolean;
-}
-
-function routingKey(text: string): string {
-  if (Buffer.byteLength(text) <= 255) return text;
-  throw new InvalidArgumentError("A routing key has at most 255 bytes.");
 }
 
 function perSecond(text: string): number {
@@ -31,49 +31,54 @@ function perSecond(text: string): number {
 }
 
 export function define(command: Command): void {
-  withHeldQueueOptions(command.description("send each held message where it belongs, with a fresh set of attempts"))
+  command.description("send each held message where it belongs, with a fresh set of attempts");
+  withDestinationOptions(withHeldQueueOptions(command))
     .option("--limit <count>", "move no more than this many", count)
     .option("--rate <per second>", "move no faster than this", perSecond)
-    .addOption(new Option("--to-exchange <name>", "send them to this exchange instead").conflicts("toQueue"))
-    .option("--to-queue <name>", "send them to this queue alone instead")
-    .option("--to-key <key>", "give them this routing key", routingKey)
-    .option("--allow-drop-head", "send to a queue that drops its oldest messages when it is full")
-    .option("--from <file>", "send the messages that peek or discard saved from this queue, and leave the queue alone")
+    .option("--from <file>", "send copies of the messages in this file from --save, and leave the queue as it is")
     .option("--dry-run", "show what would be moved")
+    .addHelpText(
+      "after",
+      examples({
+        "Send back what failed in the last two hours": "replay billing.parked --since 2h --rate 50",
+        "Move exactly the messages of a saved file": "replay billing.parked --only chosen.jsonl",
+      }),
+    )
     .action(run);
+}
+
+function sayCopied({ queue, dryRun, copied = 0, left }: ReplayResult, file: string): void {
+  say(
+    `${dryRun ? "Would copy" : "Copied"} ${counted(copied, "message")} from ${quote(file)}. ${quote(queue)} still has ${figure(left)}.`,
+  );
+  if (left > 0 && copied > 0)
+    say("If these are among them, a later replay sends them again. --only moves a file's messages out of the queue.");
+}
+
+function sayMoved(result: ReplayResult): void {
+  const { queue, dryRun, moved, copied, cameBack } = result;
+  say(
+    `${dryRun ? "Would move" : "Moved"} ${counted(moved, "message")} from ${quote(queue)}, ${describeRemainder(result)}`,
+  );
+  if (cameBack) say(`${figure(cameBack)} more came straight back, and are counted below as sent.`);
+  if (copied) say(`${figure(copied)} more arrived and could not be removed, so a second replay sends those again.`);
 }
 
 async function run(name: string, flags: ReplayFlags): Promise<void> {
   const target = findBroker(flags);
-  const { limit, rate, toExchange, toQueue, toKey, allowDropHead, from, dryRun } = flags;
-  const own = { limit, rate, toExchange, toQueue, toKey, allowDropHead, fromFile: from, dryRun };
-  const { sent, stayed, stopped, ...counts } = await runOnQueue(flags, (shared) =>
-    replay(target, name, { ...shared, ...own }),
-  );
+  const filter = await filterOf(name, flags);
+  const { limit, rate, from, dryRun } = flags;
+  const own = { ...redirectionOf(flags), limit, rate, fromFile: from, dryRun };
+  const result = await runOnQueue(flags, filter, (shared) => replay(target, name, { ...shared, ...own }));
 
+  const { sent, stayed, stopped } = result;
   if (stayed.groups.length > 0) process.exitCode = PROBLEM_FOUND;
-  if (flags.json) {
-    return printJson({
-      ...counts,
-      sent: sent.groups,
-      stayed: stayed.groups.map(({ count, reason }) => ({
-        count,
-        reason: describeStay(reason),
-        reasonCode: reason.code,
-      })),
-      ...stopAsJson(stopped),
-    });
-  }
+  if (flags.json) return printJson(sendingAsJson(result));
 
-  const { moved, left } = counts;
-  say(
-    `${dryRun ? "Would move" : "Moved"} ${counted(moved, "message")} from ${quote(from ?? name)}, leaving ${figure(left)}.`,
-  );
-  const foundNothing = moved === 0 && stayed.groups.length === 0 && stopped === undefined;
-  if (foundNothing && !isEmptyFilter(filterOf(flags))) say("No message matches the filter.");
-  sayGroups(sent, ({ exchange, queues }) => {
-    const through = describeExchange(exchange);
-    return queues.length > 0 ? `to ${listQueues(queues)} through ${through}` : `to ${through}`;
-  });
-  sayGroups(stayed, ({ reason }) => `not moved: ${describeStay(reason)}.`);
+  if (from === undefined) sayMoved(result);
+  else sayCopied(result, from);
+  const foundNothing = sent.groups.length + stayed.groups.length === 0 && stopped === undefined;
+  if (foundNothing && !isEmptyFilter(filter)) say("No message matches the filter.");
+  sayGaps(result);
+  saySending(result);
 }

@@ -33,6 +33,10 @@ export function describeStay(reason: StayReason): string {
       return `${describeExchange(reason.exchange)} has no binding for it. Add one, or give --to-key`;
     case "origin-unknown":
       return `${reason.queues.length > 0 ? `any of ${listQueues(reason.queues)} may have failed it` : "no queue now gets it from where it was published"}. Give --to-queue`;
+    case "exchange-in-doubt":
+      return `any of the exchanges ${listQueues(reason.exchanges)} may have failed to route it, while another delivered it. Give --to-exchange the one that had no binding`;
+    case "key-would-stray":
+      return `only the default exchange leads to ${quote(reason.queue)} alone, and a failure would then be dead-lettered to other queues than now. Give --to-exchange`;
     case "cc-copies":
       return "its CC header would copy it to other queues. Give --to-exchange";
     case "too-large":
@@ -50,7 +54,7 @@ export function describeCause(cause: HeldCause): string {
     case "awaiting-consumer":
       return "waiting for a consumer";
     case "rejected":
-      return `rejected ${counted(cause.times, "time")} by ${quote(cause.queue)}`;
+      return `rejected ${counted(cause.times, "time")} by ${quote(cause.queue)}${cause.error === undefined ? "" : `: ${quote(cause.error)}`}`;
     case "expired":
       return `expired in ${quote(cause.queue)}`;
     case "pushed-out":
@@ -88,6 +92,10 @@ export function describeStop(reason: StopReason): string {
       return "The answer was no.";
     case "destination-full":
       return `A queue behind exchange ${quote(reason.exchange)} refused a message: it is full, or unavailable.`;
+    case "no-room":
+      return `Queue ${quote(reason.queue)} has no room, or gave no count, and other queues would get a copy of what it refuses. Let it drain.`;
+    case "route-changed":
+      return `A binding of exchange ${quote(reason.exchange)} was deleted during the run. Restore it, and run this again.`;
     case "returned":
       return `Exchange ${quote(reason.exchange)} has no queue for the key ${quote(reason.key)}. Check its bindings.`;
     case "unconfirmed":
@@ -129,6 +137,13 @@ export function describeRefusal(reason: RefusalReason): string {
       return `${quote(reason.queue)} is a stream. Read it with a stream consumer.`;
     case "auto-delete":
       return `${quote(reason.queue)} is auto-delete, so reading it could delete it with its messages. Read it with its own consumer.`;
+    case "not-one-message":
+      if (reason.matched === 0) return "No message matches the filter.";
+      return `${figure(reason.matched)} messages match, and mend takes one. Add --id with a handle, such as ${reason.handles.join(", ")}.`;
+    case "unread":
+      return `Nothing was changed. ${describeStop(reason.stopped)}`;
+    case "unchanged":
+      return "The message would be the same, so nothing was sent. To send it as it is, use replay.";
     case "cannot-move":
       return `${quote(reason.queue)} cannot be moved: ${describeObstacle(reason.obstacle)}. Nothing was changed.`;
     case "needs-pause": {

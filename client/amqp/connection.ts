@@ -5,12 +5,27 @@ import { type ChannelModel, connect } from "amqplib";
 import { printable, quote } from "../../model/util/text";
 import { type BrokerAccess, BrokerError, tlsOptions } from "../management";
 import { ADDRESS_HINT, type AmqpAddress, formatAddress } from "./address";
-import { dropSocket, keepBytesExact } from "./exact";
+import { countAsHeard, dropSocket, keepBytesExact, resumeReading } from "./exact";
 
 const CONNECT_TIMEOUT = 10_000;
 const CLOSE_TIMEOUT = 10_000;
 /** Seconds. A dead broker is noticed after two. */
 const HEARTBEAT = 15;
+/** A prefetch counts messages, whose sizes are not known before they come. So past this, the socket is not read. */
+const MOST_BYTES_IN_HAND = 8 * 2 ** 20;
+
+/** By the broker's words as it closes a connection. */
+const WAYS_OUT: [RegExp, string][] = [
+  [
+    /INTERNAL_ERROR/,
+    " The broker does this when it cannot convert a message to AMQP 0-9-1, such as one from AMQP 1.0 with a UUID in an" +
+      " application property. Its log has the details. The message is still in the queue: take it with an AMQP 1.0 client.",
+  ],
+  [
+    /channels opened for user/,
+    " Reading a queue takes a channel for every 500 messages. Raise the user's max-channels limit.",
+  ],
+];
 
 export interface AmqpTarget {
   address: AmqpAddress;
@@ -65,6 +80,8 @@ async function open(target: AmqpTarget): Promise<ChannelModel> {
 export class AmqpConnection {
   /** Set before any channel hears of the loss. */
   private cause?: Error;
+  private bytesInHand = 0;
+  private excuse?: NodeJS.Timeout;
 
   private constructor(readonly model: ChannelModel) {
     model.on("error", (error: Error) => (this.cause ??= error));
@@ -75,7 +92,7 @@ export class AmqpConnection {
     const connection = new AmqpConnection(await open(target));
     try {
       connection.checkCluster(target);
-      keepBytesExact(connection.model);
+      keepBytesExact(connection.model, () => connection.isFull);
       return await work(connection);
     } finally {
       await connection.close();
@@ -87,9 +104,35 @@ export class AmqpConnection {
     return this.model.connection.serverProperties.version;
   }
 
+  /** Nothing is read from it for now. */
+  get isFull(): boolean {
+    return this.excuse !== undefined;
+  }
+
+  /** Counts a delivery's bytes as in memory until `release`, which must not wait for this connection. */
+  retain(bytes: number): void {
+    this.bytesInHand += bytes;
+    if (this.bytesInHand > MOST_BYTES_IN_HAND)
+      this.excuse ??= setInterval(() => countAsHeard(this.model), 1000).unref();
+  }
+
+  release(bytes: number): void {
+    this.bytesInHand -= bytes;
+    if (this.excuse === undefined || this.bytesInHand > MOST_BYTES_IN_HAND) return;
+    clearInterval(this.excuse);
+    this.excuse = undefined;
+    setImmediate(resumeReading, this.model);
+  }
+
+  /** For a broker that does not answer, and so would not answer a close. */
+  abandon(): void {
+    dropSocket(this.model);
+  }
+
   lost(): BrokerError {
     const cause = this.cause ? `: ${reasonOf(this.cause)}` : "";
-    return new BrokerError("unreachable", `The connection to the broker was lost${cause}.`);
+    const wayOut = WAYS_OUT.find(([sign]) => sign.test(cause))?.[1] ?? "";
+    return new BrokerError("unreachable", `The connection to the broker was lost${cause}.${wayOut}`);
   }
 
   /** With a mapped port, the port that a broker names can be another broker's on this side. */

@@ -26,6 +26,7 @@ interface ConnectionInternals {
   frameMax: number;
   channelMax: number;
   sentSinceLastCheck: boolean;
+  recvSinceLastCheck: boolean;
   unparsed: { bytes: Buffer; keepOnly(rest: Buffer): void };
   channels: ({ channel: ChannelInternals; buffer: { write(bytes: Buffer): void } } | null)[];
   recvFrame(): Frame | false;
@@ -40,8 +41,8 @@ interface ChannelInternals {
 
 const internals = (model: ChannelModel) => model.connection as unknown as ConnectionInternals;
 
-/** From here on, read this connection's messages with `exactMessage`. */
-export function keepBytesExact(model: ChannelModel): void {
+/** From here on, read this connection's messages with `exactMessage`. Nothing is read while `isFull`, until `resumeReading`. */
+export function keepBytesExact(model: ChannelModel, isFull: () => boolean): void {
   const connection = internals(model);
   const { unparsed } = connection;
   if (typeof connection.recvFrame !== "function" || typeof unparsed?.keepOnly !== "function") {
@@ -55,6 +56,7 @@ export function keepBytesExact(model: ChannelModel): void {
     // Most messages are small, and come whole. amqplib puts the others together.
     const taken = reader.read(unparsed.bytes, dispatch);
     if (taken > 0) unparsed.keepOnly(unparsed.bytes.subarray(taken));
+    if (isFull()) return false;
     const { bytes } = unparsed;
     const header = readHeader(bytes);
     if (header !== undefined) {
@@ -66,6 +68,15 @@ export function keepBytesExact(model: ChannelModel): void {
     if (frame && frame.fields && "routingKey" in frame.fields) frame.fields.keyBytes ??= readKey(bytes);
     return frame;
   };
+}
+
+export function resumeReading(model: ChannelModel): void {
+  internals(model).stream.emit("readable");
+}
+
+/** For as long as we do not read, the broker's heartbeats cannot show. */
+export function countAsHeard(model: ChannelModel): void {
+  internals(model).recvSinceLastCheck = true;
 }
 
 export function exactMessage(decoded: Decoded | Delivery): AmqpMessage {

@@ -115,6 +115,13 @@ export function tagged(tag: string, bytes: Buffer = Buffer.alloc(0)): Buffer {
   return Buffer.concat([Buffer.from(tag), hasLength(tag) ? longString(bytes) : bytes]);
 }
 
+export function numberValue(type: NumberTypeName, value: string | number): Buffer {
+  const { tag, size, write } = NUMBER_TYPES[type];
+  const bytes = Buffer.alloc(size);
+  write(bytes, value);
+  return tagged(tag, bytes);
+}
+
 /** For reading and matching only: it drops the types, and gives an integer beyond 2^53 as text. */
 export function plainValue(bytes: Buffer, at = 0, depth = 0): Value {
   const [tag, end] = [tagOf(bytes, at), valueEnd(bytes, at)];
@@ -122,12 +129,22 @@ export function plainValue(bytes: Buffer, at = 0, depth = 0): Value {
   if (tag === "t") return bytes[at + 1] !== 0;
   if (tag === "D") return bytes.readUInt32BE(at + 2) / 10 ** bytes.readUInt8(at + 1);
   if (tag === "V" || depth > DEEPEST_NESTING) return null;
-  if (tag === "A") return splitArray(bytes.subarray(at + 5, end)).map((item) => plainValue(item, 0, depth + 1));
-  if (tag === "F") return plainTable(splitTable(bytes.subarray(at + 5, end)), depth + 1);
+  if (tag === "F") return plainTable(bytes, at + 5, end, depth + 1);
+  if (tag === "A") {
+    const items = [];
+    for (let item = at + 5; item < end; item = valueEnd(bytes, item)) items.push(plainValue(bytes, item, depth + 1));
+    return items;
+  }
   const number = NUMBER_TYPES[NUMBER_TYPE_BY_TAG.get(tag) ?? "int64"].read(bytes.subarray(at + 1, end));
   return typeof number === "bigint" && !Number.isSafeInteger(Number(number)) ? String(number) : Number(number);
 }
 
-export function plainTable(fields: TableField[], depth = 0): Table {
-  return Object.fromEntries(fields.map(({ name, value }) => [name.toString(), plainValue(value, 0, depth)]));
+export function plainTable(bytes: Buffer, start: number, end: number, depth = 0): Table {
+  const entries: [string, Value][] = [];
+  for (let at = start; at < end;) {
+    const value = at + 1 + bytes.readUInt8(at);
+    entries.push([bytes.toString("utf8", at + 1, value), plainValue(bytes, value, depth)]);
+    at = valueEnd(bytes, value);
+  }
+  return Object.fromEntries(entries);
 }

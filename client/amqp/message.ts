@@ -2,8 +2,8 @@
 
 import { createHash } from "node:crypto";
 import type { Table, Value } from "../../model/rabbitmq/definitions";
-import type { HeldMessage } from "../../model/held/held-message";
-import { joinTable, longString, plainTable, shortString, splitTable } from "./field-table";
+import type { HeldMessage, PlainProperty } from "../../model/held/held-message";
+import { joinTable, longString, plainTable, shortString, splitTable, type TableField } from "./field-table";
 import { HeaderTable } from "./header-table";
 
 /** In their order on the wire. */
@@ -37,14 +37,7 @@ export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 const NO_LENGTH = Buffer.alloc(4);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
-const flagOf = (property: PropertyName) => LAYOUT.find(({ name }) => name === property)?.flag ?? 0;
-const [CONTENT_TYPE, CONTENT_ENCODING, HEADERS, EXPIRATION, USER_ID] = [
-  flagOf("contentType"),
-  flagOf("contentEncoding"),
-  flagOf("headers"),
-  flagOf("expiration"),
-  flagOf("userId"),
-];
+const FLAGS = Object.fromEntries(LAYOUT.map(({ name, flag }) => [name, flag])) as Record<PropertyName, number>;
 
 function splitProperties(bytes: Buffer): MessageProperties {
   const flags = bytes.readUInt16BE();
@@ -76,6 +69,7 @@ export class AmqpMessage implements HeldMessage {
   private readonly wire: Buffer;
   private split?: MessageProperties;
   private table?: HeaderTable;
+  private digest?: string;
 
   constructor(
     readonly exchange: string,
@@ -93,27 +87,38 @@ export class AmqpMessage implements HeldMessage {
   }
 
   get userId(): string | undefined {
-    return this.has(USER_ID) ? this.properties.userId?.toString() : undefined;
+    return this.has(FLAGS.userId) ? this.properties.userId?.toString() : undefined;
+  }
+
+  get headerFields(): TableField[] {
+    return splitTable(this.properties.headers ?? Buffer.alloc(0));
   }
 
   get headers(): Table {
-    return plainTable(splitTable(this.properties.headers ?? Buffer.alloc(0)));
+    return plainTable(this.wire, this.headerTable.start, this.headerTable.end);
   }
 
   header(name: string): Value | undefined {
     return this.headerTable.get(name);
   }
 
-  /** The same at every look, and for two messages only if nothing tells them apart. */
+  property(name: PlainProperty): string | number | undefined {
+    if (!this.has(FLAGS[name])) return undefined;
+    const [bytes, kind] = [this.properties[name] as Buffer, PROPERTY_KINDS[name]];
+    return kind === "text" ? bytes.toString() : kind === "octet" ? bytes[0] : Number(bytes.readBigUInt64BE());
+  }
+
+  /** The broker sorts the headers when it adds its count of looks. */
   fingerprint(): string {
-    const headers = splitTable(this.properties.headers ?? Buffer.alloc(0)).filter(
-      ({ name }) => !COUNTS_OF_LOOKS.includes(name.toString()),
-    );
+    if (this.digest !== undefined) return this.digest;
+    const headers = this.headerFields
+      .filter(({ name }) => !COUNTS_OF_LOOKS.includes(name.toString()))
+      .sort((a, b) => a.name.compare(b.name));
     const lasting = joinProperties({ ...this.properties, headers: joinTable(headers) });
     const parts = [Buffer.from(this.exchange), this.keyBytes, lasting, this.body];
-    return parts
+    return (this.digest = parts
       .reduce((hash, part) => hash.update(`${part.length}:`).update(part), createHash("sha256"))
-      .digest("base64");
+      .digest("hex"));
   }
 
   /**
@@ -121,11 +126,11 @@ export class AmqpMessage implements HeldMessage {
    * By default the expiration is left out, as it is from a dead letter: it would start again, and could end the message.
    */
   propertiesWith(removed: ReadonlySet<string>, added?: Buffer, keepsExpiration = false): Buffer {
-    if (!keepsExpiration && this.has(EXPIRATION)) {
+    if (!keepsExpiration && this.has(FLAGS.expiration)) {
       const lasting = { ...this.properties, expiration: undefined };
       return new AmqpMessage(this.exchange, this.keyBytes, lasting, this.body).propertiesWith(removed, added);
     }
-    if (added === undefined && !this.has(HEADERS)) return this.wire;
+    if (added === undefined && !this.has(FLAGS.headers)) return this.wire;
     const table = this.headerTable;
     const kept = table.without(removed);
     if (added === undefined && kept === undefined) return this.wire;
@@ -136,7 +141,7 @@ export class AmqpMessage implements HeldMessage {
     // A table that held only bookkeeping goes with it.
     const length = size > 0 ? [NO_LENGTH] : [];
     const wire = Buffer.concat([this.wire.subarray(0, start), ...length, ...entries, this.wire.subarray(table.end)]);
-    wire.writeUInt16BE(size > 0 ? wire.readUInt16BE() | HEADERS : wire.readUInt16BE() & ~HEADERS);
+    wire.writeUInt16BE(size > 0 ? wire.readUInt16BE() | FLAGS.headers : wire.readUInt16BE() & ~FLAGS.headers);
     if (size > 0) wire.writeUInt32BE(size, start);
     return wire;
   }
@@ -146,14 +151,14 @@ export class AmqpMessage implements HeldMessage {
   }
 
   private headersStart(): number {
-    const second = this.has(CONTENT_TYPE) ? 3 + this.wire.readUInt8(2) : 2;
-    return this.has(CONTENT_ENCODING) ? second + 1 + this.wire.readUInt8(second) : second;
+    const second = this.has(FLAGS.contentType) ? 3 + this.wire.readUInt8(2) : 2;
+    return this.has(FLAGS.contentEncoding) ? second + 1 + this.wire.readUInt8(second) : second;
   }
 
   private get headerTable(): HeaderTable {
     if (this.table !== undefined) return this.table;
     const at = this.headersStart();
-    const [start, size] = this.has(HEADERS) ? [at + 4, this.wire.readUInt32BE(at)] : [at, 0];
+    const [start, size] = this.has(FLAGS.headers) ? [at + 4, this.wire.readUInt32BE(at)] : [at, 0];
     return (this.table = new HeaderTable(this.wire, start, start + size));
   }
 }

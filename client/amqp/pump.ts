@@ -48,6 +48,7 @@ export class Pump<Objection> {
   private isClosed = false;
 
   private constructor(
+    private readonly reader: AmqpConnection,
     private readonly channel: Channel,
     private readonly publisher: Publisher,
     private readonly route: { queue: string; exchange: string },
@@ -62,7 +63,7 @@ export class Pump<Objection> {
   ): Promise<Pump<Objection>> {
     const publisher = await Publisher.open(writer, gather).catch(() => Promise.reject(writer.lost()));
     const channel = await reader.model.createChannel().catch(() => Promise.reject(reader.lost()));
-    const pump = new Pump(channel, publisher, route, objectionTo);
+    const pump = new Pump(reader, channel, publisher, route, objectionTo);
     channel.on("error", (error: Error & { code?: number }) => {
       pump.isShutOut = error.code === ACCESS_REFUSED && error.message.includes("exclusive use");
       pump.fault ??= { code: "read-failed", detail: reasonOf(error) };
@@ -131,10 +132,13 @@ export class Pump<Objection> {
     if (this.fault !== undefined) return void (entry.outcome = "stays");
 
     const properties = message.propertiesWith(NOT_CARRIED, undefined, true);
+    const bytes = message.body.length;
+    this.reader.retain(bytes);
     const sending = this.publisher
       .send({ exchange: this.route.exchange, key: message.keyBytes, properties, body: message.body })
       .then((outcome) => {
         this.pending.delete(sending);
+        this.reader.release(bytes);
         entry.outcome = outcome === "sent" ? "sent" : "stays";
         if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
         if (!this.isSettling) gather(() => this.settle());

@@ -1,7 +1,9 @@
 // One message as one line of JSON, and back, with no byte changed. docs/operations.md describes the format.
 
 import { isUtf8 } from "node:buffer";
+import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
+import { factsAsJson, factsOf } from "../../model/held/facts";
 import { formatPath } from "../../model/util/problems";
 import { printable, quote } from "../../model/util/text";
 import {
@@ -10,6 +12,7 @@ import {
   joinTable,
   NUMBER_TYPE_BY_TAG,
   NUMBER_TYPES,
+  numberValue,
   shortString,
   splitArray,
   splitTable,
@@ -20,6 +23,8 @@ import {
 import { AmqpMessage, PROPERTY_KINDS, type PropertyName } from "./message";
 
 const SAVED_VERSION = 1;
+/** A multiple of three, so that pieces of base64 join up. */
+const PIECE = 3 * 2 ** 16;
 
 type SavedBytes = string | { base64: string };
 interface SavedValue {
@@ -27,17 +32,10 @@ interface SavedValue {
   value?: unknown;
 }
 
-export interface SavedMessage {
-  version: number;
-  queue: string;
-  exchange: string;
-  routingKey: SavedBytes;
-  properties: Record<string, unknown>;
-  body: SavedBytes;
-}
+const isText = (bytes: Buffer) => isUtf8(bytes) && !bytes.includes(0);
 
 function saveBytes(bytes: Buffer): SavedBytes {
-  return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : { base64: bytes.toString("base64") };
+  return isText(bytes) ? bytes.toString() : { base64: bytes.toString("base64") };
 }
 
 function saveTable(content: Buffer, depth: number): (SavedValue & { name: SavedBytes })[] {
@@ -72,23 +70,27 @@ const SAVE_PROPERTY = {
   time: (bytes: Buffer) => String(bytes.readBigUInt64BE()),
 };
 
-export function toSaved(queue: string, { exchange, keyBytes, properties, body }: AmqpMessage): SavedMessage {
+/** One line, without its end, escaped so that it is safe to print. It comes in pieces, since a whole one can be six times its body. */
+export function* toPieces(queue: string, message: AmqpMessage): Generator<string> {
+  const { exchange, keyBytes, properties, body } = message;
   const saved = Object.entries(properties).map(
     ([name, bytes]) => [name, SAVE_PROPERTY[PROPERTY_KINDS[name as PropertyName]](bytes)] as const,
   );
-  return {
+  const head = {
     version: SAVED_VERSION,
     queue,
     exchange,
     routingKey: saveBytes(keyBytes),
+    summary: factsAsJson(factsOf(message)),
     properties: Object.fromEntries(saved),
-    body: saveBytes(body),
   };
-}
-
-/** Escaped so that the file is safe to print. */
-export function toLine(queue: string, message: AmqpMessage): string {
-  return `${printable(JSON.stringify(toSaved(queue, message)))}\n`;
+  const decoder = isText(body) ? new StringDecoder() : undefined;
+  yield `${printable(JSON.stringify(head)).slice(0, -1)},"body":${decoder ? '"' : '{"base64":"'}`;
+  for (let at = 0; at < body.length; at += PIECE) {
+    const piece = body.subarray(at, at + PIECE);
+    yield decoder ? printable(JSON.stringify(decoder.write(piece))).slice(1, -1) : piece.toString("base64");
+  }
+  yield decoder ? '"}' : '"}}';
 }
 
 /** Reports what `convert` throws at the value's own path. */
@@ -115,14 +117,10 @@ const bytes = converted(
 const shortBytes = converted(bytes, (value) => shortString(value).subarray(1));
 
 function number(type: keyof typeof NUMBER_TYPES): z.ZodType<Buffer> {
-  const { size, write } = NUMBER_TYPES[type];
+  const { size } = NUMBER_TYPES[type];
   const wide = z.string("Write a 64-bit integer as text, so that no tool rounds it.").regex(/^-?\d{1,20}$/);
   const schema = type === "float" || type === "double" ? z.number() : size === 8 ? wide : z.int();
-  return converted<string | number>(schema, (value) => {
-    const encoded = Buffer.alloc(size);
-    write(encoded, value);
-    return encoded;
-  });
+  return converted<string | number>(schema, (value) => numberValue(type, value).subarray(1));
 }
 
 const withTag = (tag: string, content: z.ZodType<Buffer>) => converted(content, (value) => tagged(tag, value));
@@ -177,10 +175,12 @@ export function fromLine(line: string): { queue: string; message: AmqpMessage } 
   try {
     json = JSON.parse(line) as typeof json;
   } catch {
-    throw new Error("This is not JSON. Each line must hold one whole message.");
+    throw new Error("This is not JSON. Each line must hold one whole message, as jq -c writes it.");
   }
-  if (json?.version !== SAVED_VERSION) {
-    throw new Error(`Its version is ${quote(json?.version)}, and this program reads version ${SAVED_VERSION}.`);
+  if (json?.version === undefined)
+    throw new Error("This is not a whole saved message. Keep each line as peek --save wrote it.");
+  if (json.version !== SAVED_VERSION) {
+    throw new Error(`Its version is ${quote(json.version)}, and this program reads version ${SAVED_VERSION}.`);
   }
   const { data, error } = (schema ??= lineSchema()).safeParse(json);
   if (error) {

@@ -19,6 +19,8 @@ export const WINDOW_BYTES = 64 * 2 ** 20;
 const HELD_PER_CHANNEL = WINDOW / 2;
 /** After this many quiet milliseconds, ask whether another consumer has emptied the queue. */
 const IDLE = 1000;
+/** A quorum queue with no majority says nothing for two minutes. */
+const FIRST_ANSWER_SECONDS = 10;
 /** A channel holds back settlements once 32 are on their way to a quorum queue, and forgets them if it closes. */
 const SAFE_BURST = 16;
 /** Without `orderedRequeue` a `nack` goes through an Erlang map, which is in order only up to this size. */
@@ -38,6 +40,12 @@ export interface ScanOptions {
   signal?: AbortSignal;
   /** The queues are classic ones, whose `get` moves the expired messages on before it counts the rest. */
   isClassic?: boolean;
+  /** A message that this run sent, and that has come back. Priority can put it ahead of those that the scan is for. */
+  isReturned?: (message: AmqpMessage) => boolean;
+  /** Counts the queue at the end, which is a look at one more message. */
+  countsLeft?: boolean;
+  /** Called at once when the scan fails, so that no more visits are acted on. */
+  onFailure?: () => void;
   /** Called as each visit begins, with a count that includes it. */
   onVisit?: (visited: number, depth: number) => void;
 }
@@ -48,6 +56,8 @@ export interface ScanResult {
   visited: number;
   chosen: number;
   removed: number;
+  /** What the queue has at the end, if that was asked for and the scan did not fail. */
+  left?: number;
   /** Why the scan ended early. */
   failure?: Error;
 }
@@ -76,7 +86,7 @@ interface PendingDelivery {
   remove?: boolean;
 }
 
-type ScanCount = Exclude<keyof ScanResult, "failure">;
+type ScanCount = Exclude<keyof ScanResult, "failure" | "left">;
 
 const totalOf = (scans: QueueScan[], count: ScanCount) => scans.reduce((sum, { result }) => sum + result[count], 0);
 const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
@@ -88,6 +98,8 @@ class QueueScan {
   private readonly batchSize: number;
   private bytes = 0;
   private burst = 0;
+  private received = 0;
+  /** Without those that came back. */
   private delivered = 0;
   private settling = false;
   private paused = false;
@@ -107,7 +119,12 @@ class QueueScan {
 
   /** A `get` tells the depth with no right but read. It is made even for a scan that is already aborted. */
   async open(): Promise<void> {
-    const { got } = (this.head = await this.get());
+    const timer = setTimeout(() => {
+      const cause = "A quorum queue does not while most of its nodes are down: see rabbitmq-queues quorum_status";
+      this.fail(new Error(`it did not answer in ${FIRST_ANSWER_SECONDS} s. ${cause}`));
+      this.connection.abandon();
+    }, FIRST_ANSWER_SECONDS * 1000);
+    const { got } = (this.head = await this.get().finally(() => clearTimeout(timer)));
     this.result.depth = got ? got.fields.messageCount + 1 : 0;
   }
 
@@ -138,6 +155,7 @@ class QueueScan {
   private fail(error: Error): void {
     const message = `Cannot read queue ${quote(this.queue)}: ${reasonOf(error)}.`;
     this.result.failure ??= error instanceof BrokerError ? error : new BrokerError("failed", message);
+    this.options.onFailure?.();
     this.wake();
   }
 
@@ -146,7 +164,7 @@ class QueueScan {
     const exhausted = this.scans.flatMap(({ lanes }) => lanes).length >= channelLimit(this.connection.model);
     const hasRoom = last !== undefined && last.held < HELD_PER_CHANNEL && last.batchEnds.length < SAFE_BURST;
     if (last !== undefined && (hasRoom || exhausted)) return last;
-    const channel = await this.connection.model.createChannel();
+    const channel = await this.connection.model.createChannel().catch(() => Promise.reject(this.connection.lost()));
     channel.on("error", (error: Error) => this.fail(error)).on("close", this.onClose);
     const lane = { channel, held: 0, batchEnds: [] };
     this.lanes.push(lane);
@@ -188,15 +206,15 @@ class QueueScan {
     const prefetch = this.prefetch();
     await channel.prefetch(prefetch);
     const { consumerTag } = await channel.consume(this.queue, (message) => {
-      if (message === null) this.fail(new Error("it was deleted, or its node went down"));
+      if (message === null) this.fail(new Error("it was deleted, its node went down, or its consumer timeout passed"));
       else this.receive(message, round);
     });
 
     let quiet = false;
     let seen = -1;
     const timer = setInterval(() => {
-      quiet = seen === this.delivered;
-      seen = this.delivered;
+      quiet = seen === this.received && !this.connection.isFull;
+      seen = this.received;
       this.wake();
     }, IDLE / 2);
     const isSpent = () => round.held * 2 > prefetch || this.window() * 2 < prefetch;
@@ -219,17 +237,22 @@ class QueueScan {
   private receive(decoded: Decoded, round: ScanRound): void {
     const delivery: PendingDelivery = { tag: decoded.fields.deliveryTag, round };
     this.unsettled.push(delivery);
-    this.delivered++;
+    const message = exactMessage(decoded);
+    const bytes = message.body.length;
+    const isReturned = this.options.isReturned?.(message) === true;
+    this.received++;
+    if (!isReturned) this.delivered++;
+    this.connection.retain(bytes);
     const decide = (remove: boolean) => {
+      this.connection.release(bytes);
       delivery.remove = remove;
       if (!this.settling) setImmediate(() => this.settle());
       this.settling = true;
     };
-    if (this.finished()) return decide(false);
+    if (isReturned || this.finished()) return decide(false);
 
     this.result.visited++;
-    const message = exactMessage(decoded);
-    this.bytes += message.body.length;
+    this.bytes += bytes;
     const refuse = (error: Error) => {
       this.result.failure ??= error;
       decide(false);
@@ -289,10 +312,13 @@ class QueueScan {
 
   async putBack(): Promise<void> {
     const last = this.lanes.at(-1);
-    if (last !== undefined && this.burst > SAFE_BURST) {
+    const isCounted = this.options.countsLeft === true && this.result.failure === undefined;
+    if (last !== undefined && (isCounted || this.burst > SAFE_BURST)) {
       // The queue answers this only after the acknowledgements before it.
       const got = await last.channel.get(this.queue);
       if (got) this.hold({ lane: last, held: 0 }, got.fields.deliveryTag);
+      if (isCounted)
+        this.result.left = this.lanes.reduce((sum, { held }) => sum + held, got ? got.fields.messageCount : 0);
     }
     for (const lane of this.lanes) {
       for (const [index, tag] of lane.batchEnds.entries()) {
@@ -343,5 +369,8 @@ export async function scanQueue(
     chosen: total("chosen"),
     removed: total("removed"),
   };
-  return { ...counts, ...(failed && { failure: failed }) };
+  if (failed !== undefined) return { ...counts, failure: failed };
+  return options.countsLeft
+    ? { ...counts, left: scans.reduce((sum, { result }) => sum + (result.left ?? 0), 0) }
+    : counts;
 }

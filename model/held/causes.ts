@@ -8,14 +8,16 @@ import type { VhostIndex } from "../rabbitmq/routing/vhost";
 import { cached } from "../util/collections";
 import { nearest } from "../util/text";
 import { Destinations, type Obstacle } from "./destinations";
-import { deathsOf, type HeldMessage } from "./held-message";
+import { errorInBody, timeOf } from "./facts";
+import { type Grouping, type GroupValue, groupValue } from "./grouping";
+import { deathsOf, type HeldMessage, replaysOf } from "./held-message";
 import { countHeaders, type Origin, type Origins } from "./origins";
 import { Tally } from "./tally";
 
 /** Why a message is in the queue that holds it. */
 export type HeldCause =
   | { code: "awaiting-consumer" }
-  | { code: "rejected"; queue: string; times: number }
+  | { code: "rejected"; queue: string; times: number; error?: string }
   | { code: "expired" | "pushed-out" | "delivery-limit" | "parked"; queue: string }
   /** A framework moved it to its own error queue. */
   | { code: "handler-failed"; queue?: string; error?: string }
@@ -33,11 +35,21 @@ export interface CauseGroup {
   exchange: string;
   key: string;
   cause: HeldCause;
+  /** How often they were replayed before, if ever. */
+  replays?: number;
+  /** One for each grouping. */
+  values?: GroupValue[];
+  /** In seconds, of those that have a time. */
+  oldest?: number;
+  newest?: number;
 }
 
 function failureIn(queue: string, message: HeldMessage): HeldCause {
   const last = deathsOf(message).find((death) => death.queue === queue);
-  if (last?.reason === "rejected") return { code: "rejected", queue, times: last.count };
+  if (last?.reason === "rejected") {
+    const error = errorInBody(message);
+    return { code: "rejected", queue, times: last.count, ...(error !== undefined && { error }) };
+  }
   if (last?.reason === "expired") return { code: "expired", queue };
   if (last?.reason === "maxlen") return { code: "pushed-out", queue };
   return { code: last?.reason === "delivery_limit" ? "delivery-limit" : "parked", queue };
@@ -80,6 +92,7 @@ export class Causes {
   constructor(
     private readonly router: Router,
     private readonly origins: Origins,
+    private readonly groupings: Grouping[] = [],
   ) {
     this.destinations = new Destinations(router, origins, { allowDropHead: true });
   }
@@ -87,14 +100,22 @@ export class Causes {
   add(message: HeldMessage): void {
     const origin = this.origins.of(message);
     const exchange = this.origins.publishedTo(message);
-    const key = ("key" in origin ? origin.key : undefined) ?? message.key;
+    const key = this.origins.keyOf(message);
     const cause = this.causeOf(message, origin);
+    const replays = replaysOf(message);
+    const values = this.groupings.map((grouping) => groupValue(message, grouping));
     // The search for the nearest key is the slow part, so it is done once for a group.
-    this.tally.add(JSON.stringify([exchange, key, cause]), () => ({
+    const group = this.tally.add(JSON.stringify([exchange, key, cause, replays, values]), () => ({
       exchange,
       key,
       cause: cause ?? this.whyUnmatched(message, exchange),
+      ...(replays > 0 && { replays }),
+      ...(values.length > 0 && { values }),
     }));
+    const time = timeOf(message);
+    if (group === undefined || time === undefined) return;
+    group.oldest = Math.min(group.oldest ?? time, time);
+    group.newest = Math.max(group.newest ?? time, time);
   }
 
   /** Undefined if no binding matches. */

@@ -1,18 +1,22 @@
 // Where `replay` sends each message, decided from the bindings before anything is published: an exchange with an
 // alternate exchange accepts what it cannot route, so publishing would never tell.
 
-import type { Table } from "../rabbitmq/definitions";
+import type { Binding, Table } from "../rabbitmq/definitions";
+import { isPrimary } from "../rabbitmq/roles";
 import type { Route, Router } from "../rabbitmq/routing/router";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
-import type { HeldMessage } from "./held-message";
+import { cached } from "../util/collections";
+import { diesAlike, suspectExchanges } from "./detours";
+import { type HeldMessage, REPLAY_HEADERS } from "./held-message";
 import { countHeaders, keepsUnroutable, type Origins } from "./origins";
 
-/** What the broker adds as a message fails. Without these, it has all its attempts again. */
-const BROKER_BOOKKEEPING = [
+/** What the broker adds as a message fails, without which it has all its attempts again; and what a replay writes anew. */
+const BOOKKEEPING = [
   "x-death",
   ...["first", "last"].flatMap((end) => ["exchange", "queue", "reason"].map((part) => `x-${end}-death-${part}`)),
   "x-delivery-count",
   "x-acquired-count",
+  ...Object.values(REPLAY_HEADERS),
 ];
 const MOST_REMEMBERED_ROUTES = 10_000;
 
@@ -43,8 +47,8 @@ export interface Destination {
   removed: ReadonlySet<string>;
   /** The queues that get it, as far as is known. */
   queues: string[];
-  /** One of several queues has a length limit, so it can refuse a message that the others take. */
-  canSplit: boolean;
+  /** Those of several that have a length limit, and so can refuse a message that the others take. */
+  bounded: string[];
 }
 
 /** Why a message cannot be sent. */
@@ -54,19 +58,29 @@ export type Obstacle =
   | { code: "exchange-missing" | "exchange-internal" | "leads-back" | "no-binding"; exchange: string }
   /** Any of `queues` may have failed it. */
   | { code: "origin-unknown"; queues: string[] }
+  /** Any of `exchanges` may have failed to route it, while the others delivered it. */
+  | { code: "exchange-in-doubt"; exchanges: string[] }
+  /** By the default exchange it would have the queue's name as a key, and so be dead-lettered elsewhere. */
+  | { code: "key-would-stray"; queue: string }
   | { code: "cc-copies" };
 
 export interface Undeliverable {
   stays: Obstacle;
 }
 
-type RouteDecision = Pick<Destination, "queues" | "canSplit"> | Undeliverable;
+type RouteDecision = Pick<Destination, "queues" | "bounded"> | Undeliverable;
 
 export class Destinations {
+  /** The bindings that routes rely on, where an alternate exchange would hide their loss. */
+  readonly reliedOn = new Set<Binding>();
   private readonly replayExchanges = new Map<string, string>();
   private readonly bookkeeping = new Map<string, ReadonlySet<string>>();
-  private readonly plainBookkeeping = new Set(BROKER_BOOKKEEPING);
+  private readonly plainBookkeeping = new Set(BOOKKEEPING);
   private readonly decisions = new Map<string, RouteDecision>();
+  private readonly suspects = new Map<string, string[]>();
+  private readonly strays = new Map<string, boolean>();
+  /** No route but our own plumbing's depends on a header, so an answer holds for every message with that key. */
+  private readonly isByKeyAlone: boolean;
 
   constructor(
     private readonly router: Router,
@@ -74,11 +88,14 @@ export class Destinations {
     private readonly redirection: Redirection = {},
     private readonly sender?: ReplayingUser,
   ) {
+    this.isByKeyAlone = [...router.index.exchanges.values()].every(
+      (exchange) => exchange.routingType !== "headers" || (exchange.marker !== undefined && !isPrimary(exchange)),
+    );
     for (const exchange of router.index.exchanges.values()) {
       const { role, serves = "" } = exchange.marker ?? {};
       if (role === "replay") this.replayExchanges.set(serves, exchange.name);
       if (role !== "control") continue;
-      const earlier = this.bookkeeping.get(serves) ?? BROKER_BOOKKEEPING;
+      const earlier = this.bookkeeping.get(serves) ?? BOOKKEEPING;
       this.bookkeeping.set(serves, new Set([...earlier, "x-delay", ...countHeaders(exchange)]));
     }
   }
@@ -103,7 +120,22 @@ export class Destinations {
     }
     const removed = this.bookkeeping.get(origin.exchange) ?? this.plainBookkeeping;
     if (toQueue !== undefined) return this.toQueue(message, toQueue, toKey, removed);
-    return this.checked(message, { exchange: toExchange ?? origin.exchange, key: toKey, removed });
+    const destination = this.checked(message, { exchange: toExchange ?? origin.exchange, key: toKey, removed });
+    if (toExchange !== undefined || origin.kind !== "unroutable" || "stays" in destination) return destination;
+
+    const sent = { exchange: origin.exchange, key: toKey ?? message.key };
+    const exchanges = this.remembered(this.suspects, message, `${sent.exchange}\n${sent.key}`, () =>
+      suspectExchanges(this.router, { ...sent, headers: message.headers }, this.origins.parts),
+    );
+    const [exchange = sent.exchange, another] = exchanges;
+    if (another !== undefined) return { stays: { code: "exchange-in-doubt", exchanges } };
+    return exchange === sent.exchange ? destination : this.checked(message, { exchange, key: toKey, removed });
+  }
+
+  private remembered<T>(answers: Map<string, T>, message: HeldMessage, id: string, answer: () => T): T {
+    if (!this.isByKeyAlone || message.header("CC") !== undefined) return answer();
+    if (answers.size >= MOST_REMEMBERED_ROUTES) answers.clear();
+    return cached(answers, id, answer);
   }
 
   private toQueue(
@@ -122,7 +154,20 @@ export class Destinations {
     }
 
     // The default exchange routes by queue name. A blind copy gets there with the key intact, unless the key is a queue's name too.
-    const route = index.queues.has(key ?? message.key) ? { key: name } : { key, blindKey: name };
+    const own = key ?? message.key;
+    const isBlind = !index.queues.has(own);
+    const wouldStray = this.remembered(
+      this.strays,
+      message,
+      `${name}\n${own}`,
+      () => !diesAlike(this.router, name, message.headers, [own], isBlind ? [own, name] : [name]),
+    );
+    if (wouldStray) {
+      const asPublished = this.checked(message, { exchange: this.origins.publishedTo(message), key, removed });
+      const isAlone = !("stays" in asPublished) && asPublished.queues.join("\n") === name;
+      return isAlone ? asPublished : { stays: { code: "key-would-stray", queue: name } };
+    }
+    const route = isBlind ? { key, blindKey: name } : { key: name };
     const destination = this.checked(message, { exchange: "", ...route, removed });
     if ("stays" in destination || destination.queues.length === 1) return destination;
     return { stays: { code: "cc-copies" } };
@@ -130,7 +175,7 @@ export class Destinations {
 
   private checked(
     message: HeldMessage,
-    destination: Omit<Destination, "queues" | "canSplit">,
+    destination: Omit<Destination, "queues" | "bounded">,
   ): Destination | Undeliverable {
     const { exchange, key = message.key, blindKey, removed } = destination;
     const id = message.header("CC") === undefined ? `${exchange}\n${blindKey ?? ""}\n${key}` : undefined;
@@ -140,13 +185,17 @@ export class Destinations {
       if (blindKey !== undefined) headers.BCC = [blindKey];
       const route = this.router.route({ exchange, key, headers });
       decision = this.judge(exchange, route);
+      for (const { binding } of "stays" in decision ? [] : route.hops)
+        if (binding && this.router.index.exchanges.get(binding.source)?.fallbackName !== undefined)
+          this.reliedOn.add(binding);
       const byHeaders = route.hops
         .map((hop) => this.router.index.find(hop))
         .some((node) => node?.routingType === "headers" || node?.isDelayed);
       if (this.decisions.size >= MOST_REMEMBERED_ROUTES) this.decisions.clear();
       if (id !== undefined && !byHeaders) this.decisions.set(id, decision);
     }
-    return "stays" in decision ? decision : { exchange, key: destination.key, blindKey, removed, ...decision };
+    if ("stays" in decision) return decision;
+    return { exchange, key: destination.key, blindKey, removed, queues: decision.queues, bounded: decision.bounded };
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {
@@ -160,8 +209,8 @@ export class Destinations {
       return { stays: { code: "no-binding", exchange } };
     }
     const lossy = queues.find((name) => dropsWhenFull(this.router.index.queues.get(name)));
-    const canSplit = queues.length > 1 && queues.some((name) => isBounded(this.router.index.queues.get(name)));
-    if (lossy === undefined || this.redirection.allowDropHead) return { queues, canSplit };
+    const bounded = queues.length > 1 ? queues.filter((name) => isBounded(this.router.index.queues.get(name))) : [];
+    if (lossy === undefined || this.redirection.allowDropHead) return { queues, bounded };
     return { stays: { code: "drops-head", queue: lossy } };
   }
 }

@@ -1,15 +1,46 @@
-// What the commands need to know about a message, and how they choose among messages.
+// What the commands need to know about a message.
 
-import { canonicalJson, type Table, type Value } from "../rabbitmq/definitions";
+import type { Table, Value } from "../rabbitmq/definitions";
+
+export const PROPERTY_NAMES = [
+  "contentType",
+  "contentEncoding",
+  "deliveryMode",
+  "priority",
+  "correlationId",
+  "replyTo",
+  "expiration",
+  "messageId",
+  "timestamp",
+  "type",
+  "userId",
+  "appId",
+  "clusterId",
+] as const;
+
+export type PlainProperty = (typeof PROPERTY_NAMES)[number];
+
+/** What `replay` writes on a message. */
+export const REPLAY_HEADERS = {
+  count: "x-topology-replays",
+  /** The exchange that it was first published to. */
+  origin: "x-topology-origin",
+  /** When the run began, in milliseconds. A run knows its own messages by it. */
+  run: "x-topology-replayed-at",
+};
 
 export interface HeldMessage {
   /** The exchange that it was last published or dead-lettered to. */
   readonly exchange: string;
   readonly key: string;
+  readonly body: Buffer;
   readonly userId: string | undefined;
   readonly headers: Table;
   /** One header, without the cost of reading the others. */
   header(name: string): Value | undefined;
+  property(name: PlainProperty): string | number | undefined;
+  /** The same at every look, and for two messages only if nothing tells them apart. In hexadecimal. */
+  fingerprint(): string;
 }
 
 /** One entry of `x-death`. */
@@ -19,49 +50,43 @@ export interface DeathRecord {
   count: number;
   key?: string;
   exchange?: string;
+  /** Of the first such death, in seconds. */
+  time?: number;
 }
+
+/** The last message's, since origin, cause and times each ask for them. */
+let latest: { message: HeldMessage; deaths: DeathRecord[] } | undefined;
 
 /** Newest first. A publisher can write anything in this header, so whatever is malformed is passed over. */
 export function deathsOf(message: HeldMessage): DeathRecord[] {
+  if (latest?.message === message) return latest.deaths;
   const entries = message.header("x-death");
-  return (Array.isArray(entries) ? entries : []).flatMap((entry) => {
-    const { queue, reason, count, exchange, "routing-keys": keys } = (entry ?? {}) as Table;
+  const deaths = (Array.isArray(entries) ? entries : []).flatMap((entry) => {
+    const { queue, reason, count, exchange, time, "routing-keys": keys } = (entry ?? {}) as Table;
     if (typeof queue !== "string" || typeof reason !== "string") return [];
-    const key = Array.isArray(keys) && typeof keys[0] === "string" ? keys[0] : undefined;
-    return [
-      {
-        queue,
-        reason,
-        count: typeof count === "number" ? count : 1,
-        key,
-        ...(typeof exchange === "string" && { exchange }),
-      },
-    ];
+    return {
+      queue,
+      reason,
+      count: typeof count === "number" ? count : 1,
+      key: Array.isArray(keys) && typeof keys[0] === "string" ? keys[0] : undefined,
+      exchange: typeof exchange === "string" ? exchange : undefined,
+      time: typeof time === "number" ? time : undefined,
+    };
   });
+  latest = { message, deaths };
+  return deaths;
 }
 
-export interface MessageFilter {
-  exchange?: string;
-  key?: string;
-  /** Each name with its value as text, or with none to ask only that the header is there. */
-  headers?: [name: string, value?: string][];
-}
-
-export function isEmptyFilter({ exchange, key, headers = [] }: MessageFilter): boolean {
-  return exchange === undefined && key === undefined && headers.length === 0;
-}
-
-/** `origin` gives the exchange that `peek` shows for a message. */
-export function matches(
-  message: HeldMessage,
-  filter: MessageFilter,
-  origin: (message: HeldMessage) => string,
-): boolean {
-  if (filter.key !== undefined && message.key !== filter.key) return false;
-  if (filter.exchange !== undefined && origin(message) !== filter.exchange) return false;
-  return (filter.headers ?? []).every(([name, wanted]) => {
+/** The first of these headers that is text. */
+export function textHeader(message: HeldMessage, ...names: string[]): string | undefined {
+  for (const name of names) {
     const value = message.header(name);
-    if (value === undefined) return false;
-    return wanted === undefined || wanted === (typeof value === "string" ? value : canonicalJson(value));
-  });
+    if (typeof value === "string") return value;
+  }
+  return undefined;
+}
+
+export function replaysOf(message: HeldMessage): number {
+  const count = message.header(REPLAY_HEADERS.count);
+  return typeof count === "number" && count > 0 && count < 2 ** 30 ? Math.floor(count) : 0;
 }

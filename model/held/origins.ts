@@ -5,14 +5,14 @@ import type { Marker } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
 import type { Router } from "../rabbitmq/routing/router";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import { deathsOf, type HeldMessage } from "./held-message";
+import { type DeathRecord, deathsOf, type HeldMessage, REPLAY_HEADERS, textHeader } from "./held-message";
 import { type Republished, republishedFrom } from "./republished";
 
 export type Origin =
   /** A queue dead-lettered it. `key` is set if dead-lettering replaced the one that it had there. */
   | { kind: "parked"; queue: string; key?: string; republished?: Republished }
   | { kind: "unprocessed" | "unroutable"; exchange: string }
-  /** A framework moved it here, and says only where it was published. `queues` are those that get it from there. */
+  /** A consumer moved it here, and it is known only where it was published. `queues` are those that get it from there. */
   | { kind: "republished"; exchange: string; key?: string; queues: string[]; republished: Republished };
 
 /** The headers by which a chain's control exchange counts. */
@@ -62,7 +62,12 @@ export class Origins {
     if (republished !== undefined) return this.failedIn(message, republished);
 
     // Someone else's wait queue only held it between two attempts.
-    const death = deaths.find(({ queue }) => !this.isForeignWait(queue)) ?? deaths[0];
+    const [last] = deaths;
+    const isHandedOn = !isDeadLetter && last?.reason === "expired" && lastDiedIn?.marker === undefined;
+    const death = isHandedOn
+      ? deaths.find(({ reason }) => reason !== "expired")
+      : (deaths.find(({ queue }) => !this.isForeignWait(queue)) ?? last);
+    if (isHandedOn && death === undefined && own?.role !== "parked") return this.takenAfter(message, last);
     const diedIn = death && this.index.queues.get(death.queue);
     // A queue that someone else's dead-letter exchange feeds, or that several work queues share.
     if (death !== undefined && (own?.role !== "parked" || isDeadLetter)) {
@@ -73,6 +78,15 @@ export class Origins {
     const sibling = own?.role === "dead-letter" && failingQueueOf(this.queue) === own.serves;
     if (own?.role === "parked" || sibling) return { kind: "parked", queue: own.serves };
     return { kind: "unroutable", exchange: message.exchange };
+  }
+
+  /** A consumer got it when it expired, and published it here with the headers that it had. */
+  private takenAfter(message: HeldMessage, { queue, key = message.key }: DeathRecord): Origin {
+    const wait = this.index.queues.get(queue);
+    const replaced = wait?.settings.get("dead-letter-routing-key").value;
+    const exchange = wait?.fallbackName;
+    if (exchange === undefined) return { kind: "republished", exchange: message.exchange, queues: [], republished: {} };
+    return this.failedIn(message, { exchange, key: typeof replaced === "string" ? replaced : key });
   }
 
   private isForeignWait(name: string): boolean {
@@ -95,8 +109,18 @@ export class Origins {
   publishedTo(message: HeldMessage): string {
     const origin = this.of(message);
     if (origin.kind !== "parked") return origin.exchange;
-    const first = origin.republished?.exchange ?? message.header("x-first-death-exchange");
-    return typeof first === "string" ? first : message.exchange;
+    return (
+      textHeader(message, REPLAY_HEADERS.origin) ??
+      origin.republished?.exchange ??
+      textHeader(message, "x-first-death-exchange") ??
+      message.exchange
+    );
+  }
+
+  /** The key that people know the message by, where dead-lettering or a framework has replaced it. */
+  keyOf(message: HeldMessage): string {
+    const origin = this.of(message);
+    return ("key" in origin ? origin.key : undefined) ?? message.key;
   }
 
   /** A move from an unroutable queue to its second queue does not count. */

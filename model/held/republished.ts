@@ -1,9 +1,8 @@
 // What a framework writes on a failed message that it publishes to an error queue of its own.
 
 import { unescape } from "node:querystring";
-import type { HeldMessage } from "./held-message";
-
-const LONGEST_ERROR = 200;
+import { errorLine } from "./facts";
+import { type HeldMessage, REPLAY_HEADERS, textHeader } from "./held-message";
 
 export interface Republished {
   /** The queue in which it failed. Spring gives only where it was first published. */
@@ -21,10 +20,11 @@ function queueAt(address: string | undefined): string | undefined {
 }
 
 export function republishedFrom(message: HeldMessage): Republished | undefined {
-  const text = (...names: string[]) =>
-    names.map((name) => message.header(name)).find((value) => typeof value === "string");
+  const text = (...names: string[]) => textHeader(message, ...names);
   const queue = queueAt(text("MT-Fault-InputAddress")) ?? text("NServiceBus.FailedQ", "rbs2-source-queue");
-  const exchange = text("x-original-exchange");
+  const received = text("x-original-exchange");
+  // After a replay, Spring takes our way back to the queue for the origin.
+  const exchange = received === undefined ? undefined : (text(REPLAY_HEADERS.origin) ?? received);
   if (queue === undefined && exchange === undefined) return undefined;
   const error = text(
     "x-exception-message",
@@ -36,6 +36,6 @@ export function republishedFrom(message: HeldMessage): Republished | undefined {
     queue,
     exchange,
     key: text("x-original-routingKey"),
-    error: error?.split(/\r?\n/, 1)[0]?.slice(0, LONGEST_ERROR),
+    error: errorLine(error),
   };
 }

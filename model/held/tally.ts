@@ -14,9 +14,12 @@ export class Tally<Row extends object> {
   private ungrouped = 0;
   private readonly rows = new Map<string, Row & { count: number }>();
 
-  add(id: string, make: () => Row): void {
-    if (this.rows.size >= MOST_GROUPS && !this.rows.has(id)) this.ungrouped++;
-    else cached(this.rows, id, () => ({ count: 0, ...make() })).count++;
+  /** Returns its row, unless there are too many. */
+  add(id: string, make: () => Row): Row | undefined {
+    if (this.rows.size >= MOST_GROUPS && !this.rows.has(id)) return void this.ungrouped++;
+    const row = cached(this.rows, id, () => ({ count: 0, ...make() }));
+    row.count++;
+    return row;
   }
 
   grouped(): Grouped<Row> {

@@ -34,6 +34,8 @@ const CAPABILITIES = {
   defaultDeliveryLimit: { since: ["4.0"] },
   /** A quorum queue keeps the order of any number of messages that one `nack` puts back. */
   orderedRequeue: { since: ["4.0"] },
+  /** AMQP 1.0 with no plugin, whose messages are stored as they came. */
+  nativeAmqp10: { since: ["4.0"] },
   /** The leader locator serves classic queues too, and the two locators share their values. */
   classicLeaderLocator: { since: ["4.0"] },
   /** A quorum queue expires only its next message, which priority chooses. */

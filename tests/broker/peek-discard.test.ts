@@ -35,12 +35,13 @@ describe("peek", () => {
     await fill(vhost, "orders", 413, (number) => (number < 412 ? "order.payed" : "something.else"));
     const { status, stdout } = await command(vhost, ["peek", UNROUTABLE, "--show", "1"]);
     assert.equal(status, 0);
-    assert.deepEqual(stdout.split("\n"), [
+    assert.deepEqual(stdout.replace(/handle \w{16}/, "handle H").split("\n"), [
       '"shop.unroutable" has 413 messages.',
       "  412 × orders / order.payed: no binding; nearest is order.paid",
       "  1 × orders / something.else: no binding",
       "",
       'exchange "orders", key "order.payed", 1 byte',
+      "  handle H",
       "  0",
       "",
     ]);
@@ -57,10 +58,13 @@ describe("peek", () => {
     await vhost.publish("orders", "order.paid", "late", { expiration: 1 });
     await vhost.waitForDepth("billing.parked", 2);
     const { causes } = await completed(peek(targetOf(vhost), "billing.parked"));
-    assert.deepEqual(causes.groups, [
-      { count: 1, exchange: "orders", key: "order.paid", cause: { code: "rejected", queue: "billing", times: 2 } },
-      { count: 1, exchange: "orders", key: "order.paid", cause: { code: "expired", queue: "billing" } },
-    ]);
+    assert.deepEqual(
+      causes.groups.map(({ count, exchange, key, cause }) => ({ count, exchange, key, cause })),
+      [
+        { count: 1, exchange: "orders", key: "order.paid", cause: { code: "rejected", queue: "billing", times: 2 } },
+        { count: 1, exchange: "orders", key: "order.paid", cause: { code: "expired", queue: "billing" } },
+      ],
+    );
   });
 
   it("touches only the head of a long queue", async () => {

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describeCause, describeStay, describeStop } from "../../cli/wording/held";
+import { describeCause, describeStop } from "../../cli/wording/held";
+import { joinTable } from "../../client/amqp/field-table";
 import { scanQueue, WINDOW } from "../../client/amqp/scan-queue";
 import { peek } from "../../operations/peek";
 import { replay } from "../../operations/replay";
@@ -22,6 +23,7 @@ import {
   report,
   SHOP,
   targetOf,
+  unstamped,
   withConnection,
 } from "../support/operations";
 
@@ -32,6 +34,11 @@ const bind = (vhost, key: string, queue = "billing") =>
   vhost.load({ bindings: [{ source: "orders", destination: queue, routingKey: key }] });
 const replayAll = (vhost, queue: string, options = {}) => completed(replay(targetOf(vhost), queue, options));
 const causesIn = async (vhost, queue: string) => (await completed(peek(targetOf(vhost), queue))).causes.groups;
+
+const withoutStamp = (message) => ({
+  ...message.properties,
+  headers: joinTable(message.headerFields.filter(({ name }) => !name.toString().startsWith("x-topology-"))),
+});
 
 describe("replay", () => {
   const deploy = useTopologies();
@@ -52,7 +59,7 @@ describe("replay", () => {
     assert.deepEqual(moved(await replayAll(vhost, "lot")), { moved: 1, left: 0 });
     const [first] = await rejectNext(vhost, "billing", 3);
     assert.equal(first.fields.routingKey, "order.paid");
-    assert.deepEqual(first.properties.headers, { tenant: "a" });
+    assert.deepEqual(unstamped(first.properties.headers), { tenant: "a" });
     await vhost.waitForDepth("lot", 1);
     assert.deepEqual(await depths(vhost), { audit: 1, lot: 1 });
   });
@@ -111,13 +118,16 @@ describe("replay", () => {
     await vhost.publish("jobs.delayed", "resize", "1", { headers: { tries: 2, "x-delay": 200, tenant: "a" } });
     await vhost.waitForDepth("jobs.unprocessed", 1);
     const [{ cause, ...group }, ...others] = await causesIn(vhost, "jobs.unprocessed");
-    assert.deepEqual([group, others], [{ count: 1, exchange: "jobs", key: "resize" }, []]);
+    assert.deepEqual([group.count, group.exchange, group.key, others], [1, "jobs", "resize", []]);
     assert.equal(describeCause(cause), "reached the redelivery limit (tries 2)");
     await vhost.waitForDepth("jobs.unprocessed", 1);
 
     await replayAll(vhost, "jobs.unprocessed");
     const { fields, properties } = await vhost.take("worker");
-    assert.deepEqual([fields.exchange, fields.routingKey, properties.headers], ["jobs", "resize", { tenant: "a" }]);
+    assert.deepEqual(
+      [fields.exchange, fields.routingKey, unstamped(properties.headers)],
+      ["jobs", "resize", { tenant: "a" }],
+    );
   });
 
   it("returns a message from someone else's dead-letter queue to its queue, with the key that it had there", async () => {
@@ -132,7 +142,7 @@ describe("replay", () => {
     await replayAll(vhost, "dead", { allowCostlyRead: true });
     assert.deepEqual(await depths(vhost), { audit: 1, billing: 1, legacy: 1 });
     const { fields, properties } = await vhost.take("legacy");
-    assert.deepEqual([fields.routingKey, properties.headers], ["order.paid", {}]);
+    assert.deepEqual([fields.routingKey, unstamped(properties.headers)], ["order.paid", {}]);
   });
 
   it("changes no byte of a key, a property, a header or a body, directly or through a saved file", async () => {
@@ -186,7 +196,7 @@ describe("replay", () => {
     await replayAll(vhost, "billing.parked", { fromFile: file });
     const arrived = await exactContents(vhost, "billing");
     assert.deepEqual(
-      arrived.map((message) => [message.keyBytes, message.properties, message.body]),
+      arrived.map((message) => [message.keyBytes, withoutStamp(message), message.body]),
       [0, 1].map(() => [key, properties, body]),
     );
 
@@ -253,7 +263,8 @@ describe("replay", () => {
     const vhost = await deploy(SHOP);
     await fill(vhost, "billing.park", 3000);
     const deliveries = await consume(vhost, "billing", (channel, message) => channel.reject(message, false));
-    assert.deepEqual(moved(await replayAll(vhost, "billing.parked")), { moved: 3000, left: 0 });
+    const result = await replayAll(vhost, "billing.parked");
+    assert.deepEqual([result.moved, result.left], [3000, result.arrived ?? 0]);
     await waitFor("every message to fail again", () => deliveries.length >= 3000);
     await vhost.waitForDepth("billing.parked", 3000);
     assert.equal(deliveries.length, 3000);
@@ -329,15 +340,16 @@ describe("replay", () => {
     assert.deepEqual([...(await drain(vhost, "billing")), ...(await drain(vhost, "billing.parked"))], numbers(3000));
   });
 
-  it("copies at most one message to the sibling of a full queue, and says so", async () => {
+  it("copies no message to the sibling of a full queue, however often it is run", async () => {
     const bindings = [{ exchange: "orders", key: "paid" }];
     const queues = { billing: { type: "classic", maxLength: 10, bindings }, audit: { bindings } };
     const vhost = await deploy({ exchanges: { orders: { type: "topic" } }, queues });
     await fill(vhost, "orders", 300, () => "oops");
     const result = await replay(targetOf(vhost), UNROUTABLE, { toKey: "paid" });
     assert.deepEqual(moved(result), { moved: 10, left: 290 });
-    assert.match(describeStay(result.stayed.groups[0].reason), /not all of "audit", "billing" took it/);
-    await vhost.waitForDepth("audit", 11);
+    assert.match(describeStop(result.stopped), /Queue "billing" has no room/);
+    assert.deepEqual(moved(await replay(targetOf(vhost), UNROUTABLE, { toKey: "paid" })), { moved: 0, left: 290 });
+    assert.equal(await vhost.depth("audit"), 10);
   });
 
   it("keeps every message when the destination is missing, or would push others out", async () => {

@@ -173,7 +173,10 @@ describe("a framework that declares its own queue", () => {
     await service.order(vhost, "bad", "lamp");
     await vhost.waitForDepth("default.XQ", 1);
     await waitFor("status", async () => /held: "default.XQ"/.test((await command(vhost, ["status"])).stdout));
-    assert.match(await output(["peek", "default.XQ"]), /rejected 1 time by "default"/);
+    assert.match(
+      await output(["peek", "default.XQ"]),
+      /rejected 1 time by "default".*id "[\w-]{36}", type "\w+"\n {2}published /s,
+    );
     service.stock("lamp");
     await output(["replay", "default.XQ"]);
     await service.until("the replayed order", () => service.count("charged", "bad") === 1);

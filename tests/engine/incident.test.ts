@@ -1,4 +1,4 @@
-// The story of docs/incident.md.
+// The first story of docs/incident.md.
 
 import assert from "node:assert/strict";
 import { Vhost, waitFor } from "../support/broker";

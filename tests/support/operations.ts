@@ -12,6 +12,7 @@ import { scanQueue } from "../../client/amqp/scan-queue";
 import type { BrokerTarget } from "../../client/broker-target";
 import { Management } from "../../client/management";
 import { CHECKOUT } from "../../dev/system";
+import { REPLAY_HEADERS } from "../../model/held/held-message";
 import { replay } from "../../operations/replay";
 import { privateBroker, scratchFolder, Vhost, waitFor } from "./broker";
 import { start, startScript } from "./process";
@@ -114,6 +115,10 @@ export async function exactContents(vhost: Vhost, queue: string) {
   await withConnection(vhost, (connection) => scanQueue(connection, queue, (message) => !messages.push(message)));
   return messages;
 }
+
+/** What is left of a replayed message's headers without those that `replay` adds. */
+export const unstamped = (headers) =>
+  Object.fromEntries(Object.entries(headers).filter(([name]) => !Object.values(REPLAY_HEADERS).includes(name)));
 
 export const numbers = (count: number) => Array.from({ length: count }, (_, number) => number);
 

@@ -25,7 +25,9 @@ const held = (exchange: string, key: string, headers = {}) => ({
   exchange,
   key,
   headers,
+  body: Buffer.alloc(0),
   header: (name) => headers[name],
+  property: () => undefined,
 });
 
 function within(declaration, queue: string) {

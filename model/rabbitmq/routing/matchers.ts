@@ -53,6 +53,12 @@ function topic(bindings: readonly Binding[]): Matcher {
   };
 }
 
+/** Whether a key matches one pattern. */
+export function topicTest(routingKey: string): (key: string) => boolean {
+  const matcher = topic([{ routingKey } as Binding]);
+  return (key) => matcher([key], {}).some((group) => group.length > 0);
+}
+
 export interface HeaderRule {
   needs: "all" | "any";
   /** A null value asks only that the header be present. */

@@ -1,0 +1,99 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { MessageEdit } from "../../client/amqp/edit";
+import { findBroker } from "../../client/broker-target";
+import { isEmptyFilter } from "../../model/held/selection";
+import { quote } from "../../model/util/text";
+import { mend } from "../../operations/mend";
+import { bodyFromEditor, bodyFromFile } from "../new-body";
+import {
+  type HeldQueueFlags,
+  runOnQueue,
+  sayGaps,
+  saySending,
+  sendingAsJson,
+  withHeldQueueOptions,
+} from "../held-queue";
+import { examples } from "../help";
+import {
+  type DestinationFlags,
+  filterOf,
+  nameAndValue,
+  redirectionOf,
+  repeated,
+  someText,
+  withDestinationOptions,
+} from "../message-options";
+import { printJson, PROBLEM_FOUND } from "../output";
+import { say } from "../report";
+import { describeRemainder } from "../wording/counts";
+
+interface MendFlags extends HeldQueueFlags, DestinationFlags {
+  edit?: boolean;
+  newBody?: string;
+  setHeader?: MessageEdit["setHeaders"];
+  removeHeader?: string[];
+  save?: string;
+  dryRun?: boolean;
+}
+
+function newHeader(text: string): [string, string] {
+  const [name, value] = nameAndValue(text);
+  if (name !== "" && value !== undefined) return [name, value];
+  throw new InvalidArgumentError("Write a name and a value, such as tenant=north.");
+}
+
+export function define(command: Command): void {
+  command.description("change one held message's body or headers, and send it where it belongs");
+  withDestinationOptions(withHeldQueueOptions(command))
+    .option("--edit", "change its body in your editor, which VISUAL or EDITOR names")
+    .addOption(new Option("--new-body <file>", "take its body from this file").conflicts("edit"))
+    .option("--set-header <name=value>", "set this header; repeat it for several", repeated(newHeader))
+    .option("--remove-header <name>", "remove this header; repeat it for several", repeated(someText))
+    .option("--save <file>", "keep the original in this new file (default: original-<handle>.jsonl)")
+    .option("--dry-run", "show where it would go")
+    .addHelpText(
+      "after",
+      examples({
+        "Correct a body by hand": "mend billing.parked --id order-10442 --edit",
+        "Correct a header": "mend billing.parked --id order-10442 --set-header tenant=north",
+      }),
+    )
+    .action(run);
+}
+
+async function run(name: string, flags: MendFlags): Promise<void> {
+  const { edit, newBody, setHeader: setHeaders, removeHeader: removeHeaders, save, dryRun } = flags;
+  if (!edit && newBody === undefined && !setHeaders && !removeHeaders)
+    throw new Error("Say what to change, with --edit, --new-body, --set-header or --remove-header.");
+  const target = findBroker(flags);
+  const filter = await filterOf(name, flags);
+  if (isEmptyFilter(filter)) throw new Error("Choose the message, such as with --id. peek shows ids and handles.");
+
+  const result = await runOnQueue(flags, filter, (shared, terminal) =>
+    mend(target, name, {
+      ...shared,
+      ...redirectionOf(flags),
+      dryRun,
+      saveTo: (handle) => save ?? `original-${handle}.jsonl`,
+      edit(original) {
+        terminal.release();
+        const body = edit
+          ? bodyFromEditor(original)
+          : newBody === undefined
+            ? undefined
+            : bodyFromFile(original, newBody);
+        return { body, setHeaders, removeHeaders };
+      },
+    }),
+  );
+
+  const { handle, moved, copied, saved } = result;
+  if (moved === 0) process.exitCode = PROBLEM_FOUND;
+  if (flags.json) return printJson(sendingAsJson(result));
+  const verb = moved === 0 ? "Did not move" : dryRun ? "Would mend" : "Mended";
+  say(`${verb} message ${handle} of ${quote(name)}, ${describeRemainder(result)}`);
+  if (copied) say("The mended copy arrived, so discard the original.");
+  sayGaps(result);
+  saySending(result);
+  if (saved !== undefined) say(`The original is in ${quote(saved)}.`);
+}

@@ -1,0 +1,143 @@
+// The options that choose messages, and those that send them elsewhere.
+
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { z } from "zod";
+import { readChosen } from "../client/saved-file";
+import type { Grouping } from "../model/held/grouping";
+import { PROPERTY_NAMES } from "../model/held/held-message";
+import type { MessageFilter } from "../model/held/selection";
+import { DURATION_PATTERN } from "../model/util/duration";
+import { duration } from "./option-values";
+
+const TIME_STEP = "5m";
+
+export interface FilterFlags extends Pick<
+  MessageFilter,
+  "exchange" | "key" | "keyPattern" | "since" | "until" | "body"
+> {
+  header?: MessageFilter["headers"];
+  field?: MessageFilter["fields"];
+  id?: string[];
+  only?: string;
+}
+
+export interface DestinationFlags {
+  toExchange?: string;
+  toQueue?: string;
+  toKey?: string;
+  allowDropHead?: boolean;
+}
+
+/** Commander would keep the last, and so take other messages than were meant. */
+function once<T>(parse: (text: string) => T): (text: string, earlier: T | undefined) => T {
+  return (text, earlier) => {
+    if (earlier === undefined) return parse(text);
+    throw new InvalidArgumentError("It can be given only once, so run the command once for each.");
+  };
+}
+
+export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}
+
+/** As from a shell's variable that is not set. */
+export function someText(text: string): string {
+  if (text === "") throw new InvalidArgumentError("It is empty.");
+  return text;
+}
+
+export function nameAndValue(text: string): [name: string, value?: string] {
+  const at = text.indexOf("=");
+  return at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)];
+}
+
+/** `customer.id`, `items.0.sku`, or as jq writes those. A backslash keeps a dot in a name. */
+function fieldPath(text: string): string[] {
+  const steps = text
+    .replace(/\[(\d+)\]/g, ".$1")
+    .replace(/^\$?\.+/, "")
+    .split(/(?<!\\)\./);
+  if (steps.includes("")) throw new InvalidArgumentError("Write a path, such as customer.id or items.0.sku.");
+  return steps.map((step) => step.replaceAll("\\.", "."));
+}
+
+function fieldAndValue(text: string): [path: string[], value?: string] {
+  const [path, value] = nameAndValue(text);
+  return [fieldPath(path), value];
+}
+
+/** In seconds. */
+function time(text: string): number {
+  if (DURATION_PATTERN.test(text)) return Math.floor((Date.now() - duration(text)) / 1000);
+  const written = text
+    .trim()
+    .toUpperCase()
+    .replace(" ", "T")
+    .replace(/(T\d\d:\d\d)(?=[Z+-]|$)/, "$1:00");
+  if (z.iso.datetime({ offset: true }).safeParse(written).success) return Math.floor(Date.parse(written) / 1000);
+  if (z.iso.datetime({ local: true }).safeParse(written).success)
+    throw new InvalidArgumentError(`It has no time zone. Write ${written}Z for UTC, or ${written}+01:00.`);
+  throw new InvalidArgumentError("Write an age, such as 2h, or a time, such as 2027-03-14T02:10Z.");
+}
+
+export function withFilterOptions(command: Command): Command {
+  return command
+    .optionsGroup("Choose the messages that match all of these:")
+    .option("--exchange <name>", "published to this exchange", once(String))
+    .option("--key <key>", "with exactly this routing key", once(String))
+    .option("--key-pattern <pattern>", "with a key that matches this topic pattern, such as 'order.*'", once(String))
+    .option("--header <name[=value]>", "with this header; repeat it to ask for several", repeated(nameAndValue))
+    .option(
+      "--since <time or age>",
+      "that last failed at this time or later, such as 2h or 2027-03-14T02:10Z",
+      once(time),
+    )
+    .option("--until <time or age>", "that last failed at this time or earlier", once(time))
+    .option("--id <id or handle>", "with this id or handle; repeat it to take any of several", repeated(someText))
+    .option("--body <text>", "whose body contains this text", once(someText))
+    .option(
+      "--field <path[=value]>",
+      "whose JSON body has this field; repeat it to ask for several",
+      repeated(fieldAndValue),
+    )
+    .option("--only <file>", "that are in this file from --save, or on standard input with -", once(someText))
+    .optionsGroup("Options:");
+}
+
+export async function filterOf(queue: string, flags: FilterFlags): Promise<MessageFilter> {
+  const { exchange, key, keyPattern, since, until, body, header: headers, field: fields, id: ids } = flags;
+  if (since !== undefined && until !== undefined && since > until)
+    throw new Error("--since is later than --until, so no message can match. With ages, --since is the longer one.");
+  const only = flags.only === undefined ? undefined : await readChosen(flags.only, queue);
+  return { exchange, key, keyPattern, headers, ids, since, until, body, fields, only };
+}
+
+export function grouping(text: string): Grouping {
+  const [, kind, name] = /^(time|header|property|field)(?::(.+))?$/s.exec(text) ?? [];
+  if (kind === "time") return { by: kind, seconds: Math.max(1, Math.round(duration(name ?? TIME_STEP) / 1000)) };
+  if (kind === "header" && name !== undefined) return { by: kind, name };
+  if (kind === "field" && name !== undefined) return { by: kind, path: fieldPath(name) };
+  if (kind !== "property" || name === undefined)
+    throw new InvalidArgumentError("Write time, time:1h, header:<name>, property:<name> or field:<path>.");
+  // Clients spell them app_id, appId and app-id.
+  const property = PROPERTY_NAMES.find((one) => one.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
+  if (property !== undefined) return { by: kind, name: property };
+  throw new InvalidArgumentError(`The properties are ${PROPERTY_NAMES.join(", ")}.`);
+}
+
+function routingKey(text: string): string {
+  if (Buffer.byteLength(text) <= 255) return text;
+  throw new InvalidArgumentError("A routing key has at most 255 bytes.");
+}
+
+export function withDestinationOptions(command: Command): Command {
+  return command
+    .addOption(new Option("--to-exchange <name>", "send to this exchange instead").conflicts("toQueue"))
+    .option("--to-queue <name>", "send to this queue alone instead")
+    .option("--to-key <key>", "send with this routing key", routingKey)
+    .option("--allow-drop-head", "send to a queue that drops its oldest messages when it is full");
+}
+
+export function redirectionOf({ toExchange, toQueue, toKey, allowDropHead }: DestinationFlags): DestinationFlags {
+  return { toExchange, toQueue, toKey, allowDropHead };
+}

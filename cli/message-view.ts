@@ -1,0 +1,69 @@
+// One message, for a person to read.
+
+import { isUtf8 } from "node:buffer";
+import { applyEdits, format } from "jsonc-parser";
+import { decodedBody, isCompressed, JsonBody } from "../model/held/body";
+import { factsOf, formatTime } from "../model/held/facts";
+import type { HeldMessage } from "../model/held/held-message";
+import { counted, quote } from "../model/util/text";
+import type { PeekSample } from "../operations/peek";
+import { say } from "./report";
+import { BODY_FAULTS } from "./wording/counts";
+
+const LONGEST_LINE = 300;
+const MOST_LINES = 40;
+const SHOWN_BYTES = MOST_LINES * LONGEST_LINE;
+/** The other lines already say what these do. */
+const BOOKKEEPING = /^x-((first-|last-)?death|delivery-count|acquired-count|topology-(origin|replay))/;
+
+const shortened = (text: string) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}…` : text);
+
+/** By its tokens, since parsing would round large numbers. */
+export const indented = (json: string): string =>
+  applyEdits(json, format(json, undefined, { insertSpaces: true, tabSize: 2, eol: "\n" }));
+
+function bodyLines(message: HeldMessage): string[] {
+  const body = decodedBody(message);
+  if (typeof body === "string") return [`(${BODY_FAULTS[body]})`];
+  if (!isUtf8(body)) return [`(not text) ${shortened(body.toString("hex", 0, LONGEST_LINE))}`];
+  const json = JsonBody.parse(body);
+  const isMislabelled = json === "not-json" && /json/i.test(String(message.property("contentType")));
+  const text =
+    typeof json === "string" ? body.toString("utf8", 0, SHOWN_BYTES) : indented(json.text.slice(0, SHOWN_BYTES));
+  const lines = text.trimEnd().split(/\r?\n/);
+  return [
+    ...(isMislabelled ? [`(${BODY_FAULTS[json]})`] : []),
+    ...lines.slice(0, MOST_LINES).map(shortened),
+    ...(lines.length > MOST_LINES ? ["…"] : []),
+  ];
+}
+
+function sayFacts(facts: Record<string, string | undefined>): void {
+  const known = Object.entries(facts).flatMap(([name, value]) => (value === undefined ? [] : `${name} ${value}`));
+  if (known.length > 0) say(`  ${known.join(", ")}`);
+}
+
+export function sayMessage({ message, publishedTo, key }: PeekSample): void {
+  const facts = factsOf(message);
+  const text = (value?: string) => value && shortened(quote(value));
+  const time = (seconds?: number) => (seconds === undefined ? undefined : formatTime(seconds));
+  const headers = Object.entries(message.headers).filter(([name]) => !BOOKKEEPING.test(name));
+  const size = `${counted(message.body.length, "byte")}${isCompressed(message) ? " compressed" : ""}`;
+  say();
+  say(`exchange ${quote(publishedTo)}, key ${quote(key)}, ${size}`);
+  sayFacts({
+    handle: facts.handle,
+    id: text(facts.id),
+    "correlation id": text(facts.correlationId),
+    type: text(facts.type),
+    application: text(facts.application),
+  });
+  sayFacts({
+    published: time(facts.published),
+    "first failed": time(facts.firstFailed),
+    "last failed": time(facts.lastFailed),
+  });
+  if (facts.replays > 0) sayFacts({ replayed: counted(facts.replays, "time"), "last at": time(facts.lastReplayed) });
+  if (headers.length > 0) say(`  headers ${shortened(JSON.stringify(Object.fromEntries(headers)))}`);
+  for (const line of bodyLines(message)) say(`  ${line}`);
+}

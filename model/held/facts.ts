@@ -1,0 +1,121 @@
+// Who sent a message, and when it failed: from its properties, or else from where its framework keeps that.
+
+import { jsonOf } from "./body";
+import { deathsOf, type HeldMessage, REPLAY_HEADERS, replaysOf, textHeader } from "./held-message";
+
+export const HANDLE_LENGTH = 16;
+const LONGEST_ERROR = 200;
+const DRAMATIQ_START = Buffer.from('{"queue_name":');
+/** The year 5138 in seconds, and 1973 in milliseconds. */
+const LATEST_SECONDS = 1e11;
+
+/** In whole seconds, as the broker keeps them. */
+export interface MessageTimes {
+  published?: number;
+  firstFailed?: number;
+  lastFailed?: number;
+}
+
+export interface MessageFacts extends MessageTimes {
+  /** Names the message for as long as it is held, whether or not it has an id. */
+  handle: string;
+  id?: string;
+  correlationId?: string;
+  type?: string;
+  application?: string;
+  replays: number;
+  lastReplayed?: number;
+}
+
+/** Dramatiq writes no property or header, and keeps all in the body. */
+function dramatiqField(message: HeldMessage, ...path: string[]): string | undefined {
+  if (message.body[2] !== DRAMATIQ_START[2] || !DRAMATIQ_START.equals(message.body.subarray(0, DRAMATIQ_START.length)))
+    return undefined;
+  const json = jsonOf(message);
+  return typeof json === "string" ? undefined : json.field(path);
+}
+
+function celeryHeader(message: HeldMessage, name: string): string | undefined {
+  return message.header("lang") !== undefined && message.header("task") !== undefined
+    ? textHeader(message, name)
+    : undefined;
+}
+
+/** Many clients put milliseconds where AMQP asks for seconds. NServiceBus writes `2027-01-02 03:04:05:678901 Z`. */
+function asSeconds(time: unknown): number | undefined {
+  const number = typeof time === "string" ? Date.parse(time.replace(/^(\S+) (\S{8}):\d+ Z$/, "$1T$2Z")) : time;
+  if (typeof number !== "number" || !(number > 0 && number < 1000 * LATEST_SECONDS)) return undefined;
+  return Math.floor(number < LATEST_SECONDS ? number : number / 1000);
+}
+
+export function timesOf(message: HeldMessage): MessageTimes {
+  const recorded = [
+    ...deathsOf(message).map(({ time }) => time),
+    message.header("MT-Fault-Timestamp"),
+    message.header("NServiceBus.TimeOfFailure"),
+  ];
+  const failures = recorded.flatMap((time) => asSeconds(time) ?? []).sort((a, b) => a - b);
+  const published =
+    message.property("timestamp") ??
+    message.header("timestamp_in_ms") ??
+    message.header("NServiceBus.TimeSent") ??
+    Number(dramatiqField(message, "message_timestamp"));
+  return { published: asSeconds(published), firstFailed: failures[0], lastFailed: failures.at(-1) };
+}
+
+/** The time by which messages are chosen and grouped: of the last failure, or else of publishing. */
+export function timeOf(message: HeldMessage): number | undefined {
+  const { lastFailed, published } = timesOf(message);
+  return lastFailed ?? published;
+}
+
+const textOf = (value: string | number | undefined) => (value === undefined || value === "" ? undefined : `${value}`);
+
+export function idOf(message: HeldMessage): string | undefined {
+  return textOf(message.property("messageId")) ?? celeryHeader(message, "id") ?? dramatiqField(message, "message_id");
+}
+
+export const handleOf = (message: HeldMessage): string => message.fingerprint().slice(0, HANDLE_LENGTH);
+
+export function factsOf(message: HeldMessage): MessageFacts {
+  return {
+    handle: handleOf(message),
+    id: idOf(message),
+    correlationId: textOf(message.property("correlationId")),
+    type:
+      textOf(message.property("type")) ??
+      textHeader(message, "__TypeId__", "MT-Fault-MessageType") ??
+      celeryHeader(message, "task") ??
+      dramatiqField(message, "actor_name"),
+    application:
+      textOf(message.property("appId")) ??
+      textHeader(message, "NServiceBus.OriginatingEndpoint") ??
+      celeryHeader(message, "origin"),
+    ...timesOf(message),
+    replays: replaysOf(message),
+    lastReplayed: asSeconds(message.header(REPLAY_HEADERS.run)),
+  };
+}
+
+export const errorLine = (text: string | undefined): string | undefined =>
+  text?.split(/\r?\n/, 1)[0]?.slice(0, LONGEST_ERROR);
+
+/** What the attempt before the last threw, which Dramatiq puts in the body of a retry. */
+export function errorInBody(message: HeldMessage): string | undefined {
+  return errorLine(dramatiqField(message, "options", "traceback")?.trimEnd().split("\n").at(-1));
+}
+
+export const formatTime = (seconds: number): string => new Date(seconds * 1000).toISOString().replace(".000", "");
+
+/** With its times as text. */
+export function factsAsJson(facts: MessageFacts): Record<string, string | number | undefined> {
+  const text = (seconds?: number) => (seconds === undefined ? undefined : formatTime(seconds));
+  const { published, firstFailed, lastFailed, lastReplayed } = facts;
+  return {
+    ...facts,
+    published: text(published),
+    firstFailed: text(firstFailed),
+    lastFailed: text(lastFailed),
+    lastReplayed: text(lastReplayed),
+  };
+}

@@ -1,0 +1,68 @@
+// Sends one held message with another body or other headers. The original goes to a file first, and leaves the queue last.
+
+import { edited, type MessageEdit } from "../client/amqp/edit";
+import type { AmqpMessage } from "../client/amqp/message";
+import type { BrokerTarget } from "../client/broker-target";
+import { SavedFile } from "../client/saved-file";
+import { handleOf } from "../model/held/facts";
+import { Fingerprints } from "../model/held/selection";
+import { HeldQueue } from "./held-queue";
+import { OperationRefusal } from "./operation";
+import { replayFrom, type ReplayOptions, type ReplayResult } from "./replay";
+
+const MOST_NAMED = 5;
+
+export interface MendOptions extends Omit<ReplayOptions, "limit" | "rate" | "fromFile"> {
+  /** Called while no message is held, so it may take as long as a person does. */
+  edit: (original: AmqpMessage) => MessageEdit;
+  /** Gives a new file for the original. */
+  saveTo: (handle: string) => string;
+}
+
+export interface MendResult extends ReplayResult {
+  handle: string;
+  /** The file that has the original. There is none after a dry run, or if the message has nowhere to go. */
+  saved?: string;
+}
+
+/** Of messages that nothing tells apart, any will do. */
+async function findOne(queue: HeldQueue): Promise<AmqpMessage> {
+  const handles = new Set<string>();
+  let [first, matched] = [undefined as AmqpMessage | undefined, 0];
+  const { report } = await queue.scan((message) => {
+    first ??= message;
+    matched++;
+    if (handles.size < MOST_NAMED) handles.add(handleOf(message));
+    return false;
+  });
+  if (report.stopped !== undefined) throw new OperationRefusal({ code: "unread", stopped: report.stopped });
+  if (first === undefined || handles.size > 1)
+    throw new OperationRefusal({ code: "not-one-message", matched, handles: [...handles] });
+  return first;
+}
+
+export async function mend(target: BrokerTarget, name: string, options: MendOptions): Promise<MendResult> {
+  const queue = await HeldQueue.find(target, name, options);
+  const original = await findOne(queue);
+  const handle = handleOf(original);
+  const copy = edited(original, options.edit(original));
+  if (copy.fingerprint() === original.fingerprint()) throw new OperationRefusal({ code: "unchanged" });
+
+  const only = new Fingerprints();
+  only.add(original);
+  const send = (dryRun?: boolean) =>
+    replayFrom(queue, { ...options, limit: 1, dryRun }, { filter: { only }, replace: () => copy });
+  if (options.dryRun) return { ...(await send(true)), handle };
+
+  const path = options.saveTo(handle);
+  await SavedFile.use(path, async (file) => (await file?.append(name, original), {}));
+  // Where the queue still has the original, the file would only bar the next try.
+  const forget = () => SavedFile.remove(path);
+  const result = await send().catch(async (error: unknown) => {
+    await forget();
+    throw error;
+  });
+  const isKept = result.sent.groups.length > 0 || result.notFound !== undefined;
+  if (!isKept) await forget();
+  return { ...result, handle, ...(isKept && { saved: path }) };
+}

@@ -1,0 +1,47 @@
+// Whether queues with a length limit can take one more message. The broker would say so only after their siblings had it.
+
+import { freshSamples, readSizes } from "../client/statistics";
+import { type HeldQueue, SAMPLING_TIME } from "./held-queue";
+import type { StopReason } from "./operation";
+
+interface Space {
+  messages: number;
+  bytes: number;
+}
+
+export class Room {
+  /** At each queue's last count, less what was sent since. */
+  private readonly spaces = new Map<string, Space>();
+
+  constructor(
+    private readonly held: HeldQueue,
+    private readonly stop: (reason: StopReason) => void,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Stops the run, and is false, if one of them has none. */
+  async take(queues: string[], bytes: number): Promise<boolean> {
+    const fits = (space?: Space): space is Space => space !== undefined && space.messages >= 1 && space.bytes >= bytes;
+    for (const queue of queues) {
+      const known = this.spaces.get(queue);
+      const space = fits(known) ? known : await this.measure(queue).catch(() => undefined);
+      if (!fits(space)) return (this.stop({ code: "no-room", queue }), false);
+      this.spaces.set(queue, { messages: space.messages - 1, bytes: space.bytes - bytes });
+    }
+    return true;
+  }
+
+  private async measure(name: string): Promise<Space | undefined> {
+    const { management, router, amqp } = this.held;
+    const queue = router.index.queues.get(name);
+    if (queue === undefined) return undefined;
+    const limit = (key: "max-length" | "max-length-bytes") => Number(queue.settings.get(key).value ?? Infinity);
+    const [sample] = (await freshSamples(management, amqp.vhost, [queue], SAMPLING_TIME, this.signal)).values();
+    const sizes = await readSizes(management, amqp.vhost, limit("max-length-bytes") < Infinity ? [name] : []);
+    if (sample === undefined || sample.ready === null) return undefined;
+    return {
+      messages: limit("max-length") - sample.ready - (sample.deadLetters ?? 0),
+      bytes: limit("max-length-bytes") - (sizes.get(name)?.bytes ?? 0),
+    };
+  }
+}

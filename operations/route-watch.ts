@@ -1,0 +1,45 @@
+// Stops a replay when a binding that it relies on goes. The broker would not say: an alternate exchange takes the message.
+
+import { readBindingsFrom } from "../client/read";
+import { identityOfBinding } from "../model/plan/planner";
+import type { Binding } from "../model/rabbitmq/definitions";
+import { groupBy } from "../model/util/collections";
+import type { HeldQueue } from "./held-queue";
+import type { StopReason } from "./operation";
+
+const INTERVAL = 500;
+
+export class RouteWatch {
+  private checking?: Promise<void>;
+  private readonly timer = setInterval(() => void this.check(), INTERVAL);
+
+  /** `bindings` grows as the run meets more routes. */
+  constructor(
+    private readonly queue: HeldQueue,
+    private readonly bindings: ReadonlySet<Binding>,
+    private readonly stop: (reason: StopReason) => void,
+  ) {}
+
+  /** Looks once more, for a binding that went since the last look. */
+  async end(): Promise<void> {
+    clearInterval(this.timer);
+    await this.checking;
+    await this.check();
+  }
+
+  private check(): Promise<void> {
+    return (this.checking ??= this.compare()
+      // A broker that cannot be read is for the run itself to report.
+      .catch(() => undefined)
+      .finally(() => (this.checking = undefined)));
+  }
+
+  private async compare(): Promise<void> {
+    const { management, amqp } = this.queue;
+    for (const [exchange, used] of groupBy(this.bindings, ({ source }) => source)) {
+      const present = new Set((await readBindingsFrom(management, amqp.vhost, exchange)).map(identityOfBinding));
+      if (used.some((binding) => !present.has(identityOfBinding(binding))))
+        this.stop({ code: "route-changed", exchange });
+    }
+  }
+}
