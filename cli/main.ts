@@ -3,6 +3,7 @@
 import { Command, CommanderError } from "commander";
 import { withoutPasswords } from "../model/util/secrets";
 import { printable, quote } from "../model/util/text";
+import { examples } from "./help";
 import { COULD_NOT_RUN } from "./output";
 
 interface CommandModule {
@@ -26,6 +27,12 @@ const COMMANDS = [
   "alerts",
 ];
 
+const EXAMPLES = examples({
+  "Find where a broker can lose messages": "check https://rabbitmq.example.com:15671",
+  "See whether anything needs attention": "status --stack production",
+  "Read a command's options and examples": "replay --help",
+});
+
 /** An error may repeat an argument, and that may be a mistyped URL or option with a password in it. */
 function report(message: string): void {
   let hidden = message.replace(/(unknown option '(?:--[\w-]+[^\w'-]|-[^-](?!'$)))[^]*'/, "$1***'");
@@ -40,7 +47,8 @@ function report(message: string): void {
 async function main(): Promise<void> {
   const program = new Command("rabbitmq-topology")
     .description("Find where RabbitMQ can lose messages, and bring back those that it kept.")
-    .addHelpText("after", "\nExit status: 0 is fine, 1 is a problem found, 2 is could not run.")
+    .addHelpText("after", EXAMPLES)
+    .addHelpText("after", "\nExit status: 0 if all is well, 1 if the command found a problem, 2 if it could not run.")
     .configureOutput({ outputError: (text) => report(text.trimEnd()) })
     .exitOverride();
 

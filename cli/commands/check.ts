@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { type Finding, formatFinding, type Level, LEVELS, reviewSource, worstFirst } from "../../model/check";
 import { groupBy } from "../../model/util/collections";
 import { counted, quote } from "../../model/util/text";
+import { examples } from "../help";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { readSources, type SourcesOptions, withSources } from "../source";
 
@@ -14,6 +15,11 @@ interface CheckFlags extends SourcesOptions {
 /** For each rule and level, so that the report on any export stays short enough to read. */
 const FINDINGS_SHOWN = 3;
 
+const EXAMPLES = examples({
+  "Check a stack file before you deploy it": "check Pulumi.production.yaml",
+  "Check a running broker, and fail on warnings too": "check https://rabbitmq.example.com:15671 --fail-on warning",
+});
+
 export function define(command: Command): void {
   withSources(command)
     .description("Find where a topology can lose, duplicate, strand or endlessly retry a message.")
@@ -23,6 +29,7 @@ export function define(command: Command): void {
     )
     .option("--all", "print every finding and every object")
     .option("--json", "print JSON, with nothing left out")
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 

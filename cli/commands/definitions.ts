@@ -3,6 +3,7 @@ import { BUILT_IN_EXCHANGES, DEFAULT_VHOST } from "../../model/rabbitmq/definiti
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { exportDefinitions } from "../../model/rabbitmq/write-export";
 import { quote } from "../../model/util/text";
+import { examples } from "../help";
 import { printJson } from "../output";
 import { readSource, type SourceOptions, withSource } from "../source";
 
@@ -10,11 +11,16 @@ interface DefinitionsFlags extends SourceOptions {
   createVhosts?: boolean;
 }
 
+const EXAMPLES = examples({
+  "Write a file for rabbitmqctl import_definitions": "definitions Pulumi.production.yaml > definitions.json",
+});
+
 export function define(command: Command): void {
   withSource(command)
     .description("Print a topology in RabbitMQ's definitions format.")
     .option("--vhost <name>", "print only this vhost")
     .option("--create-vhosts", "include the vhosts, for a new broker; this resets the settings of one that exists")
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 

@@ -1,20 +1,27 @@
 import { type Command, Option } from "commander";
 import { reviewSource } from "../../model/check";
 import { diagram, type DiagramOptions, FORMATS } from "../../model/diagram";
+import { examples } from "../help";
 import { readSources, type SourcesOptions, withSources } from "../source";
 
 interface DiagramFlags extends SourcesOptions, Omit<DiagramOptions, "findings"> {
   findings: boolean;
 }
 
+const EXAMPLES = examples({
+  "Draw a stack as a picture": "diagram Pulumi.production.yaml --format svg > topology.svg",
+  "Draw one queue with its wait queues, as Mermaid": "diagram Pulumi.production.yaml --focus billing --expand",
+});
+
 export function define(command: Command): void {
   withSources(command)
     .description("Draw a topology, with its failure paths and findings.")
     .addOption(new Option("--format <format>", "what to print").choices(FORMATS).default("mermaid"))
     .option("--focus <name>", "draw only what leads to and from this queue or exchange")
-    .option("--expand", "draw the retry plumbing in full")
+    .option("--expand", "draw the wait queues and exchanges behind each retry")
     .option("--no-findings", "do not mark errors and warnings")
     .option("--vhost <name>", "draw only this vhost")
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { compareVhosts, describeDifference, type Difference, type VhostSide } from "../../model/change/diff";
 import { quote } from "../../model/util/text";
 import { readPairs } from "../diff-sources";
+import { examples } from "../help";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, warn } from "../report";
 import type { SourceOptions } from "../source";
@@ -22,21 +23,28 @@ interface DiffFlags extends SourceOptions {
 
 const MOST_LINES = 50;
 
+const EXAMPLES = examples({
+  "Compare two versions of a stack file": "diff main/Pulumi.production.yaml Pulumi.production.yaml",
+  "See what deploying a stack file would change on a broker":
+    "diff https://rabbitmq.example.com:15671 Pulumi.production.yaml",
+});
+
 export function define(command: Command): void {
   command
-    .description("Say which messages go elsewhere, and what else changes, from one topology to another.")
-    .argument("<before>", "a stack file, a definitions export or a management URL")
-    .argument("<after>", "the same")
+    .description("Compare two topologies: which messages go elsewhere, and what else changes.")
+    .argument("<before>", "the old topology: a stack file, a definitions export or a management URL")
+    .argument("<after>", "the new topology, in any of those forms")
     .option("--vhost <name>", "compare only this vhost")
     .option("--stack <name or file>", "with a URL, take the user and TLS from this stack")
     .addOption(new Option("--format <format>", "what to print").choices(["text", "markdown"]).default("text"))
     .addOption(
-      new Option("--fail-on <what>", "what gives exit status 1; a drop is of a message that some queue got before")
+      new Option("--fail-on <what>", "what gives exit status 1; drop means that a message no longer reaches any queue")
         .choices(Object.keys(FAILS))
         .default("drop"),
     )
     .option("--all", "print every line and every name")
     .addOption(new Option("--json", "print JSON, with nothing left out").conflicts("format"))
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 

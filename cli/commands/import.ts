@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { stackFileFor } from "../../model/adopt/stack-file";
 import { MOST_DELAYS } from "../../model/declaration/schema";
 import { formatDuration, LONGEST_DURATION } from "../../model/util/duration";
+import { examples } from "../help";
 import { duration } from "../option-values";
 import { readBroker, readSource, type SourceOptions, withSource } from "../source";
 
@@ -17,12 +18,27 @@ function delays(text: string): string[] {
   return list.map(formatDuration);
 }
 
+const EXAMPLES = examples({
+  "Keep the messages that no binding matches": "import https://rabbitmq.example.com:15671 > Pulumi.production.yaml",
+  "Retry and park rejected messages too, starting from an export":
+    "import export.json --retry 5s,1m,10m > Pulumi.production.yaml",
+});
+
 export function define(command: Command): void {
   withSource(command, "read this stack's broker")
-    .description("Print a stack file that adds the safety net to a broker in use, and changes nothing else.")
+    .description("Print a stack file that makes a broker in use keep the messages that it cannot route.")
     .option("--vhost <name>", "import only this vhost")
-    .addOption(new Option("--parking", "park rejected messages, in every work queue that can").conflicts("retry"))
-    .option("--retry <delays>", "the same, after a retry for each of these delays, such as 5s,1m,10m", delays)
+    .addOption(
+      new Option("--parking", "also keep rejected messages, in a parked queue beside each work queue").conflicts(
+        "retry",
+      ),
+    )
+    .option(
+      "--retry <delays>",
+      "also retry rejected messages after these delays, such as 5s,1m,10m, then park them",
+      delays,
+    )
+    .addHelpText("after", EXAMPLES)
     .action(async (source: string | undefined, options: ImportFlags) => {
       const vhosts = await (source === undefined ? readBroker(options) : readSource(source, options));
       const parking = options.retry

@@ -8,6 +8,7 @@ import { migrate, type MigrateProgress, type MigrateResult, type MigrationPlan }
 import { OperationRefusal } from "../../operations/operation";
 import { confirm, requireTerminal } from "../confirm";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { examples } from "../help";
 import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, warn } from "../report";
@@ -25,15 +26,22 @@ interface MigrateFlags extends ConnectOptions {
   yes?: boolean;
 }
 
+const EXAMPLES = examples({
+  "See what it takes to make billing what the stack declares": "migrate billing --stack production --dry-run",
+  "Move every classic queue of a vhost to quorum":
+    "migrate --all-classic --pause --vhost shop https://rabbitmq.example.com:15671",
+});
+
 export function define(command: Command): void {
-  withAmqpOptions(command.description("make live queues what the stack declares, with their messages and bindings"))
-    .argument("[queues...]", "the queues to move, or that replace another (default: any move that is unfinished)")
+  withAmqpOptions(command)
+    .description("Move a live queue to another type, other arguments or a new name, with its messages and bindings.")
+    .argument("[queues...]", "the queues to move; for a rename, the new name (default: any unfinished move)")
     .option("--all-classic", "move every classic queue that a quorum queue can replace")
-    .option("--pause", "close the vhost for the seconds in which a queue is missing")
+    .option("--pause", "disconnect the vhost's clients for the seconds in which a queue is missing")
     .addOption(
       new Option(
         "--no-default-exchange",
-        "give your word that nothing sends to them by name, and so needs a pause",
+        "do not pause, because nothing publishes to these queues through the default exchange",
       ).conflicts("pause"),
     )
     .addOption(
@@ -42,6 +50,7 @@ export function define(command: Command): void {
     .option("--wait <duration>", "how long to wait for consumers to let go of their messages (default: 5m)", duration)
     .option("--dry-run", "show the plan, and change nothing")
     .option("-y, --yes", "go on without asking")
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 

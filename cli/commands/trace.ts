@@ -4,6 +4,7 @@ import { formatTrace } from "../../model/rabbitmq/routing/format";
 import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq/routing/trace";
 import { isPlainObject } from "../../model/util/collections";
 import { nearest, quote } from "../../model/util/text";
+import { examples } from "../help";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { listVhosts, readSources, type SourcesOptions, type SourceVhost, withSources } from "../source";
 
@@ -15,6 +16,12 @@ interface TraceFlags extends SourcesOptions, TraceOptions {
 }
 
 const LONGEST_KEY = 255;
+
+const EXAMPLES = examples({
+  "See which queues get a paid order": "trace Pulumi.production.yaml --exchange orders --key order.paid",
+  "See where it ends if every attempt fails":
+    "trace --stack production --exchange orders --key order.paid --follow rejection",
+});
 
 export function define(command: Command): void {
   withSources(command)
@@ -30,6 +37,7 @@ export function define(command: Command): void {
     )
     .option("--vhost <name>", "the vhost, if several have the exchange")
     .option("--json", "print JSON")
+    .addHelpText("after", EXAMPLES)
     .action(run);
 }
 
