@@ -19,7 +19,7 @@ const PICTURES = {
     exchanges: { orders: { type: "topic" } },
     queues: { billing: { bindings, parking: { enabled: false } } },
   },
-  retry: { queues: { Q: { retry: { delays: ["5s", "1m"] } } } },
+  retry: { queues: { billing: { retry: { delays: ["5s", "1m"] } } } },
   chain: chain({ delays: ["10s", "1m"] }),
   "chain-plugin": chain({ plugin: true }),
 };

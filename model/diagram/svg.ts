@@ -2,8 +2,11 @@ import { instance } from "@viz-js/viz";
 import { type Arrow, type Box, type Graph, neighbours } from "./graph";
 import { ARROW_COLOURS, BOX_STYLES, FAINT_TEXT, TEXT } from "./theme";
 
-// Graphviz knows the widths of this font, so boxes fit their text.
-const FONT = 'fontname="Helvetica"';
+// Boxes are sized here, but the viewer picks the font. So size them for the widest of the usual fonts, which Graphviz
+// can measure, and name Verdana, which is as wide, for the systems that lack it.
+const MEASURED_FONT = "DejaVu Sans";
+const FONT = `fontname="${MEASURED_FONT}"`;
+const FONT_FAMILY = `${MEASURED_FONT},Verdana,sans-serif`;
 
 /** Beyond this a tangled graph can take minutes, most of them spent on curved arrows. */
 const MOST_ARROWS_POLISHED = 100;
@@ -62,5 +65,6 @@ export async function toSvg(graphs: Graph[]): Promise<string> {
   return svg
     .slice(svg.indexOf("<svg"))
     .replace(/^(<title>.*<\/title>|<!--.*-->)\n/gm, "")
+    .replace(/(<text [^>]*font-family=")[^"]*/g, `$1${FONT_FAMILY}`)
     .trimEnd();
 }

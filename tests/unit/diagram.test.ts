@@ -97,6 +97,24 @@ describe("diagram", () => {
     for (const name of NAMES) assert.equal(texts.filter((text) => text === name).length, 2, name);
   });
 
+  it("keeps a name inside its box in a font that is wider than Helvetica", async () => {
+    // In ems, from the font file of DejaVu Sans, which is what Linux uses where Helvetica is missing.
+    const widths = {
+      billing: 3.01,
+      "shop.unroutable.expired": 12.27,
+      "fulfilment.international.priority.retry.wait.1.10m": 24.09,
+      "WAREHOUSE_EU-2024": 11.31,
+    };
+    for (const [name, ems] of Object.entries(widths)) {
+      const svg = await diagram([topology(queue(name))], { format: "svg" });
+      const [, points, x, size] =
+        /class="node">\n<polygon .*points="(.+?)".*\n<text .* x="(.+?)".*font-size="(.+?)"/.exec(svg);
+      const sides = points.split(" ").map(parseFloat);
+      const [before, after] = [Number(x) - Math.min(...sides), Math.max(...sides) - Number(x) - ems * Number(size)];
+      assert.ok(Math.min(before, after) > 8, `${name} has margins of ${before} and ${after}`);
+    }
+  });
+
   it("refuses more than it can draw", async () => {
     const many = topology(...Array.from({ length: 501 }, (_, index) => queue(`q${index}`)));
     await assert.rejects(diagram([many]), /501 objects and 0 arrows, and the limit is 500/);
