@@ -1,3 +1,4 @@
+import { EXAMPLES } from "./examples";
 import { type InferredSchema, type Property, shortName } from "./inferred-schema";
 
 function typeName(property: Property, inferred: InferredSchema): string {
@@ -8,6 +9,15 @@ function typeName(property: Property, inferred: InferredSchema): string {
   if (type === undefined) return "values";
   const name = shortName(property.$ref);
   return type.enum ? "string" : `[${name}](#${name.toLowerCase()})`;
+}
+
+function examplesOf(token: string): string[] {
+  return (EXAMPLES[shortName(token)] ?? []).flatMap(({ says, code, component, name }) => [
+    `**Example.** ${says}:`,
+    component === undefined
+      ? `\`\`\`yaml${code}\n\`\`\``
+      : `\`\`\`ts\nimport { ${component} } from "rabbitmq-topology";\n\nnew ${component}("${name}", ${code});\n\`\`\``,
+  ]);
 }
 
 export function reference(inferred: InferredSchema): string {
@@ -24,21 +34,26 @@ export function reference(inferred: InferredSchema): string {
     .flatMap(([token, component]) => [
       `### ${shortName(token)}`,
       component.description,
+      ...examplesOf(token),
       table("Argument", component.inputProperties, component.requiredInputs),
       table("Output", component.properties),
     ]);
   const types = Object.entries(inferred.types)
     .filter(([, type]) => type.enum === undefined)
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .flatMap(([token, type]) => [`### ${shortName(token)}`, table("Key", type.properties, type.required)]);
+    .flatMap(([token, type]) => [
+      `### ${shortName(token)}`,
+      ...examplesOf(token),
+      table("Key", type.properties, type.required),
+    ]);
 
   const introduction = [
-    "<!-- Written by `npm run generate`, from the comments in model/ and components/. -->",
+    "<!-- Written by `npm run generate`, from the comments in model/ and components/, and dev/generate/examples.ts. -->",
     "# Reference",
-    "A stack file takes the same arguments as `Topology` and `Broker`. Only the vhost, the image and credentials may be `Output`s.",
-    "A _permanent_ setting cannot change in place, and a preview stops on it. A queue can be [moved](moving.md) to a new one.",
+    "[Concepts](concepts.md) defines the terms. Each YAML example holds the arguments of one `Topology`, as they stand under its name in a [stack file](deploying.md#stack-files). A program passes the same keys as an object. Only the vhost, the image and credentials may be `Output`s.",
+    "RabbitMQ cannot change a _permanent_ setting in place, so a preview stops if you edit one. To change one on a queue, [move the queue](moving.md).",
     'A duration is a number and a unit (`ms`, `s`, `m`, `h`, `d`), such as `"1.5s"` or `"1h30m"`, from `"1ms"` to `"365d"`.',
-    'A name has at most 255 bytes, derived names included, and no `@` or control character. One that is bound has no `/`, and one that is declared does not start with `amq.`. A routing key cannot be `"null"` or `"undefined"`.',
+    'A name has at most 255 bytes, derived names included, and no `@` or control character. The name of a queue or exchange that has a binding cannot contain `/`, and one that you declare cannot start with `amq.`. A routing key cannot be `"null"` or `"undefined"`.',
     "In TypeScript each component also has `resources`, its children by their names on the broker, and `Broker` has `provider`. The constants `QueueType`, `QueueRole`, `AttachBy` and `HeaderMatch` name the values of `type`, `role`, `by` and `match`.",
   ];
   return `${[...introduction, "## Components", ...components, "## Types", ...types].join("\n\n")}\n`;

@@ -63,13 +63,13 @@ export interface CommonDeclaration {
   takeOver?: boolean;
   /** Findings that should not stop a run. */
   accept?: AcceptArgs[];
-  /** The oldest RabbitMQ that this must run on, such as `"4.2"`. `check` judges by it, and a preview refuses an older broker. Default: `check` takes the latest, and a preview the broker's own. */
+  /** The oldest RabbitMQ that this must run on, such as `"4.2"`. `check` applies that release's limits, and a preview refuses an older broker. Default: the latest release for `check`, and the broker's own for a preview. */
   brokerVersion?: string;
 }
 
 /** The policy that is made for one queue or exchange. */
 export interface OwnPolicyArgs {
-  /** Default: `<exchange>.unroutable`, or `<queue>.limits`. Parking by policy has two, `<name>.quorum` and `<name>.classic`, from `<queue>.parking`. */
+  /** Default: `<exchange>.unroutable`, or `<queue>.limits`. With parking by policy it is `<queue>.parking`, and two policies are made, `<name>.quorum` and `<name>.classic`. */
   name?: string;
   /** Only the highest-priority policy applies to an object. Default: 10; 5 for a prefix; 1,000,000 for parking by policy. */
   priority?: number;
@@ -87,7 +87,7 @@ export interface PolicyArgs {
   priority?: number;
   /** The keys, as strings or whole numbers. */
   definition: Record<string, any>;
-  /** Default: the topology's. */
+  /** Refuse a run that would remove it while it gives something an alternate or dead-letter exchange. Default: the topology's. */
   protect?: boolean;
   /** Take this from the stack that owns it now. Default: false, or the topology's. */
   takeOver?: boolean;
@@ -113,7 +113,7 @@ export interface BindingArgs {
 
 /** What any queue can set. */
 export interface QueueSettings {
-  /** The queue is someone else's: bind it, and never declare it. Set on one of your own, it hands that over. Default: false. */
+  /** The queue is someone else's: bind it, and never declare it. On a queue that the stack owns, the stack lets go of it and leaves it as it is. Default: false. */
   existing?: boolean;
   /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`, or whatever an existing queue is. */
   type?: QueueType;
@@ -145,7 +145,7 @@ export interface UnroutableQueueArgs extends HoldingQueueArgs {
 
 /** Where a work queue's failed messages end. */
 export interface ParkingArgs {
-  /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent, unless by policy. Default: true, or for an existing queue whether it has `retry` or `parking`. */
+  /** False gives the queue no dead-letter exchange, so a rejected message is dropped. Permanent, unless by policy. Default: true; for an existing queue, only if it has `retry` or `parking`. */
   enabled?: boolean;
   /** `argument`; or `policy`, with which a client can declare the queue with no more than its type. Permanent. Default: `argument`, or `policy` for an existing queue. */
   by?: AttachBy;
@@ -181,7 +181,7 @@ export interface BackoffArgs {
 
 /** The broker's own delay for a message that a consumer puts back in a quorum queue. */
 export interface RequeueArgs {
-  /** The first delay after a `reject`, which grows by as much each time; and every delay after a `nack`. */
+  /** The delay after a `nack`. After a `reject` it is the first delay: `5s` gives 5 s, then 10 s, then 15 s. */
   min: string;
   /** The longest delay. Default: `min`. */
   max?: string;
@@ -193,7 +193,7 @@ export interface RetryArgs {
   delays?: string[];
   /** Growing delays, in place of `delays`. */
   backoff?: BackoffArgs;
-  /** Delays for a consumer that requeues, with or without the others. Needs `brokerVersion` 4.3. */
+  /** Delays for a consumer that requeues. It may stand alone, or beside `delays` or `backoff`. Needs `brokerVersion` 4.3. */
   requeue?: RequeueArgs;
 }
 
@@ -233,7 +233,7 @@ export interface QueueArgs extends QueueSettings {
   singleActiveConsumer?: boolean;
   /** Other names for the plumbing. */
   names?: PlumbingNames;
-  /** Default: true, or the topology's. */
+  /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
   /** Take this from the stack that owns it now. Default: false, or the topology's. */
   takeOver?: boolean;
@@ -245,11 +245,11 @@ export interface UnroutableArgs {
   name?: string;
   /** The queues, each of which gets a copy. Default: one. */
   queues?: UnroutableQueueArgs[];
-  /** One policy gives the fanout to every exchange whose name starts with this, later ones too. */
+  /** Catch the unroutable messages of every exchange whose name starts with this, even one that is created later. */
   prefix?: string;
   /** The policy for `prefix`. */
   policy?: OwnPolicyArgs;
-  /** Default: true, or the topology's. */
+  /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
   /** Take this from the stack that owns it now. Default: false, or the topology's. */
   takeOver?: boolean;
@@ -289,11 +289,11 @@ export interface ChainNames {
 export interface RedeliveryArgs {
   /** The count at which a message goes to the unprocessed queue; at most 100, unless `uncounted`. Changes in place. Default: 5. */
   limit?: number;
-  /** The chain also carries plain delayed messages, which have no count. Only the counts in `window` and `extraCounts` then stop. Changes in place. Default: false. */
+  /** The chain also carries plain delayed messages, which have no count. A message then stops only if its count is in `window` or `extraCounts`. Changes in place. Default: false. */
   uncounted?: boolean;
-  /** How many counts, from the limit up, the control exchange catches itself; at most 50. With `uncounted`, never lower the limit by more than this at once. Default: 5. */
+  /** With `uncounted`, how many counts stop a message: a limit of 5 and a window of 5 stop 5 to 9. At most 50. Never lower the limit by more than this at once. Default: 5. */
   window?: number;
-  /** Further counts to catch. */
+  /** Further counts that stop a message, with `uncounted`. */
   extraCounts?: number[];
   /** The header that holds the count. Default: `redeliver-count`. */
   countHeader?: string;
@@ -313,7 +313,7 @@ export interface RedeliveryArgs {
 export interface ExchangeSettings {
   /** `direct`, `topic`, `fanout`, `headers`, or a plugin's `x-` type. Permanent. Required unless the exchange exists. */
   type?: string;
-  /** The exchange is someone else's: give it the policy, and never declare or delete it. Default: false. */
+  /** The exchange is someone else's: give it an alternate exchange by policy, and never declare or delete it. Default: false. */
   existing?: boolean;
   /** An existing exchange comes and goes with its clients, so a run does not stop while it is missing. Default: false. */
   temporary?: boolean;
@@ -323,7 +323,7 @@ export interface ExchangeSettings {
   bindings?: BindingArgs[];
   /** Where unmatched messages go. */
   unroutable?: AlternateArgs;
-  /** Default: true, or the topology's. */
+  /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
   /** Take this from the stack that owns it now. Default: false, or the topology's. */
   takeOver?: boolean;

@@ -6,9 +6,12 @@ import { parse } from "yaml";
 import * as ours from "../../components";
 import { readStackFile } from "../../client/stack-file";
 import { generatedFiles } from "../../dev/generate";
+import { EXAMPLES } from "../../dev/generate/examples";
 import { inferSchema, shortName } from "../../dev/generate/inferred-schema";
 import { CHECKOUT } from "../../dev/system";
 import { reviewRun } from "../../model/change/run";
+import { planBroker } from "../../model/declaration/broker";
+import * as plans from "../../model/plan";
 import { PAGES, pageText, samples } from "../support/samples";
 
 describe("the schema for other languages", () => {
@@ -44,6 +47,59 @@ describe("the schema for other languages", () => {
   });
 });
 
+describe("the reference's examples", () => {
+  const all = Object.entries(EXAMPLES).flatMap(([under, examples]) => examples.map((one) => ({ under, ...one })));
+
+  it("are valid declarations, in which a run finds no error", () => {
+    for (const { says, code, component = "Topology", name = "shop" } of all) {
+      const args = parse(code);
+      if (component === "Broker") {
+        planBroker(args);
+        continue;
+      }
+      const plan =
+        component === "RedeliveryChain" ? plans.planRedeliveryChain(args) : plans[`plan${component}`](name, args);
+      assert.deepEqual(
+        reviewRun(plan).filter(({ level }) => level === "error"),
+        [],
+        says,
+      );
+    }
+  });
+
+  it("show the type that they stand under, and every main argument", async () => {
+    const { resources, types } = await inferSchema();
+    const properties = Object.fromEntries(
+      Object.entries({ ...resources, ...types }).map(([token, type]) => [
+        shortName(token),
+        type.inputProperties ?? type.properties,
+      ]),
+    );
+    /** Each key that a value sets, as `QueueArgs.retry`. */
+    const keysIn = (value, { items, additionalProperties, $ref = "" }) => {
+      const entry = items ?? additionalProperties;
+      if (entry) return Object.values(value).flatMap((item) => keysIn(item, entry));
+      const type = shortName($ref);
+      return Object.entries(properties[type] ?? {})
+        .filter(([key]) => key in value)
+        .flatMap(([key, property]) => [`${type}.${key}`, ...keysIn(value[key], property)]);
+    };
+    const shown = all.flatMap(({ under, says, code, component = "Topology" }) => {
+      const keys = keysIn(parse(code), { $ref: component });
+      assert.ok(
+        keys.some((key) => key.startsWith(`${under}.`)),
+        says,
+      );
+      return keys;
+    });
+    const missing = ["Topology", "Broker", "QueueArgs", "ExchangeArgs", "RetryArgs", "ApplicationArgs"]
+      .flatMap((type) => Object.keys(properties[type]).map((key) => `${type}.${key}`))
+      // These two mean the same wherever they stand, and a plugin's exchange type alone needs arguments.
+      .filter((key) => !/Args\.(protect|takeOver)$|^ExchangeArgs\.arguments$/.test(key) && !shown.includes(key));
+    assert.deepEqual(missing, []);
+  });
+});
+
 describe("the docs", () => {
   it("show everything that the package exports", () => {
     const text = PAGES.map(pageText).join("");
@@ -62,6 +118,20 @@ describe("the docs", () => {
     for (const page of PAGES) {
       for (const [, target] of pageText(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g))
         assert.ok(existsSync(join(CHECKOUT, dirname(page), target)), `${page}: ${target}`);
+    }
+  });
+
+  it("link only to headings that exist", () => {
+    const anchors = (page) =>
+      [...pageText(page).matchAll(/^#+ (.+)$/gm)].map(([, heading]) =>
+        heading
+          .toLowerCase()
+          .replace(/[^\w -]/g, "")
+          .replaceAll(" ", "-"),
+      );
+    for (const page of [...PAGES, "CHANGELOG.md"]) {
+      for (const [, file, anchor] of pageText(page).matchAll(/\]\((?!https?:)([^)#]*)#([^)]+)\)/g))
+        assert.ok(anchors(file ? join(dirname(page), file) : page).includes(anchor), `${page}: ${file}#${anchor}`);
     }
   });
 
