@@ -7,6 +7,7 @@ import * as check from "./check";
 import * as diff from "./diff";
 import { chosenParts } from "./measure";
 import * as migrate from "./migrate";
+import * as peek from "./peek";
 import * as planning from "./planning";
 import * as preview from "./preview";
 import * as replay from "./replay";
@@ -19,6 +20,7 @@ const BENCHMARKS = {
   planning,
   check,
   diff,
+  peek,
   replay,
   migrate,
 };

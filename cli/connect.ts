@@ -25,11 +25,14 @@ export function withBrokerOptions(command: Command): Command {
 
 /** `status <url>` reads as `check <url>` does. A declared argument would come between an action's own and its options. */
 function takeUrl(command: Command): void {
-  const [url, ...others] = command.args.slice(command.registeredArguments.length);
-  if (url === undefined || command.registeredArguments.some(({ variadic }) => variadic)) return;
+  const last = command.registeredArguments.length - 1;
+  const list = command.registeredArguments[last]?.variadic ? (command.processedArgs[last] as string[]) : undefined;
+  const [url, ...others] = list?.filter(isUrl) ?? command.args.slice(last + 1);
+  if (url === undefined) return;
   if (others.length > 0 || !isUrl(url) || command.getOptionValue("endpoint") !== undefined) {
     command.error(`error: too many arguments for '${command.name()}'. It takes one management URL at most.`);
   }
+  list?.splice(list.indexOf(url), 1);
   command.setOptionValue("endpoint", url);
 }
 

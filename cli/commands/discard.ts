@@ -27,7 +27,7 @@ interface DiscardFlags extends HeldQueueFlags {
 }
 
 export function define(command: Command): void {
-  withHeldQueueOptions(command.description("delete the messages that match, and keep the rest"))
+  withHeldQueueOptions(command.description("Delete the messages that match, and keep the rest."))
     .option("--limit <count>", "delete no more than this many", count)
     .option("--save <file>", "write each message to a new file, as JSON Lines, before it is deleted")
     .option("--dry-run", "show what would be deleted")

@@ -43,7 +43,7 @@ function newHeader(text: string): [string, string] {
 }
 
 export function define(command: Command): void {
-  command.description("change one held message's body or headers, and send it where it belongs");
+  command.description("Change one held message's body or headers, and send it where it belongs.");
   withDestinationOptions(withHeldQueueOptions(command))
     .option("--edit", "change its body in your editor, which VISUAL or EDITOR names")
     .addOption(new Option("--new-body <file>", "take its body from this file").conflicts("edit"))

@@ -31,7 +31,7 @@ interface PeekFlags extends HeldQueueFlags {
 }
 
 export function define(command: Command): void {
-  withHeldQueueOptions(command.description("show a queue's messages by origin and cause, and leave them there"))
+  withHeldQueueOptions(command.description("Show a queue's messages by origin and cause, and leave them there."))
     .option(
       "--limit <count>",
       `look at this many from the head (default: ${PEEK_DEFAULTS.limit}, or all to choose or group)`,

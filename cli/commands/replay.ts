@@ -31,7 +31,7 @@ function perSecond(text: string): number {
 }
 
 export function define(command: Command): void {
-  command.description("send each held message where it belongs, with a fresh set of attempts");
+  command.description("Send each held message where it belongs, with a fresh set of attempts.");
   withDestinationOptions(withHeldQueueOptions(command))
     .option("--limit <count>", "move no more than this many", count)
     .option("--rate <per second>", "move no faster than this", perSecond)
