@@ -1,5 +1,6 @@
 // The options that name a broker.
 
+import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { isUrl } from "../client/access";
 import { AMQP_VARIABLE } from "../client/amqp/address";
@@ -38,5 +39,10 @@ function takeUrl(command: Command): void {
 
 export function withAmqpOptions(command: Command): Command {
   const amqp = new Option("--amqp <url>", "the AMQP address, if it is not on the management API's host and own port");
-  return withBrokerOptions(command).addOption(amqp.env(AMQP_VARIABLE));
+  return withBrokerOptions(command).addOption(amqp.env(AMQP_VARIABLE)).hook("preAction", collectSooner);
+}
+
+/** Messages pass through and none is kept, yet V8 would let their garbage grow to four times what is in use. */
+function collectSooner(): void {
+  setFlagsFromString("--heap-growing-percent=20");
 }

@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { isUrl } from "../../client/access";
 import { findBroker } from "../../client/broker-target";
 import { commandLine } from "../../model/monitoring/command-line";
 import { shellWord } from "../../model/util/shell";
@@ -87,10 +86,9 @@ function sayOutcome({ plan, dryRun, finished, undone, unfinished, passes }: Migr
   if (finished.length > 0 && flags.stack !== undefined) say("Now run pulumi up.");
 }
 
-async function run(words: string[], flags: MigrateFlags): Promise<void> {
+async function run(queues: string[], flags: MigrateFlags): Promise<void> {
   const { allClassic, pause, undo, wait, amqp, dryRun, yes, json } = flags;
-  const url = words.slice(-1).find(isUrl);
-  const target = findBroker({ ...flags, endpoint: flags.endpoint ?? url });
+  const target = findBroker(flags);
   const terminal = new ScanTerminal();
   const tell = json ? warn : say;
 
@@ -112,7 +110,6 @@ async function run(words: string[], flags: MigrateFlags): Promise<void> {
     if (progress.step === "reopened") tell(`Reopened the vhost after ${progress.seconds.toFixed(1)} s.`);
   }
 
-  const queues = words.filter((word) => word !== url);
   const options = {
     queues,
     allClassic,
