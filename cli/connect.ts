@@ -44,5 +44,5 @@ export function withAmqpOptions(command: Command): Command {
 
 /** Messages pass through and none is kept, yet V8 would let their garbage grow to four times what is in use. */
 function collectSooner(): void {
-  setFlagsFromString("--heap-growing-percent=20");
+  setFlagsFromString("--heap-growing-percent=10");
 }

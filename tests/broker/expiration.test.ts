@@ -63,9 +63,10 @@ describe("an unroutable message with an expiration", () => {
       const vhost = await scattered(type);
       const { depth, looked, causes, samples } = await completed(peek(targetOf(vhost), FIRST, { samples: 501 }));
       assert.deepEqual([depth, looked], [501, 501]);
-      assert.deepEqual(causes.groups, [
-        { count: 501, exchange: "orders", key: "order.payed", cause: { code: "unmatched-key" } },
-      ]);
+      assert.deepEqual(
+        causes.groups.map(({ count, exchange, key, cause }) => ({ count, exchange, key, cause })),
+        [{ count: 501, exchange: "orders", key: "order.payed", cause: { code: "unmatched-key" } }],
+      );
       const bodies = samples.map(({ message }) => Number(message.body));
       assert.deepEqual([bodies[0], sorted(bodies)], [0, numbers(501)]);
       await waitFor("all to be back", async () => (await vhost.depth(FIRST)) + (await vhost.depth(SECOND)) === 501);

@@ -184,7 +184,9 @@ describe("true counts", () => {
           bind("again", "wait", "job"),
         ),
       );
-      const death = (queue, reason) => ({ queue, reason, count: 1, exchange: "jobs", "routing-keys": ["job"] });
+      // 3.13 reads this header, and keeps only what is as it would write it.
+      const typed = { count: { "!": "long", value: 1 }, time: { "!": "timestamp", value: 1_800_000_000 } };
+      const death = (queue, reason) => ({ queue, reason, ...typed, exchange: "jobs", "routing-keys": ["job"] });
       for (const deaths of [
         [death("wait", "expired"), death("work", "rejected")],
         [death("wait", "expired")],
