@@ -2,10 +2,12 @@
 
 import { type AmqpConnection, reasonOf } from "../client/amqp/connection";
 import { BrokerError, type Management, type Query, unless } from "../client/management";
+import { readBindingsTo } from "../client/read";
 import { mayDelete, mayDeletePolicies, mayUnbindFromItself } from "../client/rights";
 import { readSample } from "../client/statistics";
 import type { KeepReason } from "../model/monitoring/keep";
 import type { RetiredUnit } from "../model/monitoring/retired";
+import { bindingIdentity } from "../model/rabbitmq/definitions";
 import { recordsExchange } from "../model/rabbitmq/records";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 
@@ -42,6 +44,12 @@ async function countNow(connection: AmqpConnection, queue: string) {
   }
 }
 
+/** Reading a whole vhost can take seconds, and this is one request. */
+async function isBoundAgain(management: Management, vhost: string, { name, incoming }: RoutingNode): Promise<boolean> {
+  const known = new Set(incoming.map(bindingIdentity));
+  return (await readBindingsTo(management, vhost, name)).some((binding) => !known.has(bindingIdentity(binding)));
+}
+
 /** Gives the reason if the object turns out not to be idle. A queue that clients know by name needs a `connection`. */
 export async function deleteIfIdle(
   management: Management,
@@ -59,6 +67,7 @@ export async function deleteIfIdle(
   const now = kind === "queue" && connection ? await countNow(connection, name) : undefined;
   if (now?.messageCount) return { code: "has-messages", object, count: now.messageCount };
   if (now?.consumerCount) return { code: "has-consumers", object, count: now.consumerCount };
+  if (kind === "queue" && (await isBoundAgain(management, vhost, node))) return { code: "changed" };
 
   // A quorum queue refuses these conditions.
   const conditions: Query = type === "classic" ? { "if-empty": true, "if-unused": true } : {};

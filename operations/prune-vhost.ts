@@ -60,6 +60,8 @@ export class VhostPruner {
   private readonly kept = new Map<string, KeepReason>();
   private found: { key: string; object: RetiredInVhost }[] = [];
   private readonly gone = new Set<string>();
+  /** The keys of the units whose records this run has deleted. */
+  private readonly finished = new Set<string>();
 
   constructor(
     private readonly target: BrokerTarget,
@@ -121,11 +123,15 @@ export class VhostPruner {
 
     // A policy must outlast what it applies to, and the record everything.
     for (const unit of (await this.judge()).drained.filter(({ nodes }) => nodes.length === 0)) {
-      for (const { name } of unit.policies)
-        await this.remove(unit.key, this.part(unit, "policy", name), () => deletePolicy(management, vhost, name));
-      if (unit.record === undefined || unit.keepsRecord) continue;
+      for (const { name } of unit.policies) {
+        const policy = this.part(unit, "policy", name);
+        if (await this.isStillDrained(unit, policy))
+          await this.remove(unit.key, policy, () => deletePolicy(management, vhost, name));
+      }
+      if (unit.record === undefined || unit.keepsRecord || this.kept.has(unit.key)) continue;
       const binding = recordBinding(unit.record);
       await this.remove(unit.key, this.part(unit, "record"), () => deleteBinding(management, vhost, binding));
+      this.finished.add(unit.key);
     }
     await this.deleteStaleRoutes();
   }
@@ -143,6 +149,7 @@ export class VhostPruner {
 
       for (const [node, unit] of [...units].filter(([node]) => due.has(node))) {
         const { kind, name } = node;
+        if (!(await this.isStillDrained(unit, node))) break;
         const isDeclaredAgain = this.gone.delete(identityOf(node));
         await this.remove(unit.key, this.part(unit, kind, name), async () =>
           isDeclaredAgain
@@ -155,17 +162,24 @@ export class VhostPruner {
     }
   }
 
+  /** A `pulumi up` may be running, and may have taken the object back since the last deletion. */
+  private async isStillDrained({ key }: RetiredUnit, object: { kind: string; name: string }): Promise<boolean> {
+    const unit = (await this.judge()).drained.find((candidate) => candidate.key === key);
+    return unit !== undefined && this.listed(unit).some((part) => identityOf(part.object) === identityOf(object));
+  }
+
   private async deleteStaleRoutes(): Promise<void> {
-    const agreed = new Set(this.found.map(({ key }) => key));
-    for (const { binding, keep } of this.staleRoutes(await this.read())) {
-      const key = bindingIdentity(binding);
-      if (!agreed.has(key) || this.kept.has(key)) continue;
+    for (const { key, object } of this.found) {
+      const { binding } = object;
+      if (binding === undefined || this.kept.has(key)) continue;
+      const now = this.staleRoutes(await this.read()).find((route) => bindingIdentity(route.binding) === key);
+      if (now === undefined) continue;
       const unbind = () =>
         deleteBinding(this.target.management, this.vhost, binding).catch((error: unknown) => {
           if (error instanceof BrokerError && error.fault === "forbidden") return { code: "no-route-rights" } as const;
           throw error;
         });
-      await this.remove(key, this.route(binding), async () => keep ?? unbind());
+      await this.remove(key, object, async () => now.keep ?? unbind());
     }
   }
 
@@ -187,6 +201,8 @@ export class VhostPruner {
     const scope = await this.read();
     const units = retiredUnits(scope);
     const known = (this.known ??= new Set(units.filter((unit) => isInScope(scope, unit)).map(({ key }) => key)));
+    const accounted = new Set([...units.map(({ key }) => key), ...this.kept.keys(), ...this.finished]);
+    for (const key of known) if (!accounted.has(key)) this.kept.set(key, { code: "changed" });
     const reasons = keepReasons(
       scope.live,
       units.filter(({ key }) => known.has(key)),

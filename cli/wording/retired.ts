@@ -26,6 +26,8 @@ export function describeKeep(reason: KeepReason, { vhost, unit }: Pick<RetiredIn
       return `a stream never drains. Once nobody needs its messages, run: ${streamDeletion(vhost, reason.object.name)}`;
     case "still-draining":
       return "a wait queue still drains through it";
+    case "changed":
+      return "it changed while prune ran, as when pulumi up declares it again";
     case "still-reached":
       return `${describeObject(reason.other)} still leads to ${it(reason.object)}`;
     case "still-bound":

@@ -14,6 +14,8 @@ export type KeepReason =
   | { code: "no-figures" | "stream" | "in-use" | "no-rights"; object: Named }
   /** A return exchange, which a wait queue that is kept still needs. */
   | { code: "still-draining" }
+  /** It is no longer retired as it was when the run began. */
+  | { code: "changed" }
   /** `other` leads into it, is bound to it, or comes under it. */
   | { code: "still-reached" | "still-bound" | "still-applies"; object: Named; other: Named }
   | { code: "no-record-rights"; exchange: string }

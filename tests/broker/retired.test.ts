@@ -218,6 +218,38 @@ describe("retired objects", () => {
       assert.deepEqual((await pruned(targetOf(vhost), { idle: 0, confirm })).deleted, []);
       assert.deepEqual(await objectsOf(vhost), before);
     });
+
+    it("spares the wait queues and return exchanges that an up takes back between two deletions", async () => {
+      const [long, short] = [["1h", "2h", "3h"], ["4h"]].map((delays) => billing({ retry: { delays } }));
+      const vhost = await deploy(short);
+      // As after a change of delays: the old wait queues and return exchanges are there, and nothing leads to them.
+      const { queues, exchanges, bindings } = planTopology("shop", long).definitions;
+      await vhost.load({ queues, exchanges, bindings: bindings.filter(({ source }) => source.includes(".return.")) });
+      const before = await objectsOf(vhost);
+
+      const target = targetOf(vhost);
+      const send = target.management.send.bind(target.management);
+      let up;
+      target.management.send = async (method, ...rest) => {
+        const reply = await send(method, ...rest);
+        if (method === "DELETE")
+          await (up ??= vhost.load({ bindings: bindings.filter(({ destination }) => destination !== rest[0][2]) }));
+        return reply;
+      };
+      const result = await pruned(target, { idle: 0 });
+      assert.deepEqual(
+        result.deleted.map(({ name }) => name),
+        ["billing.wait.1.1h"],
+      );
+      assert.deepEqual(
+        await objectsOf(vhost),
+        before.filter((name) => name !== "billing.wait.1.1h"),
+      );
+      assert.deepEqual(
+        keptIn(result).sort(),
+        ["return.2", "return.3", "wait.2.2h", "wait.3.3h"].map((name) => `billing.${name}: changed`),
+      );
+    });
   });
 
   describe("stale routes", () => {
