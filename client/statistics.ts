@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Sample } from "../model/monitoring/keep";
 import type { DeliveryTotals } from "../model/monitoring/requeue-loop";
 import { identityOf } from "../model/monitoring/scope";
-import type { QueueCounts } from "../model/monitoring/status";
+import type { Activity } from "../model/monitoring/settling";
+import { type Outage, type QueueCounts, sum } from "../model/monitoring/status";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import { type Management, type Query, unless } from "./management";
 
@@ -16,6 +17,9 @@ interface Statistics {
   name: string;
   type?: string;
   state?: string;
+  /** The nodes of a replicated queue, and those of them that are running. */
+  members?: string[];
+  online?: string[];
   messages?: unknown;
   message_bytes?: unknown;
   messages_ready?: unknown;
@@ -30,21 +34,32 @@ interface Statistics {
 }
 
 const COLUMNS =
-  "name,type,state,messages_ready,messages_unacknowledged,messages_dlx,messages_delayed,consumers,reductions";
+  "name,type,state,members,online,messages_ready,messages_unacknowledged,messages_dlx,messages_delayed,consumers,reductions";
 const SAMPLE_COLUMNS = `${COLUMNS},messages,message_stats`;
 const TOTALS = { disable_stats: true, enable_queue_totals: true };
 const TRAFFIC_COUNTERS = ["publish", "publish_in", "deliver_get", "get_empty"];
+
+/** A queue is also "down" for the moment in which a majority elects its leader, which is worth waiting for. */
+function outageOf({ state = "", members = [], online = [] }: Statistics): Outage | undefined {
+  if (!["minority", "down", "stopped", "crashed"].includes(state) || 2 * online.length > members.length)
+    return undefined;
+  return members.length > 1
+    ? { code: "no-majority", members: members.length, offline: members.filter((node) => !online.includes(node)) }
+    : { code: "queue-down" };
+}
 
 function countsOf(queue: Statistics): QueueCounts {
   // A queue that has lost its majority goes on showing its last figures.
   const running = queue.state === undefined || ["running", "idle", "flow"].includes(queue.state);
   const known = (value: unknown) => (running && typeof value === "number" ? value : null);
+  const outage = outageOf(queue);
   return {
     ready: known(queue.messages_ready),
     unacknowledged: known(queue.messages_unacknowledged),
     deadLetters: queue.type === "quorum" ? known(queue.messages_dlx) : 0,
     consumers: known(queue.consumers),
     ...(Boolean(queue.messages_delayed) && { delayed: Number(queue.messages_delayed) }),
+    ...(outage && { outage }),
   };
 }
 
@@ -57,8 +72,12 @@ type Sampled = Pick<RoutingNode, "kind" | "name" | "type" | "isDelayed">;
 
 const asCount = (value: unknown) => (typeof value === "number" ? value : null);
 
+function totalOf({ message_stats }: Statistics, counters: string[]): number {
+  return counters.reduce((total, key) => total + (asCount(message_stats?.[key]) ?? 0), 0);
+}
+
 function sampleOf(node: Sampled, figures: Statistics): Sample {
-  const traffic = TRAFFIC_COUNTERS.reduce((total, key) => total + (asCount(figures.message_stats?.[key]) ?? 0), 0);
+  const traffic = totalOf(figures, TRAFFIC_COUNTERS);
   if (node.kind === "exchange") {
     const ready = node.isDelayed ? asCount(figures.messages_delayed) : 0;
     return { ready, unacknowledged: 0, deadLetters: 0, consumers: 0, traffic };
@@ -68,6 +87,17 @@ function sampleOf(node: Sampled, figures: Statistics): Sample {
   // Only the total has the messages that the queue delays, and one that became a dead letter between two reports.
   const rest = (asCount(figures.messages) ?? 0) - (counts.unacknowledged ?? 0) - (counts.deadLetters ?? 0);
   return { ...counts, ready: Math.max(counts.ready, rest), traffic };
+}
+
+function activityOf(node: Sampled, figures: Statistics): Activity {
+  const sample = sampleOf(node, figures);
+  const { ready, unacknowledged, deadLetters } = sample;
+  return {
+    counts: node.kind === "queue" ? countsOf(figures) : sample,
+    messages: sum([ready, unacknowledged, deadLetters]),
+    traffic: sample.traffic,
+    failures: totalOf(figures, ["deliver", "get"]) - totalOf(figures, ["ack"]),
+  };
 }
 
 function readFigures(management: Management, vhost: string, { kind, name }: Sampled, query: Query) {
@@ -81,17 +111,17 @@ export async function readSample(management: Management, vhost: string, node: Sa
 }
 
 /**
- * Figures that were taken after this call began, by identity. An object that gives none in time is left out.
+ * Figures that were taken after this call began. An object that gives none in time is left out.
  * A quorum queue's first new sample may have been on its way already, so this waits for a second.
  */
-export async function freshSamples(
+async function freshFigures(
   management: Management,
   vhost: string,
   nodes: Sampled[],
   timeout: number,
   signal?: AbortSignal,
-): Promise<Map<string, Sample>> {
-  const fresh = new Map<string, Sample>();
+): Promise<Map<Sampled, Statistics>> {
+  const fresh = new Map<Sampled, Statistics>();
   const awaited = new Map(nodes.map((node) => [node, new Set<number>()]));
 
   // One object at a time, because the broker caches its answer for a list.
@@ -100,12 +130,14 @@ export async function freshSamples(
     let figures = await read({ columns: SAMPLE_COLUMNS });
     let isFresh =
       node.kind === "exchange" || (figures?.reductions !== undefined && seen.add(figures.reductions).size > 2);
+    // Nothing newer will come from a queue that is out of service, and its figures read as unknown.
+    if (figures && outageOf(figures)) isFresh = true;
     // An idle classic queue reports nothing new, but can be asked.
-    if (node.type === "classic" && figures?.consumers !== undefined) {
+    else if (node.type === "classic" && figures?.consumers !== undefined) {
       const totals = await read(TOTALS);
       [figures, isFresh] = [totals && { ...figures, ...totals }, true];
     }
-    if (figures !== undefined && isFresh) fresh.set(identityOf(node), sampleOf(node, figures));
+    if (figures !== undefined && isFresh) fresh.set(node, figures);
     if (figures === undefined || isFresh) awaited.delete(node);
   }
 
@@ -116,6 +148,34 @@ export async function freshSamples(
     if (awaited.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
   }
   return fresh;
+}
+
+function freshAs<View>(view: (node: Sampled, figures: Statistics) => View) {
+  return async (...request: Parameters<typeof freshFigures>): Promise<Map<string, View>> =>
+    new Map([...(await freshFigures(...request))].map(([node, figures]) => [identityOf(node), view(node, figures)]));
+}
+
+/** By identity. */
+export const freshSamples = freshAs(sampleOf);
+export const freshActivity = freshAs(activityOf);
+
+/** As `freshActivity`, but by the broker's latest figures. */
+export async function readActivity(
+  management: Management,
+  vhost: string,
+  nodes: Sampled[],
+): Promise<Map<string, Activity>> {
+  const queues = await management.list<Statistics>(["queues", vhost], { columns: SAMPLE_COLUMNS });
+  const listed = new Map(queues.map((queue) => [queue.name, queue]));
+  const activity = new Map<string, Activity>();
+  for (const node of nodes) {
+    const figures =
+      node.kind === "queue"
+        ? listed.get(node.name)
+        : await readFigures(management, vhost, node, { columns: SAMPLE_COLUMNS });
+    if (figures) activity.set(identityOf(node), activityOf(node, figures));
+  }
+  return activity;
 }
 
 type Series = { samples?: { sample: number; timestamp: number }[] } | undefined;
@@ -171,6 +231,11 @@ export async function readSizes(management: Management, vhost: string, names: st
     });
     if (sizes.length === wanted.size || Date.now() > deadline) return new Map(sizes);
   }
+}
+
+/** A classic queue can be asked for its ready messages, with no right to it. */
+export async function readReady(management: Management, vhost: string, queue: Sampled): Promise<number | undefined> {
+  return asCount((await readFigures(management, vhost, queue, TOTALS))?.messages_ready) ?? undefined;
 }
 
 /** With those that consumers hold. It is live for a classic queue, and up to 5 s old for a quorum queue. */

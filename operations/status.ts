@@ -1,13 +1,13 @@
 // What the queues hold, and what needs a person.
 
-import { setTimeout as sleep } from "node:timers/promises";
 import { type BrokerTarget, scopeOf } from "../client/broker-target";
 import { BrokerError, type Management } from "../client/management";
 import { readDefinitions } from "../client/read";
-import { freshSamples, readCounts, readDeliveryHistory } from "../client/statistics";
+import { readDeliveryHistory } from "../client/statistics";
 import { drift } from "../model/change/drift";
-import { findLoop, loopTimeOf, requeueDelayOf } from "../model/monitoring/requeue-loop";
-import { identityOf, type Scope } from "../model/monitoring/scope";
+import { findLoop, loopTimeOf } from "../model/monitoring/requeue-loop";
+import type { Scope } from "../model/monitoring/scope";
+import { cameBack, checkWorkQueues } from "../model/monitoring/settling";
 import {
   driftProblem,
   nodeProblems,
@@ -20,15 +20,16 @@ import {
   vhostStatus,
 } from "../model/monitoring/status";
 import { forwardOf } from "../model/rabbitmq/moves";
-import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
-import type { AwaitingStatistics, OperationOptions } from "./operation";
+import { requeueDelayOf } from "../model/rabbitmq/routing/requeue-delay";
+import { type CountOptions, QueueCounter } from "./status-counts";
+import { settle, type SettleOptions, type SettleProgress } from "./status-settle";
 
-const DEFAULT_WAIT = 20_000;
-const POLL_INTERVAL = 500;
+export type StatusProgress = SettleProgress;
 
-export interface StatusOptions extends OperationOptions<AwaitingStatistics> {
-  /** Milliseconds to wait, in each vhost, for statistics that are missing or in doubt. */
-  wait?: number;
+export interface StatusOptions extends Omit<CountOptions, "onProgress"> {
+  /** First wait for the retries to end. */
+  settle?: Pick<SettleOptions, "limit" | "queues">;
+  onProgress?: (progress: StatusProgress) => void;
 }
 
 export interface StatusResult {
@@ -54,33 +55,6 @@ async function readNodes(management: Management): Promise<NodeStatus[] | null> {
     if (error instanceof BrokerError && error.fault === "forbidden") return null;
     throw error;
   }
-}
-
-async function settledCounts(
-  management: Management,
-  scope: Scope,
-  { wait = DEFAULT_WAIT, signal, onProgress }: StatusOptions,
-): Promise<Map<string, QueueCounts>> {
-  const { vhost } = scope.live.definitions;
-  const ours = queuesIn(scope).map(([queue]) => queue);
-  const deadline = Date.now() + wait;
-  let counts = await readCounts(management, vhost);
-  const isMissing = ({ name }: RoutingNode) => Object.values(counts.get(name) ?? [null]).includes(null);
-  while (ours.some(isMissing) && Date.now() < deadline) {
-    onProgress?.({ step: "awaiting-statistics", queues: ours.filter(isMissing).length });
-    await sleep(POLL_INTERVAL, undefined, { signal });
-    counts = await readCounts(management, vhost);
-  }
-
-  // Every retry is a dead letter for a moment, so one sample does not make it stuck.
-  const suspects = ours.filter(({ name }) => counts.get(name)?.deadLetters);
-  if (suspects.length > 0) onProgress?.({ step: "awaiting-statistics", queues: suspects.length });
-  const later = await freshSamples(management, vhost, suspects, deadline - Date.now(), signal);
-  for (const queue of suspects) {
-    const sample = later.get(identityOf(queue));
-    if (sample !== undefined) counts.set(queue.name, sample);
-  }
-  return counts;
 }
 
 async function requeueLoops(
@@ -116,24 +90,59 @@ async function renamedIn(management: Management, scope: Scope): Promise<NonNulla
   return renamed;
 }
 
+async function readScope(target: BrokerTarget, vhost: string) {
+  const stack = target.declared.get(vhost);
+  const live = await readDefinitions(target.management, vhost);
+  const scope = scopeOf(target, { ...live, references: stack?.definitions.references ?? [] });
+  const isUndeclared = stack === undefined && target.declared.size > 0 && scope.stack === undefined;
+  return { stack, live, scope, isUndeclared };
+}
+
+/** In every vhost at once, so that the time limit holds for all together. */
+async function settleAll(target: BrokerTarget, counter: QueueCounter, options: SettleOptions) {
+  const read = await Promise.all(target.vhosts.map((vhost) => readScope(target, vhost)));
+  const scopes = read.filter(({ isUndeclared }) => !isUndeclared).map(({ scope }) => scope);
+  checkWorkQueues(scopes, options.queues);
+  const failed = new AbortController();
+  const signal = AbortSignal.any([failed.signal, ...(options.signal ? [options.signal] : [])]);
+  const settling = scopes.map(async (scope) => {
+    const { vhost } = scope.live.definitions;
+    const readAgain = async () => (await readScope(target, vhost)).scope;
+    return [vhost, await settle(target.management, counter, scope, readAgain, { ...options, signal })] as const;
+  });
+  return new Map(await Promise.all(settling).finally(() => failed.abort()));
+}
+
 export async function status(target: BrokerTarget, options: StatusOptions = {}): Promise<StatusResult> {
   const { management, declared } = target;
+  const counter = new QueueCounter(management, options);
+  const waits = options.settle && (await settleAll(target, counter, { ...options, ...options.settle }));
   const vhosts: VhostStatus[] = [];
   const problems: StatusProblem[] = [];
   for (const vhost of target.vhosts) {
     options.signal?.throwIfAborted();
-    const stack = declared.get(vhost);
-    const live = await readDefinitions(management, vhost);
-    const scope = scopeOf(target, { ...live, references: stack?.definitions.references ?? [] });
-    if (stack === undefined && declared.size > 0 && scope.stack === undefined) {
+    const { stack, live, scope, isUndeclared } = await readScope(target, vhost);
+    if (isUndeclared) {
       problems.push({ kind: "undeclared", vhost, name: vhost, declared: [...declared.keys()] });
       continue;
     }
-    const counts = await settledCounts(management, scope, options);
+    const { counts, lagging } = await counter.count(scope);
     const found = vhostStatus(scope, counts);
     const renamed = await renamedIn(management, scope);
-    vhosts.push({ ...found, ...(renamed.length > 0 && { renamed }) });
+    const waited = waits?.get(vhost);
+    const settling = waited && {
+      isOver: waited.unsettled.length === 0,
+      seconds: waited.seconds,
+      holding: cameBack(waited.before, found),
+    };
+    vhosts.push({
+      ...found,
+      ...(renamed.length > 0 && { renamed }),
+      ...(lagging.length > 0 && { lagging }),
+      ...(settling && { settling }),
+    });
     problems.push(
+      ...(waited?.unsettled ?? []).map((reason) => ({ kind: "unsettled" as const, vhost, ...reason })),
       ...queueProblems(found, scope.live, counts),
       ...(await requeueLoops(management, scope, counts)),
       ...(stack ? drift(stack, live) : []).map(driftProblem),

@@ -1,27 +1,46 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { findBroker } from "../../client/broker-target";
 import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
-import { status } from "../../operations/status";
-import { type ConnectOptions, withBrokerOptions } from "../connect";
+import { status, type StatusProgress } from "../../operations/status";
+import { type ConnectOptions, withAmqpOptions } from "../connect";
 import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { say, sayTable } from "../report";
-import { describeProblem } from "../wording/monitoring";
+import { say, sayTable, warn } from "../report";
+import { describeProblem, describeSettling } from "../wording/monitoring";
 
 type Cell = string | ReportedCount;
 
 interface StatusFlags extends ConnectOptions {
   wait?: number;
+  settle?: number;
+  queue?: string[];
+  liveCount: boolean;
 }
 
+const DEFAULT_SETTLE = "10m";
+
 export function define(command: Command): void {
-  withBrokerOptions(command.description("show what the queues hold, and exit with 1 if something needs a person"))
+  withAmqpOptions(command.description("show what the queues hold, and exit with 1 if something needs a person"))
     .option(
       "--wait <duration>",
       "how long to wait for statistics that are missing or in doubt (default: 20s)",
       duration,
     )
+    .addOption(
+      new Option(
+        "--settle [duration]",
+        "first wait this long at most for the retries to end, and say how many came back",
+      )
+        .preset(DEFAULT_SETTLE)
+        .argParser(duration),
+    )
+    .option(
+      "--queue <name>",
+      "with --settle, wait only for this work queue (repeatable)",
+      (name: string, earlier: string[] = []) => [...earlier, name],
+    )
+    .option("--no-live-count", "use the broker's statistics alone, and open no AMQP connection")
     .action(run);
 }
 
@@ -61,17 +80,34 @@ function sayVhost({ vhost, holding, work, delays, retired, renamed = [] }: Vhost
 const problemAsJson = (problem: StatusProblem) => ({ ...problem, message: describeProblem(problem) });
 
 async function run(flags: StatusFlags): Promise<void> {
+  const { wait, amqp, liveCount, settle: limit, queue: queues, json } = flags;
+  if (queues && limit === undefined) throw new Error("--queue chooses what --settle waits for. Add --settle.");
   const target = findBroker(flags);
-  const { vhosts, nodes, problems } = await status(target, { wait: flags.wait });
+  function onProgress(progress: StatusProgress): void {
+    if (progress.step !== "settling" || (json && !process.stderr.isTTY)) return;
+    const { vhost, messages } = progress;
+    const what = messages > 0 ? counted(messages, "message") : "fresh figures";
+    warn(`Waiting for ${what} in vhost ${quote(vhost)}.`);
+  }
+  const settle = limit === undefined ? undefined : { limit, queues };
+  const { vhosts, nodes, problems } = await status(target, { wait, amqp, liveCount, settle, onProgress });
 
   if (problems.length > 0) process.exitCode = PROBLEM_FOUND;
-  if (flags.json) return printJson({ ok: problems.length === 0, vhosts, nodes, problems: problems.map(problemAsJson) });
+  if (json) return printJson({ ok: problems.length === 0, vhosts, nodes, problems: problems.map(problemAsJson) });
   for (const vhost of vhosts) sayVhost(vhost, target.management.address);
   const alarm = (raised: boolean | null) => (raised === null ? "?" : raised ? "ALARM" : "ok");
   sayTable(
     ["NODE", "MEMORY", "DISK"],
     (nodes ?? []).map(({ name, memoryAlarm, diskAlarm }) => [name, alarm(memoryAlarm), alarm(diskAlarm)]),
   );
+  for (const { vhost, settling } of vhosts) {
+    if (settling === undefined) continue;
+    if (vhosts.length > 1) say(`Vhost ${quote(vhost)}:`);
+    for (const line of [...describeSettling(settling), ""]) say(line);
+  }
+  const lagging = vhosts.flatMap(({ lagging = [] }) => lagging).length;
+  if (problems.length === 0 && lagging > 0)
+    say(`${counted(lagging, "queue")} had no live count, so messages of the last 10 s or so may be missing.`);
   say(problems.length === 0 ? "Nothing needs attention." : `${counted(problems.length, "problem")}:`);
   for (const problem of problems) say(`  ${problem.kind}: ${describeProblem(problem)}`);
 }

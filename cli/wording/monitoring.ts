@@ -2,6 +2,8 @@
 
 import type { Finding } from "../../model/check";
 import { commandLine, streamDeletion } from "../../model/monitoring/command-line";
+import { LOOP_FIX } from "../../model/monitoring/requeue-loop";
+import type { Settling, Unsettled } from "../../model/monitoring/settling";
 import type { StatusProblem } from "../../model/monitoring/status";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { counted, quote } from "../../model/util/text";
@@ -10,6 +12,43 @@ import { counted, quote } from "../../model/util/text";
 function describeDrift({ rule, kind, name, objects, message, fix }: Finding): string {
   const others = objects.length > 1 ? ` and ${counted(objects.length - 1, "other object")}` : "";
   return `${rule} on ${describeObject({ kind, name })}${others}. ${message} ${fix}`;
+}
+
+const retries = (count: number) => `${counted(count, "retry", "retries")} waiting`;
+
+export function describeUnsettled(reason: Unsettled): string {
+  const name = quote(reason.name);
+  switch (reason.code) {
+    case "retrying":
+      return `${name} still has ${retries(reason.count)}. Give --settle more time than its delays add up to.`;
+    case "busy":
+      return `${name} still has ${counted(reason.count, "message")} in hand, and no retry waiting. New work cannot be told from a replay, so name only the queues that matter with --queue, or give --settle more time.`;
+    case "being-read":
+      return `A client holds ${counted(reason.count, "message")} of ${name}, as a replay does while it runs. Let it finish.`;
+    case "no-figures":
+      return `It is not known what ${name} still has.`;
+    case "unconfirmed":
+      return `The work queues of vhost ${name} looked empty, but time ran out before fresh figures confirmed it. Give --settle more time.`;
+  }
+}
+
+export function describeSettling({ isOver, seconds, holding }: Settling): string[] {
+  const lines = holding.flatMap(({ name, messages, cameBack }) => {
+    if (messages === null) return `It is not known how many came back to ${quote(name)}.`;
+    if (messages === 0) return [];
+    if (cameBack === null) return `${quote(name)} holds ${counted(messages, "message")}. It is not known since when.`;
+    const earlier = counted(messages - cameBack, "message");
+    return (
+      `${counted(cameBack, "message")} came back to ${quote(name)}${isOver ? "" : " so far"}.` +
+      (messages > cameBack ? ` It had ${earlier} at the first count, which includes any that came back sooner.` : "")
+    );
+  });
+  return [
+    isOver ? `The retries have ended, after a wait of ${seconds} s.` : `Not known to be over after ${seconds} s.`,
+    ...(lines.length > 0 ? lines : [`No holding queue has a message${isOver ? "" : " so far"}.`]).map(
+      (line) => `  ${line}`,
+    ),
+  ];
 }
 
 export function describeProblem(problem: StatusProblem): string {
@@ -21,8 +60,12 @@ export function describeProblem(problem: StatusProblem): string {
       const cause = "the next queue is full, missing or unbound. The broker tries again every 3 minutes";
       return `${name} cannot pass on ${counted(problem.count, "dead letter")}: ${cause}.`;
     }
-    case "no-consumer":
-      return `${name} has ${counted(problem.count, "message")} and no consumer. Start one.`;
+    case "no-consumer": {
+      const { count, waiting } = problem;
+      return `${name} has ${count > 0 ? counted(count, "message") : retries(waiting)} and no consumer. Start one.`;
+    }
+    case "unsettled":
+      return describeUnsettled(problem);
     case "retired": {
       const { code, vhost, count } = problem;
       const advice =
@@ -53,11 +96,16 @@ export function describeProblem(problem: StatusProblem): string {
         : " On RabbitMQ 4.3, retry.requeue slows the loop with no change to the consumer.";
       return (
         `${name} had ${counted(problem.redeliveries, "redelivery", "redeliveries")} in ${problem.seconds} s: its consumer keeps putting a failure back. ` +
-        `Have it reject with requeue=false, which in Spring Boot is default-requeue-rejected=false, once the queue has parking.${slower}`
+        `${LOOP_FIX}${slower}`
       );
     }
     case "unknown":
+      if (problem.code === "no-majority") {
+        const { members, offline } = problem;
+        return `${name} has no majority, so it takes and delivers nothing. Of its ${members} members, start those on ${offline.map(quote).join(", ")}.`;
+      }
       return {
+        "queue-down": `${name} is not running, so it takes and delivers nothing. Check its node, and that node's log.`,
         "no-figures": `The broker gives no figures for ${name}. It is new or down, or the broker's statistics are off.`,
         "nodes-forbidden": "The alarms cannot be read. Give the user the monitoring tag.",
         "alarms-unreported": `Node ${name} does not say whether it has an alarm.`,

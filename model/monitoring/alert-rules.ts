@@ -4,12 +4,14 @@ import type { Definitions } from "../rabbitmq/definitions";
 import { MOVING_SUFFIX, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
+import { requeueDelayOf } from "../rabbitmq/routing/requeue-delay";
 import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import { groupBy } from "../util/collections";
 import { formatDuration } from "../util/duration";
 import { escapePattern, nearest, quote } from "../util/text";
 import { commandLine } from "./command-line";
 import { type AlertRule, dropRules } from "./drop-alerts";
-import { loopTimeOf, mostRedeliveries, REDELIVERIES_FOR_EACH_ACK, requeueDelayOf } from "./requeue-loop";
+import { LOOP_FIX, loopTimeOf, mostRedeliveries, REDELIVERIES_FOR_EACH_ACK } from "./requeue-loop";
 
 export interface Threshold {
   /** Left out, it is for every queue that has none of its own. */
@@ -78,6 +80,12 @@ function loopExpression(vhost: string, queue: RoutingNode, messages: string, win
   return `${redelivered} > ${mostRedeliveries(queue)}${each} > ${REDELIVERIES_FOR_EACH_ACK} * ${acknowledged} and max(${messages}) > 0`;
 }
 
+/** Without a queue that delays messages, since the metrics cannot tell those from dead letters. */
+function mayHoldDeadLetters(queue: RoutingNode): boolean {
+  const mayBeQuorum = queue.type === undefined && queue.fallbackName !== undefined;
+  return (queue.isAtLeastOnce || mayBeQuorum) && requeueDelayOf(queue) === 0;
+}
+
 /** `mayDrop` is as in a plan. */
 export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], settings: AlertSettings): RuleFile {
   const indexed = vhosts.map(({ mayDrop = [], ...definitions }) => ({ index: new VhostIndex(definitions), mayDrop }));
@@ -123,6 +131,15 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
       command: literal(commandLine(queue === undefined ? "status" : "peek", vhost, queue)),
     });
 
+    const among = (metric: string, queues: RoutingNode[]) => {
+      const names = queues.map(({ name }) => escapePattern(name)).join("|");
+      return `rabbitmq_detailed_queue_${metric}{vhost=${quote(vhost)},queue=~${quote(names)}}`;
+    };
+    // The broker has no metric for dead letters or delayed messages, but its total includes both.
+    const setAside = (queues: RoutingNode[]) =>
+      ["messages", "messages_ready", "messages_unacked"].map((metric) => among(metric, queues)).join(" - ");
+    const lasting = index.lastingQueues.map(([queue]) => queue);
+
     for (const queue of holding) {
       const parts = index.partsOf(queue).map((part) => series("messages", part));
       const { messages, least } = depthExpressions(parts, settings.window);
@@ -149,6 +166,26 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
         annotations: says(`${quote(queue)} has ${fewest === 1 ? "no consumer" : `fewer than ${fewest} consumers`}.`),
       };
     }
+    const waits = groupBy(lasting, ({ role }) => (role?.role === "wait" ? role.serves : undefined));
+    for (const queue of work.filter((name) => consumers(name) > 0).flatMap((name) => index.queues.get(name) ?? [])) {
+      const { name } = queue;
+      const own = waits.get(name);
+      const retries = [own && among("messages", own), requeueDelayOf(queue) > 0 && setAside([queue])].filter(Boolean);
+      if (retries.length === 0) continue;
+      const expr = `max(${retries.join(" or ")}) > 0 and max(${series("consumers", name)}) == 0`;
+      yield {
+        ...rule("RetriesWithoutConsumer", "critical", vhost, name, expr),
+        annotations: says(`${quote(name)} has retries waiting, and no consumer to take them.`),
+      };
+    }
+    const keepers = lasting.filter(mayHoldDeadLetters);
+    if (keepers.length > 0) {
+      const { summary, command } = says("cannot pass on its dead letters: the next queue is full, missing or unbound.");
+      yield {
+        ...rule("DeadLettersStuck", "critical", vhost, undefined, `max by (queue) (${setAside(keepers)}) > 0`),
+        annotations: { summary: `{{ $labels.queue | printf "%q" }} ${summary}`, command },
+      };
+    }
     for (const queue of work.flatMap((name) => index.queues.get(name) ?? []).filter(({ type }) => type !== "stream")) {
       const { name } = queue;
       yield {
@@ -159,9 +196,7 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
           name,
           loopExpression(vhost, queue, series("messages", name), settings.window),
         ),
-        annotations: says(
-          `A consumer of ${quote(name)} keeps putting a failure back. Have it reject with requeue=false.`,
-        ),
+        annotations: says(`A consumer of ${quote(name)} keeps putting a failure back. ${LOOP_FIX}`),
       };
     }
     const moving = `rabbitmq_detailed_queue_messages{vhost=${quote(vhost)},queue=~${quote(`.+${escapePattern(MOVING_SUFFIX)}`)}}`;

@@ -1,10 +1,14 @@
 // Whether a queue's consumers put the same messages back again and again. Nothing but statistics can show that.
 
 import { DELIVERY_LIMIT } from "../plan/patterns/work-queue";
+import { requeueDelayOf } from "../rabbitmq/routing/requeue-delay";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
 
 /** A redelivery that is then acknowledged, as after a restart, is no loop. */
 export const REDELIVERIES_FOR_EACH_ACK = 1.5;
+/** What ends a loop, said of its consumer. */
+export const LOOP_FIX =
+  "Have it reject with requeue=false, which in Spring Boot is default-requeue-rejected=false, once the queue has parking.";
 /** How far the broker's figures can lag. */
 const LAG = 15_000;
 
@@ -18,12 +22,6 @@ export interface DeliveryTotals {
 export interface RequeueLoop {
   redeliveries: number;
   seconds: number;
-}
-
-/** The delay by which the queue holds back a message that was put back, in milliseconds. */
-export function requeueDelayOf({ settings, type }: RoutingNode): number {
-  const isOn = type === "quorum" && (settings.get("delayed-retry-type").value ?? "disabled") !== "disabled";
-  return isOn ? Number(settings.get("delayed-retry-min").value ?? 0) : 0;
 }
 
 /** More redeliveries of one message than this show that nothing counts them. */

@@ -9,9 +9,13 @@ import { append, groupBy } from "../util/collections";
 import type { RequeueLoop } from "./requeue-loop";
 import { type Named, recordedUnits, type RetiredUnit } from "./retired";
 import { identityOf, type Scope } from "./scope";
+import type { Settling, Unsettled } from "./settling";
 
 /** Null where the broker gave no figure. */
 export type ReportedCount = number | null;
+
+/** Why a queue is out of service. `offline` names the nodes of its members that are not running. */
+export type Outage = { code: "no-majority"; members: number; offline: string[] } | { code: "queue-down" };
 
 export interface QueueCounts {
   ready: ReportedCount;
@@ -21,11 +25,15 @@ export interface QueueCounts {
   consumers: ReportedCount;
   /** Those that were put back, and that the queue holds for a delay of its own. */
   delayed?: number;
+  outage?: Outage;
 }
 
 /** `name` is a queue, a node, or whatever else the problem is about. */
 export type StatusProblem = { name: string } & (
-  | { kind: "held" | "stuck" | "no-consumer"; vhost: string; count: number }
+  | { kind: "held" | "stuck"; vhost: string; count: number }
+  /** `count` is of the ready messages, and `waiting` of the retries. */
+  | { kind: "no-consumer"; vhost: string; count: number; waiting: number }
+  | ({ kind: "unsettled"; vhost: string } & Unsettled)
   | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
   | ({ kind: "requeue-loop"; vhost: string; isDelayed: boolean } & RequeueLoop)
   | { kind: "empty" | "unbound"; vhost: string }
@@ -34,6 +42,7 @@ export type StatusProblem = { name: string } & (
   | { kind: "undrained"; vhost: string; count: number; successor: string }
   | { kind: "undeclared"; vhost: string; declared: string[] }
   | { kind: "unknown"; code: "no-figures"; vhost: string }
+  | ({ kind: "unknown"; vhost: string } & Outage)
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
   | { kind: "alarm"; code: "node-down" | "memory" | "disk" }
   | { kind: "drift"; vhost: string; rule: RuleId; finding: Finding }
@@ -64,6 +73,9 @@ export interface VhostStatus extends Queues {
   renamed?: { name: string; successor: string; arrived: number }[];
   /** Each unit with its own queues, and the totals of those. */
   retired: (Named & Row & Queues & { messages: ReportedCount; consumers: ReportedCount })[];
+  /** The queues that could not be counted live, so that their figures are seconds old. */
+  lagging?: string[];
+  settling?: Settling;
 }
 
 export interface NodeStatus {
@@ -91,6 +103,17 @@ function held(parts: QueueCounts[]): ReportedCount {
     ...parts.flatMap(({ ready, unacknowledged, delayed = 0 }) => [ready, unacknowledged, delayed]),
     ...onTheWay,
   ]);
+}
+
+/** The name of the row that a queue's figures go into. */
+export function rowOf(live: VhostIndex, name: string): string {
+  const role = live.queueRoles.get(name);
+  return role && traitsOf(role.role).isWait ? role.serves : live.wholeOf(name);
+}
+
+/** Those of retired units too. */
+export function holdingRows(status: VhostStatus): Queues["holding"] {
+  return [status, ...status.retired].flatMap(({ holding }) => holding);
 }
 
 function rowsFor(scope: Scope, queues: [RoutingNode, QueueRole][], of: (queue: RoutingNode) => QueueCounts): Queues {
@@ -177,7 +200,7 @@ export function* queueProblems(
   const isRunning = live.queues.has(LOCK_QUEUE);
   if (live.queues.has(PAUSE_QUEUE)) yield { kind: "vhost-closed", vhost, name: vhost, isRunning };
   const parts: Queues[] = [status, ...retired];
-  const holding = parts.flatMap((part) => part.holding);
+  const holding = holdingRows(status);
   const passing = parts.flatMap(({ work, delays }) => [...work, ...delays]);
   const rows = [...holding, ...passing];
   if (rows.length + retired.length === 0) yield { kind: "empty", vhost, name: vhost };
@@ -189,8 +212,9 @@ export function* queueProblems(
   for (const { name, stuck } of passing) {
     if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
   }
-  for (const { name, ready, consumers } of status.work) {
-    if (ready && consumers === 0 && !isStream(name)) yield { kind: "no-consumer", vhost, name, count: ready };
+  for (const { name, ready, waiting, consumers } of status.work) {
+    if ((ready || waiting) && consumers === 0 && !isStream(name))
+      yield { kind: "no-consumer", vhost, name, count: ready ?? 0, waiting: waiting ?? 0 };
     const { hasOurParking, incoming = [] } = live.queues.get(name) ?? {};
     if (hasOurParking && !incoming.some(({ source }) => live.exchanges.get(source)?.marker?.role === "replay"))
       yield { kind: "unbound", vhost, name };
@@ -203,9 +227,13 @@ export function* queueProblems(
     if (successor !== undefined && ready) yield { kind: "undrained", vhost, name, count: ready, successor };
     else if (count && successor === undefined) yield { kind: "retired", code, vhost, name, count };
   }
-  for (const { name } of rows.filter((row) => Object.values(row).includes(null))) {
-    yield { kind: "unknown", code: "no-figures", vhost, name };
-  }
+  const unknown = new Set(rows.filter((row) => Object.values(row).includes(null)).map(({ name }) => name));
+  const outages = [...counts].flatMap(([name, { outage }]) =>
+    outage && unknown.has(rowOf(live, name)) ? { name, ...outage } : [],
+  );
+  for (const { name } of outages) unknown.delete(rowOf(live, name));
+  for (const name of unknown) yield { kind: "unknown", code: "no-figures", vhost, name };
+  for (const outage of outages) yield { kind: "unknown", vhost, ...outage };
 }
 
 export function driftProblem(finding: Finding): StatusProblem {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import { planTopology } from "../../model/plan";
 import { pauseQueue } from "../../model/rabbitmq/moves";
-import { privateBroker, Vhost, waitFor } from "../support/broker";
+import { brokerCan, privateBroker, Vhost, waitFor } from "../support/broker";
 import { consume } from "../support/consumer";
 import { fill, rejectNext, stackFile } from "../support/operations";
 import { cli } from "../support/process";
@@ -13,10 +13,20 @@ describe("alerts", () => {
     // A broker of its own, because the counters of dropped messages cover every vhost.
     const broker = await privateBroker();
     const odd = `it's {{ $value }} "a\\b" é`;
+    // From 4.3 nothing ends a loop of nacks on a quorum queue, and such a queue can delay what is put back.
+    const isRecent = await brokerCan("quorumConsumerSettings");
+    const retry = { delays: ["1h"] };
     const shop = {
       vhost: "shop",
+      brokerVersion: broker.version,
       exchanges: { orders: { type: "topic" }, events: { type: "topic", unroutable: { enabled: false } } },
-      queues: { [odd]: {}, served: {}, idle: {}, looping: { type: "classic" } },
+      queues: {
+        [odd]: { retry },
+        served: { retry },
+        idle: { retry },
+        looping: { type: isRecent ? "quorum" : "classic" },
+        delaying: { retry: isRecent ? { requeue: { min: "1h" } } : retry },
+      },
     };
     const vhost = await (await Vhost.create({ broker, name: "shop" })).load(planTopology("shop", shop).definitions);
     await vhost.load({ queues: [{ name: "theirs" }], exchanges: [{ name: "celeryev", type: "topic" }] });
@@ -43,11 +53,11 @@ describe("alerts", () => {
       assert.deepEqual(seen, expected.toSorted());
     }
 
-    const atRest = ["RabbitMQMetricsMissing absent", `RabbitMQNoConsumer ${odd}`];
+    const atRest = ["RabbitMQMetricsMissing absent", `RabbitMQNoConsumer ${odd}`, "RabbitMQNoConsumer delaying"];
     await expectFiring(atRest);
     await waitFor(
       "every queue to report",
-      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === 11,
+      async () => (await prometheus.query("rabbitmq_detailed_queue_messages")).length === (isRecent ? 16 : 17),
     );
 
     // Nobody counts on these being delivered.
@@ -66,6 +76,14 @@ describe("alerts", () => {
     await vhost.publish("amq.direct", "nobody");
     await vhost.publish("", "theirs");
     await rejectNext(vhost, "theirs", 1);
+    // Retries are no concern where there is a consumer, or where none is expected.
+    for (const queue of [odd, "served", "idle"]) await vhost.publish("", `${queue}.wait.1.1h`);
+    await vhost.publish("", "delaying");
+    const channel = await vhost.channel();
+    channel.nack(await waitFor("the message", () => channel.get("delaying")), false, isRecent);
+    await vhost.api("DELETE", "exchanges", ["idle.retry"]);
+    await vhost.publish("", "idle");
+    await rejectNext(vhost, "idle", 1);
     await vhost.load({ queues: [{ name: "served.moving" }, pauseQueue(undefined)] });
     await expectFiring([
       ...atRest,
@@ -76,7 +94,14 @@ describe("alerts", () => {
       "RabbitMQMessagesDropped rejected",
       "RabbitMQMoveUnfinished served.moving",
       "RabbitMQVhostClosed shop",
+      `RabbitMQRetriesWithoutConsumer ${odd}`,
+      "RabbitMQRetriesWithoutConsumer delaying",
+      "RabbitMQDeadLettersStuck idle",
     ]);
+    const summaryOf = async (alert: string) =>
+      (await prometheus.firing()).find(({ labels }) => labels.alertname === alert).annotations.summary;
+    assert.match(await summaryOf("RabbitMQRequeueLoop"), /"looping" .* default-requeue-rejected=false/);
+    assert.match(await summaryOf("RabbitMQDeadLettersStuck"), /^"idle" cannot pass on its dead letters/);
     const held = (await prometheus.firing()).find(({ labels }) => labels.queue === `${odd}.parked`);
     assert.equal(
       held.annotations.command,

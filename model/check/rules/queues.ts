@@ -4,6 +4,7 @@ import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import { can } from "../../rabbitmq/capabilities";
 import { namesClientQueue } from "../../rabbitmq/conventions";
 import { describeSource, type Setting } from "../../rabbitmq/routing/policies";
+import { requeueDelayOf } from "../../rabbitmq/routing/requeue-delay";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { formatDuration } from "../../util/duration";
 import { counted, quote } from "../../util/text";
@@ -167,6 +168,29 @@ const deliveryLimitDrops = defineRule({
   },
 });
 
+const holdingQueueDelays = defineRule({
+  id: "holding-queue-delays",
+  levels: ["warning"],
+  summary: "Delayed retry on a holding queue, which hides each message that `peek`, `replay` or `discard` puts back.",
+  *find(context) {
+    for (const queue of context.queues) {
+      const delay = queue.isHolding ? requeueDelayOf(queue) : 0;
+      if (delay === 0) continue;
+      const type = queue.settings.get("delayed-retry-type");
+      yield {
+        level: "warning",
+        object: queue,
+        ...causedBy(type),
+        concernsPlan: context.ownership?.keepsFailuresIn(queue),
+        message: `This queue keeps failed messages, but ${describeSource(type)} sets delayed-retry-type to ${quote(type.value)}. A message that is read and put back can be out of reach of peek, replay and discard for ${formatDuration(delay)} or more.`,
+        fix: context.isImposed(queue, type)
+          ? `Narrow the pattern of ${describeSource(type)} to leave this queue out.`
+          : "Remove the delayed retry.",
+      };
+    }
+  },
+});
+
 const rejectedDropped = defineRule({
   id: "rejected-dropped",
   levels: ["warning"],
@@ -301,6 +325,7 @@ export const QUEUE_RULES = [
   classicLimitDrops,
   queueExpires,
   deliveryLimitDrops,
+  holdingQueueDelays,
   deadLetterRefused,
   rejectedDropped,
   transient,

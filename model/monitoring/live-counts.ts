@@ -1,0 +1,38 @@
+// How a count that is taken now corrects the broker's statistics, which are seconds old.
+
+import { LOCK_QUEUE, PAUSE_QUEUE } from "../rabbitmq/moves";
+import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
+import type { QueueCounts } from "./status";
+
+/** It leaves out unacknowledged and delayed messages, and dead letters. */
+export interface LiveCount {
+  ready: number;
+  consumers?: number;
+}
+
+/** Whether a passive declare is harmless. It renews a queue's lease, and `migrate` takes any connection for a client. */
+export function mayDeclare(live: VhostIndex, queue: RoutingNode): boolean {
+  const isMoving = live.queues.has(LOCK_QUEUE) || live.queues.has(PAUSE_QUEUE);
+  return !isMoving && queue.settings.get("expires").value === undefined;
+}
+
+/** A quorum queue that has no leader is reported to have no message and no consumer. */
+function maySayNothing({ type }: RoutingNode, { ready, consumers }: LiveCount): boolean {
+  return type !== "classic" && ready === 0 && consumers === 0;
+}
+
+export function withLiveCount(queue: RoutingNode, counts: QueueCounts, now: LiveCount | undefined): QueueCounts {
+  return now === undefined || maySayNothing(queue, now) ? counts : { ...counts, ...now };
+}
+
+/** Whether only fresh statistics can tell what the queue has. */
+export function isInDoubt(queue: RoutingNode, counts: QueueCounts, now: LiveCount | undefined): boolean {
+  // Every retry is a dead letter for a moment, so one sample does not make it stuck.
+  if (counts.deadLetters) return true;
+  if (now === undefined || queue.isWait) return false;
+  if (maySayNothing(queue, now) && (counts.ready || counts.consumers)) return true;
+  // A quorum queue's live count takes any client that still holds a message for a consumer.
+  if (now.consumers && counts.consumers === 0 && counts.unacknowledged) return true;
+  // What a reader has put back since would be counted twice.
+  return queue.isHolding && now.ready !== counts.ready && Boolean(counts.unacknowledged || counts.delayed);
+}

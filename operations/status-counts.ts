@@ -1,0 +1,88 @@
+// The best figures for a vhost's queues: the statistics, corrected by live counts, and by later statistics if in doubt.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { LiveCounter } from "../client/live-counts";
+import type { Management } from "../client/management";
+import { freshActivity, readCounts } from "../client/statistics";
+import { isInDoubt, type LiveCount, mayDeclare, withLiveCount } from "../model/monitoring/live-counts";
+import { identityOf, type Scope } from "../model/monitoring/scope";
+import { type QueueCounts, queuesIn } from "../model/monitoring/status";
+import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
+import type { AwaitingStatistics, OperationOptions } from "./operation";
+
+const DEFAULT_WAIT = 20_000;
+const POLL_INTERVAL = 500;
+
+export interface CountOptions extends OperationOptions<AwaitingStatistics> {
+  /** Milliseconds to wait, in each vhost, for statistics that are missing or in doubt. */
+  wait?: number;
+  /** An `amqp://` or `amqps://` URL, in place of the address that the management API implies. */
+  amqp?: string;
+  /** False for statistics alone. */
+  liveCount?: boolean;
+}
+
+/** By name. */
+type Counts = Map<string, QueueCounts>;
+
+export class QueueCounter {
+  private readonly live: LiveCounter;
+
+  constructor(
+    private readonly management: Management,
+    private readonly options: CountOptions,
+  ) {
+    this.live = new LiveCounter(management, options.amqp);
+  }
+
+  /** `lagging` names the queues that have only the statistics to go by. */
+  async count(scope: Scope): Promise<{ counts: Counts; lagging: string[] }> {
+    const { wait = DEFAULT_WAIT, signal, onProgress } = this.options;
+    const { vhost } = scope.live.definitions;
+    const ours = queuesIn(scope).map(([queue]) => queue);
+    const deadline = Date.now() + wait;
+    const counts = await this.statistics(vhost, ours, deadline);
+
+    const began = Date.now();
+    const changing = ours.filter(({ type }) => type !== "stream");
+    const now = await this.countLive(scope, changing, counts);
+    const timeLeft = deadline - began;
+    const suspects: RoutingNode[] = [];
+    for (const queue of ours) {
+      const [earlier, live] = [counts.get(queue.name), now.get(queue.name)];
+      if (earlier === undefined) continue;
+      if (isInDoubt(queue, earlier, live)) suspects.push(queue);
+      counts.set(queue.name, withLiveCount(queue, earlier, live));
+    }
+
+    if (suspects.length > 0) onProgress?.({ step: "awaiting-statistics", queues: suspects.length });
+    const later = await freshActivity(this.management, vhost, suspects, timeLeft, signal);
+    for (const queue of suspects) {
+      const sample = later.get(identityOf(queue));
+      if (sample !== undefined) counts.set(queue.name, sample.counts);
+    }
+    const lagging = changing.filter((queue) => !now.has(queue.name) && !later.has(identityOf(queue)));
+    return { counts, lagging: lagging.map(({ name }) => name) };
+  }
+
+  /** By name. A queue that is out of service is not asked, since it would not answer. */
+  async countLive({ live }: Scope, queues: RoutingNode[], counts: Counts): Promise<Map<string, LiveCount>> {
+    if (this.options.liveCount === false) return new Map();
+    const running = queues.filter(({ name }) => counts.has(name) && !counts.get(name)?.outage);
+    const declarable = running.filter((queue) => mayDeclare(live, queue));
+    return this.live.count(live.definitions.vhost, running, declarable, this.options.signal);
+  }
+
+  private async statistics(vhost: string, queues: RoutingNode[], deadline: number): Promise<Counts> {
+    const { signal, onProgress } = this.options;
+    for (;;) {
+      const counts = await readCounts(this.management, vhost);
+      const missing = queues
+        .map(({ name }) => counts.get(name))
+        .filter((figures) => !figures || (!figures.outage && Object.values(figures).includes(null)));
+      if (missing.length === 0 || Date.now() >= deadline) return counts;
+      onProgress?.({ step: "awaiting-statistics", queues: missing.length });
+      await sleep(POLL_INTERVAL, undefined, { signal });
+    }
+  }
+}
