@@ -21,7 +21,11 @@ const order = (id: number) => Buffer.from(JSON.stringify({ id, currency: "EUR", 
 
 type Run = (args: string[]) => Promise<{ seconds: number; peakMib: number }>;
 
-async function withParked(broker: LocalBroker, bodies: Iterable<Buffer>, work: (run: Run) => Promise<void>): Promise<void> {
+async function withParked(
+  broker: LocalBroker,
+  bodies: Iterable<Buffer>,
+  work: (run: Run) => Promise<void>,
+): Promise<void> {
   const vhost = `peek-${randomBytes(4).toString("hex")}`;
   await declare(broker, planTopology("shop", { vhost, queues: { billing: {} } }).definitions);
   const connection = await connect(broker.amqpUrl(vhost), { noDelay: true });
@@ -45,7 +49,10 @@ async function withParked(broker: LocalBroker, bodies: Iterable<Buffer>, work: (
 async function compareFilters(run: Run): Promise<void> {
   const filters = { "no filter": [], "--body": ["--body", "EUR"], "--field": ["--field", "currency=EUR"] };
   const speed = (args: string[]) => async () => MESSAGES / (await run(["peek", "--all", ...args])).seconds;
-  const speeds = await interleave(REPEATS, Object.fromEntries(Object.entries(filters).map(([name, args]) => [name, speed(args)])));
+  const speeds = await interleave(
+    REPEATS,
+    Object.fromEntries(Object.entries(filters).map(([name, args]) => [name, speed(args)])),
+  );
   printTable(
     ["peek --all", "Messages/s", "Ratio", "Target"],
     Object.entries(speeds).map(([name, samples]) => {
@@ -75,7 +82,11 @@ async function measureMemory(run: Run, file: string): Promise<void> {
 
 export function run(): Promise<void> {
   return withBrokers(1, {}, async ([broker]) => {
-    await withParked(broker, Array.from({ length: MESSAGES }, (_, id) => order(id)), compareFilters);
+    await withParked(
+      broker,
+      Array.from({ length: MESSAGES }, (_, id) => order(id)),
+      compareFilters,
+    );
     await withParked(broker, mixed(), (command) => measureMemory(command, join(broker.folder, "saved.jsonl")));
   });
 }

@@ -12,7 +12,7 @@ import { freshSamples, readTotal } from "../client/statistics";
 import { deliveryCost } from "../model/held/delivery-cost";
 import { Origins } from "../model/held/origins";
 import { type Doubt, isEmptyFilter, type MessageFilter, Selection } from "../model/held/selection";
-import { requeueDelayOf } from "../model/monitoring/requeue-loop";
+import { requeueDelayOf } from "../model/rabbitmq/routing/requeue-delay";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
 import { Router } from "../model/rabbitmq/routing/router";
 import { type RoutingNode, VhostIndex } from "../model/rabbitmq/routing/vhost";

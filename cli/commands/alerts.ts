@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { stringify } from "yaml";
 import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from "../../model/monitoring/alert-rules";
+import { examples } from "../help";
 import { duration, wholeNumber } from "../option-values";
 import { printJson } from "../output";
 import { say } from "../report";
@@ -23,7 +24,7 @@ function addThreshold(text: string, earlier: Threshold[] = []): Threshold[] {
 export function define(command: Command): void {
   const { depth, growth, consumers } = DEFAULT_THRESHOLDS;
   withSource(command)
-    .description("print Prometheus alert rules for the work queues and holding queues of a source")
+    .description("Print Prometheus alert rules for the work queues and holding queues of a source.")
     .option("--vhost <name>", "only this vhost")
     .option("--depth <[queue=]count>", `the most that a holding queue may hold (default: ${depth})`, addThreshold)
     .option("--growth <[queue=]count>", `the most that it may gain in the window (default: ${growth})`, addThreshold)
@@ -35,6 +36,12 @@ export function define(command: Command): void {
     .option("--for <duration>", "how long a condition must last (default: 5m)", duration)
     .option("--window <duration>", "the period for growth and dropped messages (default: 15m)", duration)
     .option("--json", "print the rules as JSON")
+    .addHelpText(
+      "after",
+      examples({
+        "Print rules that allow ten parked messages": "alerts Pulumi.production.yaml --depth billing.parked=10",
+      }),
+    )
     .action(alerts);
 }
 

@@ -5,6 +5,7 @@ import { counted } from "../../model/util/text";
 import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
 import { confirm, requireTerminal } from "../confirm";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { examples } from "../help";
 import { duration } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
@@ -18,11 +19,15 @@ interface PruneFlags extends ConnectOptions {
 }
 
 export function define(command: Command): void {
-  withAmqpOptions(command.description("delete what is retired and has drained, and stale routes"))
+  withAmqpOptions(command.description("Delete what is retired and has drained, and stale routes."))
     .option("--wait <duration>", "how long to wait for fresh statistics (default: 1m)", duration)
     .option("--idle <duration>", "how long nothing may use a retired queue or exchange (default: 10s)", duration)
     .option("--dry-run", "show the list, and delete nothing")
     .option("-y, --yes", "delete without asking")
+    .addHelpText(
+      "after",
+      examples({ "See what has been retired, and what would be deleted": "prune --stack production --dry-run" }),
+    )
     .action(run);
 }
 

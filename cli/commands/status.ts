@@ -4,6 +4,7 @@ import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/moni
 import { counted, quote } from "../../model/util/text";
 import { status, type StatusProgress } from "../../operations/status";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { examples } from "../help";
 import { duration } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable, warn } from "../report";
@@ -21,7 +22,7 @@ interface StatusFlags extends ConnectOptions {
 const DEFAULT_SETTLE = "10m";
 
 export function define(command: Command): void {
-  withAmqpOptions(command.description("show what the queues hold, and exit with 1 if something needs a person"))
+  withAmqpOptions(command.description("Show what the queues hold, and exit with 1 if something needs a person."))
     .option(
       "--wait <duration>",
       "how long to wait for statistics that are missing or in doubt (default: 20s)",
@@ -37,10 +38,17 @@ export function define(command: Command): void {
     )
     .option(
       "--queue <name>",
-      "with --settle, wait only for this work queue (repeatable)",
+      "with --settle, wait only for this work queue; repeat it for several",
       (name: string, earlier: string[] = []) => [...earlier, name],
     )
     .option("--no-live-count", "use the broker's statistics alone, and open no AMQP connection")
+    .addHelpText(
+      "after",
+      examples({
+        "See what needs a person": "status --stack production",
+        "After a replay, wait until its retries have ended": "status --stack production --settle 30m --queue billing",
+      }),
+    )
     .action(run);
 }
 

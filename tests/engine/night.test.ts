@@ -144,4 +144,3 @@ describe("a bad night", () => {
     );
   });
 });
-
