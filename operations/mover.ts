@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/held/tally";
 import type { Destination, Destinations, Obstacle } from "../model/held/destinations";
 import type { AmqpMessage } from "../client/amqp/message";
-import type { Publisher } from "../client/amqp/publisher";
+import type { Publisher, PublishOutcome } from "../client/amqp/publisher";
 import type { Stamp } from "../client/amqp/stamp";
 import type { Room } from "./room";
 
@@ -68,25 +68,44 @@ export class Mover {
       this.arrived(destination);
       return Promise.resolve(false);
     }
-    if (destination.bounded.length === 0) return this.publish(sending, message, destination);
-    // One at a time, since each that is in flight when a queue fills would be copied to its siblings.
-    return (this.lastAlone = this.lastAlone.then(() => this.publish(sending, message, destination)));
+    if (destination.bounded.length > 0) {
+      // One at a time, since each that is in flight when a queue fills would be copied to its siblings.
+      return (this.lastAlone = this.lastAlone.then(() => this.publishInTurn(sending, message, destination)));
+    }
+    return this.nextTurn
+      ? this.publishInTurn(sending, message, destination)
+      : this.publish(sending, message, destination);
   }
 
-  private async publish(
-    { publisher, stamp, room, signal }: Sending,
+  private async publishInTurn(sending: Sending, message: AmqpMessage, destination: Destination): Promise<boolean> {
+    await this.nextTurn?.();
+    const { room, stamp, signal } = sending;
+    const size = () =>
+      message.propertiesWith(destination.removed, stamp.headersFor(message)).length + message.body.length;
+    const hasRoom =
+      destination.bounded.length === 0 || (!signal.aborted && (await room.take(destination.bounded, size())));
+    return hasRoom && this.publish(sending, message, destination);
+  }
+
+  private publish(
+    { publisher, stamp, signal }: Sending,
     message: AmqpMessage,
     destination: Destination,
   ): Promise<boolean> {
-    const { exchange, key, blindKey, removed, queues, bounded } = destination;
-    if (this.nextTurn !== undefined) await this.nextTurn();
-    if (signal.aborted) return false;
-    const properties = message.propertiesWith(removed, stamp.headersFor(message, blindKey));
-    if (bounded.length > 0 && (!(await room.take(bounded, properties.length + message.body.length)) || signal.aborted))
-      return false;
+    if (signal.aborted) return Promise.resolve(false);
+    const { exchange, key, blindKey, removed } = destination;
+    return publisher
+      .send({
+        exchange,
+        key: key === undefined ? message.keyBytes : Buffer.from(key),
+        properties: message.propertiesWith(removed, stamp.headersFor(message, blindKey)),
+        body: message.body,
+      })
+      .then((outcome) => this.settled(outcome, destination));
+  }
 
-    const keyBytes = key === undefined ? message.keyBytes : Buffer.from(key);
-    const outcome = await publisher.send({ exchange, key: keyBytes, properties, body: message.body });
+  private settled(outcome: PublishOutcome, destination: Destination): boolean {
+    const { bounded, queues } = destination;
     if (outcome === "too-large") return this.stay({ code: "too-large" });
     if (outcome === "stopped" && bounded.length > 0) return this.stay({ code: "partly-refused", queues });
     return outcome === "sent" && this.arrived(destination);

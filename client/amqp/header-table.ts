@@ -31,20 +31,17 @@ export class HeaderTable {
     return undefined;
   }
 
-  /** The stretches of other entries. Undefined if it has none of these. */
-  without(names: ReadonlySet<string>): Buffer[] | undefined {
-    if (!encodedSets.has(names)) encodedSets.set(names, [...names].map(encoded));
-    const unwanted = encodedSets.get(names) ?? [];
-    const kept: Buffer[] = [];
-    let from = this.start;
-    this.entries.forEach((entry, index) => {
-      if (!unwanted.some((name) => this.isNamed(entry, name))) return;
-      if (entry > from) kept.push(this.bytes.subarray(from, entry));
-      from = this.entries[index + 1] ?? this.end;
-    });
-    if (from === this.start) return undefined;
-    if (from < this.end) kept.push(this.bytes.subarray(from, this.end));
-    return kept;
+  /** Where each stretch of other entries starts and ends, in turn. */
+  without(names: ReadonlySet<string>): number[] {
+    const unwanted = encodedSets.get(names) ?? cached(encodedSets, names, () => [...names].map(encoded));
+    const edges: number[] = [];
+    for (const entry of this.entries) {
+      let isKept = true;
+      for (let at = 0; isKept && at < unwanted.length; at++) isKept = !this.isNamed(entry, unwanted[at] as Buffer);
+      if (isKept === (edges.length % 2 === 0)) edges.push(entry);
+    }
+    if (edges.length % 2 === 1) edges.push(this.end);
+    return edges;
   }
 
   private isNamed(entry: number, name: Buffer): boolean {

@@ -34,7 +34,6 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   flag: 0x8000 >> index,
 }));
 export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
-const NO_LENGTH = Buffer.alloc(4);
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
 const FLAGS = Object.fromEntries(LAYOUT.map(({ name, flag }) => [name, flag])) as Record<PropertyName, number>;
@@ -62,6 +61,12 @@ export function joinProperties(properties: MessageProperties): Buffer {
     parts.push(kind === "text" ? shortString(bytes) : kind === "table" ? longString(bytes) : bytes);
   }
   return Buffer.concat([Buffer.of(flags >> 8, flags & 0xff), ...parts]);
+}
+
+/** Returns where the copy ends. For a few bytes, a loop costs less than `copy`, which makes a view. */
+function copyInto(target: Buffer, at: number, source: Buffer, start: number, end: number): number {
+  for (let from = start; from < end; from++) target[at++] = source[from] as number;
+  return at;
 }
 
 export class AmqpMessage implements HeldMessage {
@@ -131,19 +136,24 @@ export class AmqpMessage implements HeldMessage {
       return new AmqpMessage(this.exchange, this.keyBytes, lasting, this.body).propertiesWith(removed, added);
     }
     if (added === undefined && !this.has(FLAGS.headers)) return this.wire;
-    const table = this.headerTable;
-    const kept = table.without(removed);
-    if (added === undefined && kept === undefined) return this.wire;
+    const { wire, headerTable: table } = this;
+    const edges = table.without(removed);
+    let size = 0;
+    for (let at = 0; at < edges.length; at += 2) size += (edges[at + 1] as number) - (edges[at] as number);
+    if (added === undefined && size === table.end - table.start) return wire;
 
-    const entries = [...(kept ?? [this.wire.subarray(table.start, table.end)]), ...(added ? [added] : [])];
-    const size = entries.reduce((total, { length }) => total + length, 0);
+    size += added?.length ?? 0;
     const start = this.headersStart();
     // A table that held only bookkeeping goes with it.
-    const length = size > 0 ? [NO_LENGTH] : [];
-    const wire = Buffer.concat([this.wire.subarray(0, start), ...length, ...entries, this.wire.subarray(table.end)]);
-    wire.writeUInt16BE(size > 0 ? wire.readUInt16BE() | FLAGS.headers : wire.readUInt16BE() & ~FLAGS.headers);
-    if (size > 0) wire.writeUInt32BE(size, start);
-    return wire;
+    const rewritten = Buffer.allocUnsafe(start + (size > 0 ? 4 + size : 0) + wire.length - table.end);
+    let next = copyInto(rewritten, 0, wire, 0, start);
+    rewritten.writeUInt16BE(size > 0 ? wire.readUInt16BE() | FLAGS.headers : wire.readUInt16BE() & ~FLAGS.headers);
+    if (size > 0) next = rewritten.writeUInt32BE(size, next);
+    for (let at = 0; at < edges.length; at += 2)
+      next = copyInto(rewritten, next, wire, edges[at] as number, edges[at + 1] as number);
+    if (added !== undefined) rewritten.set(added, next);
+    copyInto(rewritten, next + (added?.length ?? 0), wire, table.end, wire.length);
+    return rewritten;
   }
 
   private has(flag: number): boolean {

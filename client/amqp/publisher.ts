@@ -5,6 +5,7 @@ import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { exactMessage, largestProperties, publishExact } from "./exact";
 import type { OutgoingMessage } from "./frames";
+import { gather } from "./gather";
 
 const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
@@ -38,17 +39,11 @@ export class Publisher {
     this.abandon({ code: "unconfirmed", seconds: CONFIRM_TIMEOUT / 1000 });
   }, CONFIRM_TIMEOUT).unref();
 
-  private constructor(
-    private readonly connection: AmqpConnection,
-    private readonly later: (flush: () => void) => void,
-  ) {}
+  private constructor(private readonly connection: AmqpConnection) {}
 
-  /**
-   * The connection must be the publisher's alone: a blocked one takes no acknowledgements either.
-   * What is sent until `later` calls back goes in one write.
-   */
-  static async open(connection: AmqpConnection, later = queueMicrotask): Promise<Publisher> {
-    const publisher = new Publisher(connection, later);
+  /** The connection must be the publisher's alone: a blocked one takes no acknowledgements either. */
+  static async open(connection: AmqpConnection): Promise<Publisher> {
+    const publisher = new Publisher(connection);
     connection.model.on("blocked", publisher.onBlocked);
     await publisher.openChannel();
     return publisher;
@@ -60,7 +55,8 @@ export class Publisher {
 
   send({ exchange, key, properties, body }: OutgoingMessage): Promise<PublishOutcome> {
     return new Promise((resolve) => {
-      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1) this.later(() => this.flush());
+      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1)
+        gather(this.unconfirmed.size, () => this.flush());
     });
   }
 

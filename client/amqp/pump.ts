@@ -5,6 +5,7 @@ import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { exactMessage } from "./exact";
+import { gather } from "./gather";
 import { type AmqpMessage, COUNTS_OF_LOOKS } from "./message";
 import { Publisher, type PublishStop } from "./publisher";
 import { WINDOW, WINDOW_BYTES } from "./scan-queue";
@@ -15,9 +16,6 @@ const FIRST_WINDOW = 4;
 const PRIORITY = { "x-priority": 1_000_000 };
 const NOT_CARRIED = new Set(COUNTS_OF_LOOKS);
 const ACCESS_REFUSED = 403;
-
-/** Fewer and larger writes cost both sides less. */
-const gather = (write: () => void) => void setTimeout(write, 2);
 
 export type PumpFault = PublishStop | { code: "too-large" } | { code: "read-failed"; detail: string };
 
@@ -61,7 +59,7 @@ export class Pump<Objection> {
     route: { queue: string; exchange: string },
     objectionTo: (message: AmqpMessage) => Objection | undefined,
   ): Promise<Pump<Objection>> {
-    const publisher = await Publisher.open(writer, gather).catch(() => Promise.reject(writer.lost()));
+    const publisher = await Publisher.open(writer).catch(() => Promise.reject(writer.lost()));
     const channel = await reader.model.createChannel().catch(() => Promise.reject(reader.lost()));
     const pump = new Pump(reader, channel, publisher, route, objectionTo);
     channel.on("error", (error: Error & { code?: number }) => {
@@ -141,7 +139,7 @@ export class Pump<Objection> {
         this.reader.release(bytes);
         entry.outcome = outcome === "sent" ? "sent" : "stays";
         if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
-        if (!this.isSettling) gather(() => this.settle());
+        if (!this.isSettling) gather(this.inFlight.length, () => this.settle());
         this.isSettling = true;
       });
     this.pending.add(sending);

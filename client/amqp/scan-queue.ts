@@ -10,6 +10,7 @@ import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { channelLimit, exactMessage } from "./exact";
+import { gather } from "./gather";
 import type { AmqpMessage } from "./message";
 
 /** The most messages that are delivered and not yet settled, and so the most that a crash can duplicate. */
@@ -246,7 +247,7 @@ class QueueScan {
     const decide = (remove: boolean) => {
       this.connection.release(bytes);
       delivery.remove = remove;
-      if (!this.settling) setImmediate(() => this.settle());
+      if (!this.settling) gather(remove ? this.unsettled.length : 0, () => this.settle());
       this.settling = true;
     };
     if (isReturned || this.finished()) return decide(false);

@@ -17,7 +17,7 @@ export class Tally<Row extends object> {
   /** Returns its row, unless there are too many. */
   add(id: string, make: () => Row): Row | undefined {
     if (this.rows.size >= MOST_GROUPS && !this.rows.has(id)) return void this.ungrouped++;
-    const row = cached(this.rows, id, () => ({ count: 0, ...make() }));
+    const row = this.rows.get(id) ?? cached(this.rows, id, () => ({ count: 0, ...make() }));
     row.count++;
     return row;
   }
