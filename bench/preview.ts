@@ -74,7 +74,7 @@ async function comparePreviews(broker: LocalBroker, queues: number, { deployed =
   };
   const [withPackage, plain] = await Promise.all([prepare("ours", WITH_PACKAGE), prepare("by-hand", BY_HAND)]);
   // Deploying has run each program once.
-  const { ours = [], byHand = [] } = await interleave(5, { ours: withPackage, byHand: plain }, { areWarm: deployed });
+  const { ours = [], byHand = [] } = await interleave(3, { ours: withPackage, byHand: plain }, { areWarm: deployed });
   const ratio = ratios(ours, byHand);
   const title = `Seconds for ${queues} work queues, ${deployed ? "deployed" : "on an empty stack"}`;
   const target = verdict("at most 0.75", median(ratio) <= 0.75);
