@@ -1,7 +1,7 @@
 // One message, for a person to read.
 
 import { isUtf8 } from "node:buffer";
-import { applyEdits, format } from "jsonc-parser";
+import { format } from "jsonc-parser";
 import { decodedBody, isCompressed, JsonBody } from "../model/held/body";
 import { factsOf, formatTime } from "../model/held/facts";
 import type { HeldMessage } from "../model/held/held-message";
@@ -12,15 +12,23 @@ import { BODY_FAULTS } from "./wording/counts";
 
 const LONGEST_LINE = 300;
 const MOST_LINES = 40;
-const SHOWN_BYTES = MOST_LINES * LONGEST_LINE;
+/** Indenting grows with the square of the nesting. */
+const SHOWN_BYTES = 3000;
 /** The other lines already say what these do. */
 const BOOKKEEPING = /^x-((first-|last-)?death|delivery-count|acquired-count|topology-(origin|replay))/;
 
 const shortened = (text: string) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}…` : text);
 
-/** By its tokens, since parsing would round large numbers. */
-export const indented = (json: string): string =>
-  applyEdits(json, format(json, undefined, { insertSpaces: true, tabSize: 2, eol: "\n" }));
+/** By its tokens, since parsing would round large numbers. The library's `applyEdits` copies the text for each. */
+export function indented(json: string): string {
+  let done = 0;
+  const pieces = format(json, undefined, { insertSpaces: true, tabSize: 2, eol: "\n" }).map((edit) => {
+    const piece = json.slice(done, edit.offset) + edit.content;
+    done = edit.offset + edit.length;
+    return piece;
+  });
+  return pieces.join("") + json.slice(done);
+}
 
 function bodyLines(message: HeldMessage): string[] {
   const body = decodedBody(message);
@@ -34,7 +42,7 @@ function bodyLines(message: HeldMessage): string[] {
   return [
     ...(isMislabelled ? [`(${BODY_FAULTS[json]})`] : []),
     ...lines.slice(0, MOST_LINES).map(shortened),
-    ...(lines.length > MOST_LINES ? ["…"] : []),
+    ...(lines.length > MOST_LINES || body.length > SHOWN_BYTES ? ["…"] : []),
   ];
 }
 
