@@ -31,7 +31,9 @@ function takeUrl(command: Command): void {
   const [url, ...others] = list?.filter(isUrl) ?? command.args.slice(last + 1);
   if (url === undefined) return;
   if (others.length > 0 || !isUrl(url) || command.getOptionValue("endpoint") !== undefined) {
-    command.error(`error: too many arguments for '${command.name()}'. It takes one management URL at most.`);
+    command.error(
+      `error: too many arguments for '${command.name()}'. It takes one management URL at most. To give an option several values, repeat the option.`,
+    );
   }
   list?.splice(list.indexOf(url), 1);
   command.setOptionValue("endpoint", url);

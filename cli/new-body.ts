@@ -4,8 +4,8 @@ import { isUtf8 } from "node:buffer";
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { parseJson, readFileBytes, readText } from "../client/files";
+import { dirname, join } from "node:path";
+import { decodeText, parseJson, readFileBytes } from "../client/files";
 import { decodedBody, jsonOf } from "../model/held/body";
 import type { HeldMessage } from "../model/held/held-message";
 import { quote } from "../model/util/text";
@@ -25,14 +25,16 @@ function jsonText(message: HeldMessage): string | undefined {
 
 /** JSON is sent as UTF-8 however it was saved, and only if it is valid. Anything else is sent byte for byte. */
 export function bodyFromFile(message: HeldMessage, file: string): Buffer {
-  if (!expectsJson(message)) return readFileBytes(file, LARGEST_BODY_MIB);
-  const text = readText(file, LARGEST_BODY_MIB);
+  const bytes = readFileBytes(file, LARGEST_BODY_MIB);
+  if (bytes.length === 0) throw new Error(`${quote(file)} is empty, so nothing was sent.`);
+  if (!expectsJson(message)) return bytes;
+  const text = decodeText(file, bytes);
   parseJson(file, text);
   return Buffer.from(text);
 }
 
-/** Undefined if nothing was changed. */
-export function bodyFromEditor(message: HeldMessage): Buffer | undefined {
+/** Returns the file with the edit, in a folder of its own. Undefined if nothing was changed. */
+export function editInFile(message: HeldMessage): string | undefined {
   const body = decodedBody(message);
   if (typeof body === "string" || !isUtf8(body))
     throw new Error(
@@ -48,10 +50,14 @@ export function bodyFromEditor(message: HeldMessage): Buffer | undefined {
   writeFileSync(file, shown);
   // Through a shell, since the variable may hold options too.
   const { status } = spawnSync(`${editor} "${file}"`, { shell: true, stdio: ["inherit", process.stderr, "inherit"] });
-  const isAbandoned = status !== 0 || readFileBytes(file, LARGEST_BODY_MIB).equals(shown);
-  // If this throws the file stays, and the error names it, so that the edit is not lost.
-  const changed = isAbandoned ? undefined : bodyFromFile(message, file);
-  rmSync(folder, { recursive: true });
+  // Editors add a last newline of their own accord.
+  if (status === 0 && readFileBytes(file, LARGEST_BODY_MIB).toString().trimEnd() !== shown.toString().trimEnd())
+    return file;
+  discardEdit(file);
   if (status !== 0) throw new Error(`The editor ${quote(editor)} failed, so nothing was changed.`);
-  return changed;
+  return undefined;
+}
+
+export function discardEdit(file: string): void {
+  rmSync(dirname(file), { recursive: true });
 }

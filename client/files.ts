@@ -49,7 +49,10 @@ export function readFileBytes(file: string, largestMib: number): Buffer {
 }
 
 export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {
-  const bytes = readFileBytes(file, largestMib);
+  return decodeText(file, readFileBytes(file, largestMib));
+}
+
+export function decodeText(file: string, bytes: Buffer): string {
   try {
     return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
   } catch {

@@ -31,6 +31,8 @@ export class SavedFile {
     work: (file?: SavedFile) => Promise<T>,
   ): Promise<T> {
     if (path === undefined) return work();
+    if (path === STANDARD_INPUT)
+      throw new FileError("Messages are saved to a file, and not to standard output. Name one.");
     const handle = await open(path, "wx", 0o600).catch((error: NodeJS.ErrnoException) => {
       const cause = error.code === "EEXIST" ? "it exists, and may be the only copy of its messages" : error.message;
       throw new FileError(`Cannot save to ${quote(path)}: ${printable(cause)}. Name another file.`);
@@ -107,7 +109,7 @@ async function* readSaved(path: string, queue: string): AsyncGenerator<AmqpMessa
   try {
     for await (const line of linesOf(path)) {
       if (line.trim() !== "") {
-        const saved = fromLine(line);
+        const saved = fromLine(line.trim());
         if (saved.queue !== queue) throw new Error(`It was saved from ${quote(saved.queue)}, not ${quote(queue)}.`);
         yield saved.message;
       }

@@ -42,8 +42,12 @@ export interface HeldQueueOptions extends OperationOptions<ScanProgress> {
 export interface Gaps {
   /** Messages of which the filter could not tell whether they match. */
   doubts?: Partial<Record<Doubt, number>>;
-  /** Messages of the filter's `only` that the queue does not have. */
+  /** Lines of the filter's `only` that match no message, or that repeat another. */
   notFound?: number;
+  /** Those of the filter's `ids` that no message has. */
+  idsNotFound?: string[];
+  /** Another client was reading the queue. What that one held was neither counted nor searched. */
+  isShared?: true;
   /** Messages that the queue delays since they were last put back, and so gives to no reader. */
   delayed?: number;
 }
@@ -79,7 +83,13 @@ export function requireObject(index: VhostIndex, kind: ObjectKind, name: string)
   const found = index.find({ kind, name });
   if (found !== undefined) return found;
   const names = [...(kind === "queue" ? index.queues : index.exchanges).keys()];
-  throw new OperationRefusal({ code: "not-found", kind, name, nearest: nearest(name, names) });
+  throw new OperationRefusal({
+    code: "not-found",
+    kind,
+    name,
+    vhost: index.definitions.vhost,
+    nearest: nearest(name, names),
+  });
 }
 
 function requireReadable(queue: RoutingNode, allowCostlyRead = false): void {
@@ -142,16 +152,19 @@ export class HeldQueue {
     const visitor: MessageVisitor = (message) => (selection.takes(message) ? visit(message) : passedOver);
 
     const total = await this.totalIfDelaying(signal);
-    const { failure, left, ...counts } = await (this.file === undefined
+    const { failure, left, isShared, ...counts } = await (this.file === undefined
       ? this.read(visitor, options)
       : scanSaved(this.file, this.name, visitor, options));
     const delayed = Math.max(0, total - counts.depth);
-    const { doubts, unseen } = selection;
+    const { doubts, unseen, unseenIds } = selection;
+    const isWhole = counts.visited === counts.depth;
     const report: HeldQueueResult = {
       vhost: this.amqp.vhost,
       queue: this.name,
       ...(Object.keys(doubts).length > 0 && { doubts }),
-      ...(unseen > 0 && counts.visited === counts.depth && { notFound: unseen }),
+      ...(unseen > 0 && isWhole && { notFound: unseen }),
+      ...(unseenIds.size > 0 && isWhole && { idsNotFound: [...unseenIds] }),
+      ...(isShared && { isShared }),
       ...(delayed > 0 && { delayed }),
       stopped: failure ? stopAt(failure) : signal?.aborted ? { code: "aborted" } : undefined,
     };

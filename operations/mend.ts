@@ -37,32 +37,33 @@ async function findOne(queue: HeldQueue): Promise<AmqpMessage> {
   });
   if (report.stopped !== undefined) throw new OperationRefusal({ code: "unread", stopped: report.stopped });
   if (first === undefined || handles.size > 1)
-    throw new OperationRefusal({ code: "not-one-message", matched, handles: [...handles] });
+    throw new OperationRefusal({ code: "not-one-message", matched, handles: [...handles], isShared: report.isShared });
   return first;
+}
+
+function sendEdited(queue: HeldQueue, original: AmqpMessage, options: MendOptions): Promise<ReplayResult> {
+  const copy = edited(original, options.edit(original));
+  if (copy.fingerprint() === original.fingerprint()) throw new OperationRefusal({ code: "unchanged" });
+  const only = new Fingerprints();
+  only.add(original);
+  return replayFrom(queue, { ...options, limit: 1 }, { filter: { only }, replace: () => copy });
 }
 
 export async function mend(target: BrokerTarget, name: string, options: MendOptions): Promise<MendResult> {
   const queue = await HeldQueue.find(target, name, options);
   const original = await findOne(queue);
   const handle = handleOf(original);
-  const copy = edited(original, options.edit(original));
-  if (copy.fingerprint() === original.fingerprint()) throw new OperationRefusal({ code: "unchanged" });
-
-  const only = new Fingerprints();
-  only.add(original);
-  const send = (dryRun?: boolean) =>
-    replayFrom(queue, { ...options, limit: 1, dryRun }, { filter: { only }, replace: () => copy });
-  if (options.dryRun) return { ...(await send(true)), handle };
+  if (options.dryRun) return { ...(await sendEdited(queue, original, options)), handle };
 
   const path = options.saveTo(handle);
   await SavedFile.use(path, async (file) => (await file?.append(name, original), {}));
-  // Where the queue still has the original, the file would only bar the next try.
-  const forget = () => SavedFile.remove(path);
-  const result = await send().catch(async (error: unknown) => {
-    await forget();
-    throw error;
-  });
-  const isKept = result.sent.groups.length > 0 || result.notFound !== undefined;
-  if (!isKept) await forget();
-  return { ...result, handle, ...(isKept && { saved: path }) };
+  let isKept = false;
+  try {
+    const result = await sendEdited(queue, original, options);
+    isKept = result.sent.groups.length > 0 || result.notFound !== undefined;
+    return { ...result, handle, ...(isKept && { saved: path }) };
+  } finally {
+    // The queue still has the original, and the file would only bar the next try.
+    if (!isKept) await SavedFile.remove(path);
+  }
 }

@@ -34,13 +34,13 @@ export type StopReason =
   | PublishStop;
 
 export type RefusalReason =
-  | { code: "not-found"; kind: ObjectKind; name: string; nearest?: string }
+  | { code: "not-found"; kind: ObjectKind; name: string; vhost?: string; nearest?: string }
   /** An `auto-delete` queue goes, with its messages, when its last consumer does. */
   | { code: "stream" | "auto-delete"; queue: string }
   | { code: "several-vhosts"; queue: string; vhosts: string[] }
   | { code: "costly-read"; queue: string; cost: DeliveryCost }
   /** `handles` are those of the first few that match. */
-  | { code: "not-one-message"; matched: number; handles: string[] }
+  | { code: "not-one-message"; matched: number; handles: string[]; isShared?: boolean }
   | { code: "unread"; stopped: StopReason }
   | { code: "unchanged" }
   | { code: "cannot-move"; queue: string; obstacle: MoveObstacle }

@@ -2,9 +2,10 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { MessageEdit } from "../../client/amqp/edit";
 import { findBroker } from "../../client/broker-target";
 import { isEmptyFilter } from "../../model/held/selection";
+import { shellWord } from "../../model/util/shell";
 import { quote } from "../../model/util/text";
 import { mend } from "../../operations/mend";
-import { bodyFromEditor, bodyFromFile } from "../new-body";
+import { bodyFromFile, discardEdit, editInFile } from "../new-body";
 import {
   type HeldQueueFlags,
   runOnQueue,
@@ -24,7 +25,7 @@ import {
   withDestinationOptions,
 } from "../message-options";
 import { printJson, PROBLEM_FOUND } from "../output";
-import { say } from "../report";
+import { say, warn } from "../report";
 import { describeRemainder } from "../wording/counts";
 
 interface MendFlags extends HeldQueueFlags, DestinationFlags {
@@ -69,6 +70,9 @@ async function run(name: string, flags: MendFlags): Promise<void> {
   const filter = await filterOf(name, flags);
   if (isEmptyFilter(filter)) throw new Error("Choose the message, such as with --id. peek shows ids and handles.");
 
+  let draft: string | undefined;
+  const keepDraft = () =>
+    draft && warn(`Your edit is kept. To send it, give --new-body ${shellWord(draft)} in place of --edit.`);
   const result = await runOnQueue(flags, filter, (shared, terminal) =>
     mend(target, name, {
       ...shared,
@@ -77,15 +81,14 @@ async function run(name: string, flags: MendFlags): Promise<void> {
       saveTo: (handle) => save ?? `original-${handle}.jsonl`,
       edit(original) {
         terminal.release();
-        const body = edit
-          ? bodyFromEditor(original)
-          : newBody === undefined
-            ? undefined
-            : bodyFromFile(original, newBody);
-        return { body, setHeaders, removeHeaders };
+        if (edit) draft = editInFile(original);
+        const file = draft ?? newBody;
+        return { body: file === undefined ? undefined : bodyFromFile(original, file), setHeaders, removeHeaders };
       },
     }),
-  );
+  ).catch((error: Error) => Promise.reject((keepDraft(), error)));
+  if (draft !== undefined && !dryRun && result.sent.groups.length > 0) discardEdit(draft);
+  else keepDraft();
 
   const { handle, moved, copied, saved } = result;
   if (moved === 0) process.exitCode = PROBLEM_FOUND;
@@ -93,7 +96,8 @@ async function run(name: string, flags: MendFlags): Promise<void> {
   const verb = moved === 0 ? "Did not move" : dryRun ? "Would mend" : "Mended";
   say(`${verb} message ${handle} of ${quote(name)}, ${describeRemainder(result)}`);
   if (copied) say("The mended copy arrived, so discard the original.");
-  sayGaps(result);
+  if (result.notFound) say("It left the queue while it was being edited.");
+  sayGaps({ ...result, notFound: undefined });
   saySending(result);
   if (saved !== undefined) say(`The original is in ${quote(saved)}.`);
 }

@@ -55,11 +55,17 @@ export function describeRemainder({ left, arrived, isUncertain }: Remainder): st
   return `leaving ${figure(left)}${arrived ? `, of which ${figure(arrived)} arrived during the run` : ""}.`;
 }
 
-export function describeGaps({ doubts = {}, notFound, delayed }: Gaps): string[] {
+export function describeGaps({ doubts = {}, notFound, idsNotFound, isShared, delayed }: Gaps): string[] {
   const lines = Object.entries(doubts).map(
     ([doubt, count]) => `The filter passed over ${counted(count, "message")} in which ${DOUBTS[doubt as Doubt]}.`,
   );
-  if (notFound) lines.push(`The queue no longer has ${counted(notFound, "chosen message")}.`);
+  if (notFound)
+    lines.push(
+      `${counted(notFound, "line")} of --only matched no message: it has left the queue, or the line is repeated or edited.`,
+    );
+  if (idsNotFound) lines.push(`No message was found with the id or handle ${idsNotFound.map(quote).join(", ")}.`);
+  if (isShared)
+    lines.push("Another client is reading this queue. The messages that it holds were neither counted nor searched.");
   if (delayed)
     lines.push(
       `${counted(delayed, "message")} could not be read: the queue's delayed-retry-type holds back what was put back. check names the policy.`,

@@ -28,7 +28,7 @@ export function describeStay(reason: StayReason): string {
     case "exchange-internal":
       return `${describeExchange(reason.exchange)} is internal. Give --to-exchange`;
     case "leads-back":
-      return `${describeExchange(reason.exchange)} leads straight back here. Give --to-exchange or --to-queue`;
+      return `${describeExchange(reason.exchange)} leads straight back here. Name another destination, with --to-exchange or --to-queue`;
     case "no-binding":
       return `${describeExchange(reason.exchange)} has no binding for it. Add one, or give --to-key`;
     case "origin-unknown":
@@ -128,7 +128,9 @@ function describeCost(cost: DeliveryCost): string {
 export function describeRefusal(reason: RefusalReason): string {
   switch (reason.code) {
     case "not-found": {
-      const hint = reason.nearest ? `Did you mean ${quote(reason.nearest)}?` : "Check the name, and --vhost.";
+      const hint = reason.nearest
+        ? `Did you mean ${quote(reason.nearest)}?`
+        : `Check the name, and --vhost${reason.vhost === undefined ? "" : `, which is ${quote(reason.vhost)}`}.`;
       return `There is no ${reason.kind} ${quote(reason.name)}. ${hint}`;
     }
     case "several-vhosts":
@@ -138,7 +140,8 @@ export function describeRefusal(reason: RefusalReason): string {
     case "auto-delete":
       return `${quote(reason.queue)} is auto-delete, so reading it could delete it with its messages. Read it with its own consumer.`;
     case "not-one-message":
-      if (reason.matched === 0) return "No message matches the filter.";
+      if (reason.matched === 0)
+        return `No message matches the filter.${reason.isShared ? " Another client is reading the queue, and may hold it." : ""}`;
       return `${figure(reason.matched)} messages match, and mend takes one. Add --id with a handle, such as ${reason.handles.join(", ")}.`;
     case "unread":
       return `Nothing was changed. ${describeStop(reason.stopped)}`;

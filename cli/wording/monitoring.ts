@@ -28,7 +28,7 @@ export function describeUnsettled(reason: Unsettled): string {
     case "no-figures":
       return `It is not known what ${name} still has.`;
     case "unconfirmed":
-      return `The work queues of vhost ${name} looked empty, but time ran out before fresh figures confirmed it. Give --settle more time.`;
+      return `Time ran out before fresh figures could show whether the retries in vhost ${name} have ended. Give --settle more time.`;
   }
 }
 

@@ -1,8 +1,17 @@
 // A copy of a message with another body, or other headers. All else keeps its bytes.
 
 import { encodedLike } from "../../model/held/body";
+import { BOOKKEEPING } from "../../model/held/destinations";
 import { quote } from "../../model/util/text";
-import { joinTable, NUMBER_TYPE_BY_TAG, numberValue, plainValue, type TableField, tagged, tagOf } from "./field-table";
+import {
+  joinTable,
+  NUMBER_TYPE_BY_TAG,
+  type NumberTypeName,
+  numberValue,
+  type TableField,
+  tagged,
+  tagOf,
+} from "./field-table";
 import { AmqpMessage } from "./message";
 
 export interface MessageEdit {
@@ -12,29 +21,28 @@ export interface MessageEdit {
   removeHeaders?: string[];
 }
 
-/** A header that is a number or a boolean stays one, since a typed consumer would refuse text. */
+/** Undefined if the type cannot hold it exactly. */
+function asNumber(type: NumberTypeName, text: string): Buffer | undefined {
+  const isFraction = type === "float" || type === "double";
+  if (!(isFraction ? /^-?\d+(\.\d+)?$/ : /^-?\d+$/).test(text)) return undefined;
+  try {
+    return numberValue(type, text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A number or a boolean stays one, since a typed consumer would refuse text. Some clients pick the narrowest integer that fits. */
 function valueLike(old: TableField | undefined, name: string, text: string): Buffer {
   const tag = old === undefined ? "S" : tagOf(old.value);
   const type = NUMBER_TYPE_BY_TAG.get(tag);
-  const misfit = (kind: string) => new Error(`Header ${quote(name)} is ${kind}, which ${quote(text)} is not.`);
-  if (tag === "t") {
-    if (text !== "true" && text !== "false") throw misfit("true or false");
-    return tagged(tag, Buffer.of(Number(text === "true")));
-  }
-  if (type === undefined) return tagged(tag === "x" ? tag : "S", Buffer.from(text));
-  try {
-    const value = numberValue(type, text);
-    const isFraction = type === "float" || type === "double";
-    if (
-      isFraction
-        ? text.trim() !== "" && Number.isFinite(Number(text))
-        : plainValue(value) === text || JSON.stringify(plainValue(value)) === text
-    )
-      return value;
-  } catch {
-    // It is out of range, or no number.
-  }
-  throw misfit(`of type ${type}`);
+  if (type === undefined && tag !== "t") return tagged(tag === "x" ? tag : "S", Buffer.from(text));
+  const truth = text === "true" || text === "false" ? tagged("t", Buffer.of(Number(text === "true"))) : undefined;
+  const value = type === undefined ? truth : (asNumber(type, text) ?? asNumber("int64", text));
+  if (value !== undefined) return value;
+  throw new Error(
+    `Header ${quote(name)} is of type ${type ?? "boolean"}, which ${quote(text)} is not. To make it text, also give --remove-header.`,
+  );
 }
 
 export function edited(message: AmqpMessage, { body, setHeaders = [], removeHeaders = [] }: MessageEdit): AmqpMessage {
@@ -45,6 +53,7 @@ export function edited(message: AmqpMessage, { body, setHeaders = [], removeHead
     fields = fields.filter((field) => !named(name)(field));
   }
   for (const [name, text] of setHeaders) {
+    if (BOOKKEEPING.includes(name)) throw new Error(`Header ${quote(name)} cannot be set, since sending takes it off.`);
     const value = valueLike(fields.find(named(name)), name, text);
     fields = [...fields.filter((field) => !named(name)(field)), { name: Buffer.from(name), value }];
   }

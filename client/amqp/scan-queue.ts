@@ -59,6 +59,8 @@ export interface ScanResult {
   removed: number;
   /** What the queue has at the end, if that was asked for and the scan did not fail. */
   left?: number;
+  /** Another client was consuming as the scan began. What that one holds is not counted. */
+  isShared?: boolean;
   /** Why the scan ended early. */
   failure?: Error;
 }
@@ -87,7 +89,7 @@ interface PendingDelivery {
   remove?: boolean;
 }
 
-type ScanCount = Exclude<keyof ScanResult, "failure" | "left">;
+type ScanCount = Exclude<keyof ScanResult, "failure" | "left" | "isShared">;
 
 const totalOf = (scans: QueueScan[], count: ScanCount) => scans.reduce((sum, { result }) => sum + result[count], 0);
 const byTag = (deliveryTag: number) => ({ fields: { deliveryTag } }) as Decoded;
@@ -125,8 +127,25 @@ class QueueScan {
       this.fail(new Error(`it did not answer in ${FIRST_ANSWER_SECONDS} s. ${cause}`));
       this.connection.abandon();
     }, FIRST_ANSWER_SECONDS * 1000);
-    const { got } = (this.head = await this.get().finally(() => clearTimeout(timer)));
-    this.result.depth = got ? got.fields.messageCount + 1 : 0;
+    try {
+      this.result.isShared = await this.hasConsumers();
+      const { got } = (this.head = await this.get());
+      this.result.depth = got ? got.fields.messageCount + 1 : 0;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** On a channel of its own, which a broker that wants more rights for this closes. */
+  private async hasConsumers(): Promise<boolean> {
+    try {
+      const channel = (await this.connection.model.createChannel()).on("error", () => undefined);
+      const { consumerCount } = await channel.checkQueue(this.queue);
+      await channel.close();
+      return consumerCount > 0;
+    } catch {
+      return false;
+    }
   }
 
   /** `arriving` messages were counted in an earlier queue, and have left it. Returns how many have left this one. */
@@ -369,6 +388,7 @@ export async function scanQueue(
     visited: total("visited"),
     chosen: total("chosen"),
     removed: total("removed"),
+    isShared: scans.some(({ result }) => result.isShared),
   };
   if (failed !== undefined) return { ...counts, failure: failed };
   return options.countsLeft

@@ -52,8 +52,15 @@ export class JsonBody {
     }
   }
 
-  /** A string as it is, and anything else as JSON. */
-  field(path: string[]): string | undefined {
+  /** With no `wanted`, whether the field is there. A number can be spelt in any way, as 12.5 or 12.50. */
+  has(path: string[], wanted?: string): boolean {
+    const { value } = this.find(path) ?? {};
+    if (value === undefined || wanted === undefined) return value !== undefined;
+    const isExact = typeof value === "number" && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+    return isExact ? /^-?\d/.test(wanted) && Number(wanted) === value : this.field(path) === wanted;
+  }
+
+  private find(path: string[]): { value: unknown; location: (string | number)[] } | undefined {
     let { value } = this;
     const location: (string | number)[] = [];
     for (const step of path) {
@@ -62,6 +69,14 @@ export class JsonBody {
       location.push(Array.isArray(value) ? Number(step) : step);
       value = (value as Record<string, unknown>)[step];
     }
+    return { value, location };
+  }
+
+  /** A string as it is, and anything else as JSON. */
+  field(path: string[]): string | undefined {
+    const found = this.find(path);
+    if (found === undefined) return undefined;
+    const { value, location } = found;
     if (typeof value === "string") return value;
     try {
       if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return JSON.stringify(value);

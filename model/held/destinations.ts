@@ -11,7 +11,7 @@ import { type HeldMessage, REPLAY_HEADERS } from "./held-message";
 import { countHeaders, keepsUnroutable, type Origins } from "./origins";
 
 /** What the broker adds as a message fails, without which it has all its attempts again; and what a replay writes anew. */
-const BOOKKEEPING = [
+export const BOOKKEEPING = [
   "x-death",
   ...["first", "last"].flatMap((end) => ["exchange", "queue", "reason"].map((part) => `x-${end}-death-${part}`)),
   "x-delivery-count",

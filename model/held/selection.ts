@@ -69,12 +69,14 @@ type Test = (message: HeldMessage) => boolean | Doubt;
 const HANDLE = new RegExp(`^[0-9a-f]{${HANDLE_LENGTH}}$`);
 const is = (found: string | undefined, wanted?: string) => found !== undefined && (wanted ?? found) === found;
 
-function hasId(ids: string[]): Test {
+function hasId(ids: string[], unseen: Set<string>): Test {
   const wanted = new Set(ids);
   const hasHandles = ids.some((id) => HANDLE.test(id));
   return (message) => {
-    const id = idOf(message);
-    return (id !== undefined && wanted.has(id)) || (hasHandles && wanted.has(handleOf(message)));
+    const names = [idOf(message), hasHandles ? handleOf(message) : undefined];
+    const found = names.filter((name) => name !== undefined && wanted.has(name));
+    for (const name of found) unseen.delete(name ?? "");
+    return found.length > 0;
   };
 }
 
@@ -96,14 +98,14 @@ function contains(text: string): Test {
 function hasField(path: string[], value?: string): Test {
   return (message) => {
     const json = jsonOf(message);
-    return typeof json === "string" ? json : is(json.field(path), value);
+    return typeof json === "string" ? json : json.has(path, value);
   };
 }
 
-/** The cheap ones first. */
-function testsFor(filter: MessageFilter, origins: Origins): Test[] {
+/** Ids first, so that each one that is there is seen. Then the cheap ones. */
+function testsFor(filter: MessageFilter, origins: Origins, unseenIds: Set<string>): Test[] {
   const { exchange, key, keyPattern, headers = [], ids = [], since, until, body, fields = [] } = filter;
-  const tests: Test[] = [];
+  const tests: Test[] = ids.length > 0 ? [hasId(ids, unseenIds)] : [];
   if (exchange !== undefined) tests.push((message) => origins.publishedTo(message) === exchange);
   if (key !== undefined) tests.push((message) => origins.keyOf(message) === key);
   if (keyPattern !== undefined) {
@@ -111,7 +113,6 @@ function testsFor(filter: MessageFilter, origins: Origins): Test[] {
     tests.push((message) => matches(origins.keyOf(message)));
   }
   for (const [name, value] of headers) tests.push((message) => is(headerText(message.header(name)), value));
-  if (ids.length > 0) tests.push(hasId(ids));
   if (since !== undefined || until !== undefined) tests.push(isBetween(since, until));
   if (body !== undefined) tests.push(contains(body));
   return [...tests, ...fields.map(([path, value]) => hasField(path, value))];
@@ -120,11 +121,13 @@ function testsFor(filter: MessageFilter, origins: Origins): Test[] {
 /** For one pass through a queue. */
 export class Selection {
   readonly doubts: Partial<Record<Doubt, number>> = {};
+  readonly unseenIds: Set<string>;
   private readonly tests: Test[];
   private readonly listed?: Fingerprints;
 
   constructor(filter: MessageFilter, origins: Origins) {
-    this.tests = testsFor(filter, origins);
+    this.unseenIds = new Set(filter.ids);
+    this.tests = testsFor(filter, origins, this.unseenIds);
     this.listed = filter.only?.copy();
   }
 

@@ -63,10 +63,16 @@ export function watchedIn(scope: Scope, chosen?: string[]): Watched {
     if (role === "wait" || role === "moving") return isChosen(serves);
     return role === "delay" || (isWork(queue) && isChosen(queue.name));
   });
+  // Several work queues can share a parked one, so its bindings say whose it is.
+  const parksChosen = ({ incoming }: RoutingNode) =>
+    incoming.some(({ source }) => isChosen(scope.live.exchanges.get(source)?.marker?.serves ?? source));
+  const holding = queues.filter(
+    ([queue, { role }]) => queue.isHolding && role !== "moving" && (role !== "parked" || !chosen || parksChosen(queue)),
+  );
   const delaying = [...scope.live.exchanges.values()].filter((node) => node.isDelayed && scope.includes(node));
   return {
     passing: [...passing.map(([queue]) => queue), ...delaying],
-    holding: queues.filter(([{ isHolding }, { role }]) => isHolding && role !== "moving").map(([queue]) => queue),
+    holding: holding.map(([queue]) => queue),
   };
 }
 

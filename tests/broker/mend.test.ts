@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { scratchFolder } from "../support/broker";
@@ -45,5 +45,9 @@ describe("mend", () => {
       assert.match(output, said);
       await vhost.waitForDepth(PARKED, 2);
     }
+
+    const env = { VISUAL: "sed -i.old s/{}/[7]/", TMPDIR: scratchFolder() };
+    const { stderr } = await command(vhost, ["mend", PARKED, "--id", "a", "--edit", "--save", save], env);
+    assert.equal(readFileSync(/--new-body (\S+)/.exec(stderr)[1], "utf8"), "[7]\n");
   });
 });

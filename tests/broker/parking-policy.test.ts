@@ -34,9 +34,10 @@ describe("retry on a queue that exists", () => {
       );
       await vhost.waitForDepth("jobs.parked", 200);
       const { causes } = await peek(targetOf(vhost), "jobs.parked");
-      assert.deepEqual(causes.groups, [
-        { exchange: "in", key: "job.key", cause: { code: "rejected", queue: "jobs", times: 3 }, count: 200 },
-      ]);
+      assert.deepEqual(
+        causes.groups.map(({ exchange, key, cause, count }) => ({ exchange, key, cause, count })),
+        [{ exchange: "in", key: "job.key", cause: { code: "rejected", queue: "jobs", times: 3 }, count: 200 }],
+      );
       await waitFor("status", async () => (await problems()).join() === "held jobs.parked");
 
       isMended = true;

@@ -104,7 +104,19 @@ describe("true counts", () => {
     await vhost.waitForDepth(PARKED, 10);
     assert.match((await command(vhost, ["replay", PARKED, "--only", file])).stdout, /^Moved 5 messages .* leaving 5\./);
     assert.deepEqual((await drain(vhost, "billing")).sort(), [1, 3, 5, 7, 9]);
-    assert.match((await command(vhost, ["replay", PARKED, "--only", file])).stdout, /no longer has 5 chosen messages/);
+    assert.match(
+      (await command(vhost, ["replay", PARKED, "--only", file])).stdout,
+      /5 lines of --only matched no message/,
+    );
+  });
+
+  it("say that another client holds messages, and which ids were not found", async () => {
+    const vhost = await deploy();
+    await vhost.publish("billing.park", "order.paid", "1", { messageId: "a" });
+    const held = await consume(vhost, PARKED, () => undefined);
+    await waitFor("the delivery", () => held.length === 1);
+    const { depth, isShared, idsNotFound } = await peek(targetOf(vhost), PARKED, { filter: { ids: ["a"] } });
+    assert.deepEqual({ depth, isShared, idsNotFound }, { depth: 0, isShared: true, idsNotFound: ["a"] });
   });
 
   it("stop when the binding of an unroutable message goes, and leave out what came back", async () => {

@@ -175,7 +175,7 @@ describe("a framework that declares its own queue", () => {
     await waitFor("status", async () => /held: "default.XQ"/.test((await command(vhost, ["status"])).stdout));
     assert.match(
       await output(["peek", "default.XQ"]),
-      /rejected 1 time by "default".*id "[\w-]{36}", type "\w+"\n {2}published /s,
+      /rejected 1 time by "default": "LookupError: No price for lamp".*id "bad", type "charge"\n {2}published /s,
     );
     service.stock("lamp");
     await output(["replay", "default.XQ"]);

@@ -56,6 +56,17 @@ describe("choosing messages", () => {
     }
   });
 
+  it("takes a number however it is spelt, and text only as it is", async () => {
+    const held = message('{"amount": 12.50, "code": "12.5", "none": 0}');
+    const fields = ["amount=12.50", "amount=12.5", "code=12.50", "none="];
+    assert.deepEqual(await Promise.all(fields.map((field) => verdict(held, "--field", field))), [
+      true,
+      true,
+      false,
+      false,
+    ]);
+  });
+
   it("says why it cannot judge a body, and does not unpack a bomb", async () => {
     assert.equal(await verdict(message("<a/>"), "--field", "a"), "not-json");
     assert.equal(await verdict(message(gzipSync(Buffer.alloc(5 * 2 ** 20))), "--body", "a"), "too-large");
@@ -151,6 +162,7 @@ describe("an edit of a header", () => {
       }).headers,
       { tries: 2, new: "2" },
     );
+    assert.throws(() => edited(held, { setHeaders: [["x-death", "1"]] }), /cannot be set/);
     for (const text of ["1.5", "", "many"])
       assert.throws(() => edited(held, { setHeaders: [["tries", text]] }), /is of type int64/);
     assert.throws(() => edited(held, { removeHeaders: ["tires"] }), /no header "tires"/);
