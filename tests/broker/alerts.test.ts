@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
+import { parse } from "yaml";
 import { planTopology } from "../../model/plan";
 import { pauseQueue } from "../../model/rabbitmq/moves";
 import { brokerCan, privateBroker, Vhost, waitFor } from "../support/broker";
@@ -67,6 +68,12 @@ describe("alerts", () => {
     await vhost.publish("", "looping");
     atRest.push("RabbitMQRequeueLoop looping");
     await expectFiring(atRest);
+
+    // Growth is measured from steps of the window, and one must have come while the queue was empty.
+    const { expr } = parse(stdout)
+      .groups.flatMap(({ rules }) => rules)
+      .find(({ alert, labels }) => alert === "RabbitMQHoldingQueueGrowing" && labels.queue === "shop.unroutable");
+    await waitFor("a step", async () => (await prometheus.query(expr.replace(/> 2$/, ">= 0"))).length > 0);
 
     await fill(vhost, "served.park", 5);
     await fill(vhost, `${odd}.park`, 1);
