@@ -4,10 +4,10 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { z } from "zod";
 import { readChosen } from "../client/saved-file";
 import type { Grouping } from "../model/held/grouping";
-import { PROPERTY_NAMES } from "../model/held/held-message";
+import { PLAIN_PROPERTIES } from "../model/held/held-message";
 import type { MessageFilter } from "../model/held/selection";
 import { DURATION_PATTERN } from "../model/util/duration";
-import { duration } from "./option-values";
+import { duration, repeated } from "./option-values";
 
 const TIME_STEP = "5m";
 
@@ -34,10 +34,6 @@ function once<T>(parse: (text: string) => T): (text: string, earlier: T | undefi
     if (earlier === undefined) return parse(text);
     throw new InvalidArgumentError("It can be given only once, so run the command once for each.");
   };
-}
-
-export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
-  return (text, earlier = []) => [...earlier, parse(text)];
 }
 
 /** As from a shell's variable that is not set. */
@@ -120,9 +116,9 @@ export function grouping(text: string): Grouping {
   if (kind !== "property" || name === undefined)
     throw new InvalidArgumentError("Write time, time:1h, header:<name>, property:<name> or field:<path>.");
   // Clients spell them app_id, appId and app-id.
-  const property = PROPERTY_NAMES.find((one) => one.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
+  const property = PLAIN_PROPERTIES.find((one) => one.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
   if (property !== undefined) return { by: kind, name: property };
-  throw new InvalidArgumentError(`The properties are ${PROPERTY_NAMES.join(", ")}.`);
+  throw new InvalidArgumentError(`The properties are ${PLAIN_PROPERTIES.join(", ")}.`);
 }
 
 function routingKey(text: string): string {

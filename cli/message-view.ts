@@ -2,7 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import { format } from "jsonc-parser";
-import { decodedBody, isCompressed, JsonBody } from "../model/held/body";
+import { decodedBody, isCompressed, isLabelledJson, JsonBody } from "../model/held/body";
 import { factsOf, formatTime } from "../model/held/facts";
 import type { HeldMessage } from "../model/held/held-message";
 import { counted, quote } from "../model/util/text";
@@ -35,7 +35,7 @@ function bodyLines(message: HeldMessage): string[] {
   if (typeof body === "string") return [`(${BODY_FAULTS[body]})`];
   if (!isUtf8(body)) return [`(not text) ${shortened(body.toString("hex", 0, LONGEST_LINE))}`];
   const json = JsonBody.parse(body);
-  const isMislabelled = json === "not-json" && /json/i.test(String(message.property("contentType")));
+  const isMislabelled = json === "not-json" && isLabelledJson(message);
   const text =
     typeof json === "string" ? body.toString("utf8", 0, SHOWN_BYTES) : indented(json.text.slice(0, SHOWN_BYTES));
   const lines = text.trimEnd().split(/\r?\n/);

@@ -6,7 +6,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { decodeText, parseJson, readFileBytes } from "../client/files";
-import { decodedBody, jsonOf } from "../model/held/body";
+import { decodedBody, isLabelledJson, jsonOf } from "../model/held/body";
 import type { HeldMessage } from "../model/held/held-message";
 import { quote } from "../model/util/text";
 import { indented } from "./message-view";
@@ -15,8 +15,7 @@ import { BODY_FAULTS } from "./wording/counts";
 /** RabbitMQ's default for the largest message, up to 3.13. */
 const LARGEST_BODY_MIB = 128;
 
-const expectsJson = (message: HeldMessage) =>
-  /json/i.test(String(message.property("contentType"))) || /^\s*[{[]/.test(jsonText(message) ?? "");
+const expectsJson = (message: HeldMessage) => isLabelledJson(message) || /^\s*[{[]/.test(jsonText(message) ?? "");
 
 function jsonText(message: HeldMessage): string | undefined {
   const json = jsonOf(message);

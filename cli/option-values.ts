@@ -14,3 +14,7 @@ export function duration(text: string): number {
   if (DURATION_PATTERN.test(text) && parseDuration(text) <= LONGEST_DURATION) return parseDuration(text);
   throw new InvalidArgumentError('Write a number and a unit, such as "30s" or "5m", up to "365d".');
 }
+
+export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}

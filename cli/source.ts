@@ -16,6 +16,7 @@ import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../mod
 import { isPlainObject } from "../model/util/collections";
 import { DeclarationError } from "../model/util/problems";
 import { quote } from "../model/util/text";
+import { repeated } from "./option-values";
 
 export interface SourceVhost {
   definitions: Definitions;
@@ -49,7 +50,7 @@ export function withSources(command: Command): Command {
     .option(
       "--stack <name or file>",
       "read what this stack declares (repeat it for several); with a URL, take the user, TLS and vhosts from it",
-      (stack: string, earlier: string[] = []) => [...earlier, stack],
+      repeated(String),
     )
     .option("--endpoint <url>", "a management URL, in place of the source");
 }

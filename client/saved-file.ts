@@ -13,7 +13,7 @@ import { FileError } from "./files";
 /** Room for a 128 MiB body in base64. */
 const LONGEST_LINE_MIB = 192;
 const WRITE_SIZE = 2 ** 18;
-export const STANDARD_INPUT = "-";
+const STANDARD_INPUT = "-";
 
 export class SavedFile {
   private readonly waiting: Iterable<string>[] = [];

@@ -1,6 +1,6 @@
 // Whether the user may delete all of a retired unit, and the last check as each of its objects goes.
 
-import { type AmqpConnection, reasonOf } from "../client/amqp/connection";
+import type { AmqpConnection } from "../client/amqp/connection";
 import { BrokerError, type Management, type Query, unless } from "../client/management";
 import { readBindingsTo } from "../client/read";
 import { mayDelete, mayDeletePolicies, mayUnbindFromItself } from "../client/rights";
@@ -10,8 +10,6 @@ import type { RetiredUnit } from "../model/monitoring/retired";
 import { bindingIdentity } from "../model/rabbitmq/definitions";
 import { recordsExchange } from "../model/rabbitmq/records";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
-
-const NOT_FOUND = 404;
 
 export async function missingRight(
   management: Management,
@@ -28,20 +26,6 @@ export async function missingRight(
   return (await mayUnbindFromItself(management, vhost, name))
     ? undefined
     : { code: "no-record-rights", exchange: name };
-}
-
-/** Statistics are seconds old, and a passive declare is not. */
-async function countNow(connection: AmqpConnection, queue: string) {
-  const channel = await connection.model.createChannel().catch(() => Promise.reject(connection.lost()));
-  channel.on("error", () => undefined);
-  try {
-    const counts = await channel.checkQueue(queue);
-    await channel.close();
-    return counts;
-  } catch (error) {
-    if ((error as { code?: unknown }).code === NOT_FOUND) return undefined;
-    throw new BrokerError("failed", `The broker would not count a queue: ${reasonOf(error as Error)}.`);
-  }
 }
 
 /** Reading a whole vhost can take seconds, and this is one request. */
@@ -64,7 +48,7 @@ export async function deleteIfIdle(
     if (count === null) return { code: "no-figures", object };
     if (count) return { code: "has-messages", object, count };
   }
-  const now = kind === "queue" && connection ? await countNow(connection, name) : undefined;
+  const now = kind === "queue" && connection ? await connection.countNow(name) : undefined;
   if (now?.messageCount) return { code: "has-messages", object, count: now.messageCount };
   if (now?.consumerCount) return { code: "has-consumers", object, count: now.consumerCount };
   if (kind === "queue" && (await isBoundAgain(management, vhost, node))) return { code: "changed" };

@@ -1,8 +1,7 @@
 // Stops a replay when a binding that it relies on goes. The broker would not say: an alternate exchange takes the message.
 
 import { readBindingsFrom } from "../client/read";
-import { identityOfBinding } from "../model/plan/planner";
-import type { Binding } from "../model/rabbitmq/definitions";
+import { type Binding, bindingIdentity } from "../model/rabbitmq/definitions";
 import { groupBy } from "../model/util/collections";
 import type { HeldQueue } from "./held-queue";
 import type { StopReason } from "./operation";
@@ -37,8 +36,8 @@ export class RouteWatch {
   private async compare(): Promise<void> {
     const { management, amqp } = this.queue;
     for (const [exchange, used] of groupBy(this.bindings, ({ source }) => source)) {
-      const present = new Set((await readBindingsFrom(management, amqp.vhost, exchange)).map(identityOfBinding));
-      if (used.some((binding) => !present.has(identityOfBinding(binding))))
+      const present = new Set((await readBindingsFrom(management, amqp.vhost, exchange)).map(bindingIdentity));
+      if (used.some((binding) => !present.has(bindingIdentity(binding))))
         this.stop({ code: "route-changed", exchange });
     }
   }

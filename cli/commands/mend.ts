@@ -20,10 +20,10 @@ import {
   filterOf,
   nameAndValue,
   redirectionOf,
-  repeated,
   someText,
   withDestinationOptions,
 } from "../message-options";
+import { repeated } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, warn } from "../report";
 import { describeRemainder } from "../wording/counts";

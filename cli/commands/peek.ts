@@ -16,9 +16,9 @@ import {
   withHeldQueueOptions,
 } from "../held-queue";
 import { examples } from "../help";
-import { filterOf, grouping, repeated } from "../message-options";
+import { filterOf, grouping } from "../message-options";
 import { sayMessage } from "../message-view";
-import { count, wholeNumber } from "../option-values";
+import { count, repeated, wholeNumber } from "../option-values";
 import { jsonText } from "../output";
 import { figure, say } from "../report";
 

@@ -5,7 +5,7 @@ import { counted, quote } from "../../model/util/text";
 import { status, type StatusProgress } from "../../operations/status";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
-import { duration } from "../option-values";
+import { duration, repeated } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable, warn } from "../report";
 import { describeProblem, describeSettling } from "../wording/monitoring";
@@ -36,11 +36,7 @@ export function define(command: Command): void {
         .preset(DEFAULT_SETTLE)
         .argParser(duration),
     )
-    .option(
-      "--queue <name>",
-      "with --settle, wait only for this work queue; repeat it for several",
-      (name: string, earlier: string[] = []) => [...earlier, name],
-    )
+    .option("--queue <name>", "with --settle, wait only for this work queue; repeat it for several", repeated(String))
     .option("--no-live-count", "use the broker's statistics alone, and open no AMQP connection")
     .addHelpText(
       "after",

@@ -1,7 +1,7 @@
 // An AMQP connection that keeps messages exact, and says why it ended.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ChannelModel, connect } from "amqplib";
+import { type ChannelModel, connect, type Replies } from "amqplib";
 import { printable, quote } from "../../model/util/text";
 import { type BrokerAccess, BrokerError, tlsOptions } from "../management";
 import { ADDRESS_HINT, type AmqpAddress, formatAddress } from "./address";
@@ -9,6 +9,7 @@ import { countAsHeard, dropSocket, keepBytesExact, resumeReading } from "./exact
 
 const CONNECT_TIMEOUT = 10_000;
 const CLOSE_TIMEOUT = 10_000;
+const NOT_FOUND = 404;
 /** Seconds. A dead broker is noticed after two. */
 const HEARTBEAT = 15;
 /** A prefetch counts messages, whose sizes are not known before they come. So past this, the socket is not read. */
@@ -122,6 +123,23 @@ export class AmqpConnection {
     clearInterval(this.excuse);
     this.excuse = undefined;
     setImmediate(resumeReading, this.model);
+  }
+
+  /**
+   * Statistics are seconds old, and a passive declare is not. It has a channel of its own, which a refusal closes.
+   * Undefined for a queue that is missing.
+   */
+  async countNow(queue: string): Promise<Replies.AssertQueue | undefined> {
+    const channel = await this.model.createChannel().catch(() => Promise.reject(this.lost()));
+    channel.on("error", () => undefined);
+    try {
+      const counts = await channel.checkQueue(queue);
+      await channel.close();
+      return counts;
+    } catch (error) {
+      if ((error as { code?: unknown }).code === NOT_FOUND) return undefined;
+      throw new BrokerError("failed", `The broker would not count a queue: ${reasonOf(error as Error)}.`);
+    }
   }
 
   /** For a broker that does not answer, and so would not answer a close. */

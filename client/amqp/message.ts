@@ -2,29 +2,16 @@
 
 import { createHash } from "node:crypto";
 import type { Table, Value } from "../../model/rabbitmq/definitions";
-import type { HeldMessage, PlainProperty } from "../../model/held/held-message";
+import {
+  COUNTS_OF_LOOKS,
+  type HeldMessage,
+  type PlainProperty,
+  PROPERTY_KINDS,
+  type PropertyName,
+} from "../../model/held/held-message";
 import { joinTable, longString, plainTable, shortString, splitTable, type TableField } from "./field-table";
 import { HeaderTable } from "./header-table";
 
-/** In their order on the wire. */
-export const PROPERTY_KINDS = {
-  contentType: "text",
-  contentEncoding: "text",
-  headers: "table",
-  deliveryMode: "octet",
-  priority: "octet",
-  correlationId: "text",
-  replyTo: "text",
-  expiration: "text",
-  messageId: "text",
-  timestamp: "time",
-  type: "text",
-  userId: "text",
-  appId: "text",
-  clusterId: "text",
-} as const;
-
-export type PropertyName = keyof typeof PROPERTY_KINDS;
 /** Each property's bytes, without the length that comes before them. */
 export type MessageProperties = Partial<Record<PropertyName, Buffer>>;
 
@@ -33,7 +20,6 @@ const LAYOUT = Object.entries(PROPERTY_KINDS).map(([name, kind], index) => ({
   kind,
   flag: 0x8000 >> index,
 }));
-export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 const LENGTH_BYTES = { text: 1, table: 4, octet: 0, time: 0 };
 
 const FLAGS = Object.fromEntries(LAYOUT.map(({ name, flag }) => [name, flag])) as Record<PropertyName, number>;

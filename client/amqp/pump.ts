@@ -3,10 +3,11 @@
 
 import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
+import { COUNTS_OF_LOOKS } from "../../model/held/held-message";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { exactMessage } from "./exact";
 import { gather } from "./gather";
-import { type AmqpMessage, COUNTS_OF_LOOKS } from "./message";
+import type { AmqpMessage } from "./message";
 import { Publisher, type PublishStop } from "./publisher";
 import { WINDOW, WINDOW_BYTES } from "./scan-queue";
 

@@ -4,6 +4,7 @@ import { isUtf8 } from "node:buffer";
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
 import { factsAsJson, factsOf } from "../../model/held/facts";
+import { PROPERTY_KINDS, type PropertyName } from "../../model/held/held-message";
 import { formatPath } from "../../model/util/problems";
 import { printable, quote } from "../../model/util/text";
 import {
@@ -20,7 +21,7 @@ import {
   tagOf,
   valueEnd,
 } from "./field-table";
-import { AmqpMessage, PROPERTY_KINDS, type PropertyName } from "./message";
+import { AmqpMessage } from "./message";
 
 const SAVED_VERSION = 1;
 /** A multiple of three, so that pieces of base64 join up. */

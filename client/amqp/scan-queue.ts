@@ -128,23 +128,13 @@ class QueueScan {
       this.connection.abandon();
     }, FIRST_ANSWER_SECONDS * 1000);
     try {
-      this.result.isShared = await this.hasConsumers();
+      // Some brokers want more rights for this than for reading.
+      const now = await this.connection.countNow(this.queue).catch(() => undefined);
+      this.result.isShared = Boolean(now?.consumerCount);
       const { got } = (this.head = await this.get());
       this.result.depth = got ? got.fields.messageCount + 1 : 0;
     } finally {
       clearTimeout(timer);
-    }
-  }
-
-  /** On a channel of its own, which a broker that wants more rights for this closes. */
-  private async hasConsumers(): Promise<boolean> {
-    try {
-      const channel = (await this.connection.model.createChannel()).on("error", () => undefined);
-      const { consumerCount } = await channel.checkQueue(this.queue);
-      await channel.close();
-      return consumerCount > 0;
-    } catch {
-      return false;
     }
   }
 

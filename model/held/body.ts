@@ -18,6 +18,8 @@ export function isCompressed(message: HeldMessage): boolean {
   return isGzip(message.body) || /gzip|deflate/i.test(named);
 }
 
+export const isLabelledJson = (message: HeldMessage): boolean => /json/i.test(String(message.property("contentType")));
+
 export function decodedBody(message: HeldMessage): Buffer | BodyFault {
   if (!isCompressed(message)) return message.body;
   try {

@@ -7,15 +7,14 @@ import type { Route, Router } from "../rabbitmq/routing/router";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import { cached } from "../util/collections";
 import { diesAlike, suspectExchanges } from "./detours";
-import { type HeldMessage, REPLAY_HEADERS } from "./held-message";
+import { COUNTS_OF_LOOKS, type HeldMessage, REPLAY_HEADERS } from "./held-message";
 import { countHeaders, keepsUnroutable, type Origins } from "./origins";
 
 /** What the broker adds as a message fails, without which it has all its attempts again; and what a replay writes anew. */
 export const BOOKKEEPING = [
   "x-death",
   ...["first", "last"].flatMap((end) => ["exchange", "queue", "reason"].map((part) => `x-${end}-death-${part}`)),
-  "x-delivery-count",
-  "x-acquired-count",
+  ...COUNTS_OF_LOOKS,
   ...Object.values(REPLAY_HEADERS),
 ];
 const MOST_REMEMBERED_ROUTES = 10_000;
@@ -160,7 +159,7 @@ export class Destinations {
       this.strays,
       message,
       `${name}\n${own}`,
-      () => !diesAlike(this.router, name, message.headers, [own], isBlind ? [own, name] : [name]),
+      () => !diesAlike(this.router, queue, message.headers, [own], isBlind ? [own, name] : [name]),
     );
     if (wouldStray) {
       const asPublished = this.checked(message, { exchange: this.origins.publishedTo(message), key, removed });

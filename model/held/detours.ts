@@ -3,6 +3,7 @@
 import type { Table } from "../rabbitmq/definitions";
 import { expiryIn, followDeaths } from "../rabbitmq/routing/deaths";
 import { type Envelope, envelopeOf, type Hop, type Message, type Router, Trail } from "../rabbitmq/routing/router";
+import type { RoutingNode } from "../rabbitmq/routing/vhost";
 
 const MOST_HOPS = 1000;
 
@@ -33,11 +34,15 @@ export function suspectExchanges(router: Router, message: Message, holding: stri
 }
 
 /** Whether a message that `queue` rejects goes to the same queues with either set of routing keys. */
-export function diesAlike(router: Router, name: string, headers: Table, keys: string[], others: string[]): boolean {
-  const queue = router.index.queues.get(name);
-  if (queue === undefined) return true;
+export function diesAlike(
+  router: Router,
+  queue: RoutingNode,
+  headers: Table,
+  keys: string[],
+  others: string[],
+): boolean {
   const fate = (routingKeys: string[]) => {
-    const hop: Hop = { kind: "queue", name, via: "name" };
+    const hop: Hop = { kind: "queue", name: queue.name, via: "name" };
     const delivery = {
       queue,
       hop,

@@ -2,23 +2,30 @@
 
 import type { Table, Value } from "../rabbitmq/definitions";
 
-export const PROPERTY_NAMES = [
-  "contentType",
-  "contentEncoding",
-  "deliveryMode",
-  "priority",
-  "correlationId",
-  "replyTo",
-  "expiration",
-  "messageId",
-  "timestamp",
-  "type",
-  "userId",
-  "appId",
-  "clusterId",
-] as const;
+/** In their order on the wire. */
+export const PROPERTY_KINDS = {
+  contentType: "text",
+  contentEncoding: "text",
+  headers: "table",
+  deliveryMode: "octet",
+  priority: "octet",
+  correlationId: "text",
+  replyTo: "text",
+  expiration: "text",
+  messageId: "text",
+  timestamp: "time",
+  type: "text",
+  userId: "text",
+  appId: "text",
+  clusterId: "text",
+} as const;
 
-export type PlainProperty = (typeof PROPERTY_NAMES)[number];
+export type PropertyName = keyof typeof PROPERTY_KINDS;
+export type PlainProperty = Exclude<PropertyName, "headers">;
+
+export const PLAIN_PROPERTIES = Object.keys(PROPERTY_KINDS).filter((name) => name !== "headers") as PlainProperty[];
+
+export const COUNTS_OF_LOOKS = ["x-delivery-count", "x-acquired-count"];
 
 /** What `replay` writes on a message. */
 export const REPLAY_HEADERS = {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { COUNTS_OF_LOOKS } from "../../client/amqp/message";
+import { COUNTS_OF_LOOKS } from "../../model/held/held-message";
 import { readConnectionLimit, setConnectionLimit } from "../../client/connections";
 import { migrate } from "../../operations/migrate";
 import { Pause } from "../../operations/migrate/pause";
