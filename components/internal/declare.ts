@@ -10,6 +10,7 @@ import type { Binding } from "../../model/rabbitmq/definitions";
 import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
 import { groupBy } from "../../model/util/collections";
 import { brokerCheck } from "./broker-check";
+import { withJoinedDebugLines } from "./debug-lines";
 import { beginRun, endRun } from "./direct-changes";
 import { known } from "./inputs";
 import type { Verdict } from "./judge";
@@ -107,7 +108,7 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     await endRun(part, verdict, children);
     return noteFor(verdict.transition, part, releasedKeys);
   }
-  const note = pulumi.output(withoutPromiseTraces(finish()));
+  const note = pulumi.output(withJoinedDebugLines(withoutPromiseTraces(finish())));
   // The URNs make whatever uses an output depend on the children.
   const exist = pulumi.all<unknown>([note, ...guards.map((guard) => guard.urn)]);
   return {
