@@ -3,7 +3,7 @@
 
 import { z } from "zod";
 import { append, cached, isPlainObject } from "../util/collections";
-import { quote } from "../util/text";
+import { nearest, quote } from "../util/text";
 import { DEFAULT_VHOST } from "./definitions";
 import { DefinitionsError, looksLikeDefinitions, readPart } from "./parse-export";
 
@@ -14,6 +14,18 @@ interface Manifest extends Json {
 }
 
 const MOST_PARTITIONS = 10_000;
+
+const API_GROUP = "rabbitmq.com/";
+/** The group's other kinds, which have no queue, exchange, binding or policy. The first is the cluster operator's. */
+const UNREAD_KINDS = [
+  "RabbitmqCluster",
+  "User",
+  "Permission",
+  "TopicPermission",
+  "Federation",
+  "Shovel",
+  "SchemaReplication",
+];
 
 const text = z.string({ error: ({ input }) => (input === undefined ? "This is missing." : "This must be text.") });
 const flag = z.boolean({ error: "This must be true or false." }).default(false);
@@ -84,6 +96,21 @@ export function isManifest(content: unknown): content is Manifest {
 }
 
 const mapIn = (value: unknown): Json => (isPlainObject(value) ? value : {});
+const nameOf = ({ metadata }: Json) => String(mapIn(metadata).name);
+
+/** Undefined for a resource that routes nothing. Kubernetes would refuse an unknown kind, so it is not passed over. */
+function specSchemaOf(resource: Json): z.ZodType<Record<string, Json[]>> | undefined {
+  const { apiVersion, kind } = resource;
+  if (typeof apiVersion !== "string" || !apiVersion.startsWith(API_GROUP)) return undefined;
+  const kinds = kindsFor(nameOf(resource));
+  const known = [...Object.keys(kinds), ...UNREAD_KINDS];
+  if (typeof kind === "string" && known.includes(kind)) return kinds[kind];
+
+  const meant = typeof kind === "string" ? nearest(kind, known) : undefined;
+  const fault = kind === undefined ? "This is missing." : `RabbitMQ's operators have no ${quote(kind)}.`;
+  const advice = meant === undefined ? `Write one of ${known.join(", ")}.` : `Did you mean ${quote(meant)}?`;
+  throw new DefinitionsError(`Resource ${quote(nameOf(resource))}: kind: ${fault} ${advice}`);
+}
 
 /** Each value that is an export. A Secret's other values are never parsed, or named. */
 function exportsIn(manifest: Manifest, place: string): Json[] {
@@ -118,20 +145,19 @@ function requireOnlyPolicy(seen: Map<string, { place: string; content: string }>
     );
 }
 
-/** One export of all that the manifests declare. Other kinds of resource are passed over. */
+/** One export of all that the manifests declare. The resources of other API groups are passed over. */
 export function definitionsInManifests(documents: unknown[]): Json {
-  const manifests = documents
-    .filter(isManifest)
-    .flatMap((one) => (Array.isArray(one.items) ? one.items.filter(isManifest) : [one]));
+  const resources = documents
+    .filter(isPlainObject)
+    .flatMap((one) => (Array.isArray(one.items) ? one.items.filter(isPlainObject) : [one]));
   const clusters = new Set<unknown>();
   const policies = new Map<string, { place: string; content: string }>();
-  const parts = manifests.flatMap((manifest): Json[] => {
-    const { apiVersion, kind } = manifest;
-    const name = String(mapIn(manifest.metadata).name);
-    const place = `${quote(kind).slice(1, -1)} ${quote(name)}`;
+  const parts = resources.flatMap((manifest): Json[] => {
+    const schema = specSchemaOf(manifest);
+    if (!isManifest(manifest)) return [];
+    const { kind } = manifest;
+    const place = `${kind} ${quote(nameOf(manifest))}`;
     if (kind === "ConfigMap" || kind === "Secret") return exportsIn(manifest, place);
-    const kinds = apiVersion.startsWith("rabbitmq.com/") ? kindsFor(name) : {};
-    const schema = Object.hasOwn(kinds, kind) ? kinds[kind] : undefined;
     if (schema === undefined) return [];
     const cluster = mapIn(mapIn(manifest.spec).rabbitmqClusterReference);
     clusters.add(cluster.name ?? mapIn(cluster.connectionSecret).name);

@@ -33,6 +33,7 @@ describe("Kubernetes manifests as a source", () => {
     resource("Policy", { name: "p", pattern: "^b", definition: { "max-length": 9 } }),
     resource("OperatorPolicy", { name: "o", pattern: "^b", definition: { expires: 9 } }),
     resource("User", {}),
+    resource("RabbitmqCluster", {}),
     { apiVersion: "scheduling.example/v1", kind: "Queue", spec: {} },
   ];
   const expected = topology(
@@ -83,6 +84,16 @@ describe("Kubernetes manifests as a source", () => {
       "a resource with no name",
       `${header}spec: { durable: yes }\n`,
       /Queue "q": spec.name: This is missing.\n.*spec.durable: This must be true or false/,
+    ],
+    [
+      "a misspelt kind",
+      asText(resources[0], resource("Bindng", {})),
+      /Resource "res": kind: RabbitMQ's operators have no "Bindng". Did you mean "Binding"\?/,
+    ],
+    [
+      "a missing kind",
+      asText(resources[0], resource(undefined, {})),
+      /Resource "res": kind: This is missing. Write one of Vhost, Exchange, Queue, /,
     ],
     [
       "two clusters",
