@@ -13,6 +13,12 @@ interface Manifest extends Json {
   kind: string;
 }
 
+interface PolicyResource {
+  kind: string;
+  place: string;
+  policy: Json;
+}
+
 const MOST_PARTITIONS = 10_000;
 
 const API_GROUP = "rabbitmq.com/";
@@ -135,14 +141,16 @@ function exportsIn(manifest: Manifest, place: string): Json[] {
 }
 
 /** The operator would put each in place of the other, again and again. */
-function requireOnlyPolicy(seen: Map<string, { place: string; content: string }>, part: Json, place: string): void {
-  const [policy] = part.policies as [{ vhost: string; name: string }];
-  const [key, content] = [JSON.stringify([policy.vhost, policy.name]), JSON.stringify(policy)];
-  const first = cached(seen, key, () => ({ place, content }));
-  if (first.content !== content)
-    throw new DefinitionsError(
-      `${first.place} and ${place} differ, and both have the spec.name ${quote(policy.name)}. A vhost has one policy of a name, so rename one.`,
-    );
+function refuseRivalPolicies(policies: PolicyResource[]): void {
+  const seen = new Map<string, { place: string; content: string }>();
+  for (const { kind, place, policy } of policies) {
+    const content = JSON.stringify(policy);
+    const first = cached(seen, JSON.stringify([kind, policy.vhost, policy.name]), () => ({ place, content }));
+    if (first.content !== content)
+      throw new DefinitionsError(
+        `${first.place} and ${place} differ, and both have the spec.name ${quote(policy.name)}. A vhost has one policy of a name, so rename one.`,
+      );
+  }
 }
 
 /** One export of all that the manifests declare. The resources of other API groups are passed over. */
@@ -151,7 +159,7 @@ export function definitionsInManifests(documents: unknown[]): Json {
     .filter(isPlainObject)
     .flatMap((one) => (Array.isArray(one.items) ? one.items.filter(isPlainObject) : [one]));
   const clusters = new Set<unknown>();
-  const policies = new Map<string, { place: string; content: string }>();
+  const policies: PolicyResource[] = [];
   const parts = resources.flatMap((manifest): Json[] => {
     const schema = specSchemaOf(manifest);
     if (!isManifest(manifest)) return [];
@@ -162,7 +170,7 @@ export function definitionsInManifests(documents: unknown[]): Json {
     const cluster = mapIn(mapIn(manifest.spec).rabbitmqClusterReference);
     clusters.add(cluster.name ?? mapIn(cluster.connectionSecret).name);
     const part = readPart(schema, manifest.spec, ["spec"], `${place}: `);
-    if (kind === "Policy" && clusters.size === 1) requireOnlyPolicy(policies, part, place);
+    for (const policy of part.policies ?? part.parameters ?? []) policies.push({ kind, place, policy });
     return [part];
   });
 
@@ -171,6 +179,7 @@ export function definitionsInManifests(documents: unknown[]): Json {
     throw new DefinitionsError(
       `These are for several clusters: ${[...clusters].map(quote).join(", ")}. Give a file that has only the resources with one rabbitmqClusterReference.`,
     );
+  refuseRivalPolicies(policies);
   if (parts.length === 0) {
     throw new DefinitionsError(
       "These manifests have no resource of RabbitMQ's topology operator, and no ConfigMap or Secret with a definitions export.",

@@ -100,13 +100,14 @@ describe("Kubernetes manifests as a source", () => {
       asText(resources[0], resource("Queue", { name: "q" }, "other")),
       /several clusters: "main", "other"/,
     ],
-    [
-      "two policies of one name",
+    ...["Policy", "OperatorPolicy"].map((kind) => [
+      `two of the kind ${kind} with one name`,
       asText(
-        ...["^a", "^b"].map((pattern) => resource("Policy", { name: "p", pattern, definition: { "max-length": 1 } })),
+        { ...resources[0], spec: { name: "names no cluster" } },
+        ...["^a", "^b"].map((pattern) => resource(kind, { name: "p", pattern, definition: { "max-length": 1 } })),
       ),
       /differ, and both have the spec.name "p"/,
-    ],
+    ]),
     ["manifests about something else", asText(core("Service", {})), /no resource of RabbitMQ's topology operator/],
     [
       "a broken export",
