@@ -118,6 +118,17 @@ function specSchemaOf(resource: Json): z.ZodType<Record<string, Json[]>> | undef
   throw new DefinitionsError(`Resource ${quote(nameOf(resource))}: kind: ${fault} ${advice}`);
 }
 
+/** The export of one vhost names it once, which would be lost among other exports. */
+function withVhostInEach(json: Json): Json {
+  const { original_vhost_name: vhost, metadata, ...sections } = json;
+  if (typeof vhost !== "string") return json;
+  const placed = Object.entries(sections).map(([key, list]) => [
+    key,
+    Array.isArray(list) ? list.map((entry: unknown) => (isPlainObject(entry) ? { vhost, ...entry } : entry)) : list,
+  ]);
+  return { vhosts: [{ name: vhost, metadata }], ...(Object.fromEntries(placed) as Json) };
+}
+
 /** Each value that is an export. A Secret's other values are never parsed, or named. */
 function exportsIn(manifest: Manifest, place: string): Json[] {
   const entries = (section: unknown, encoding: BufferEncoding) =>
@@ -136,7 +147,7 @@ function exportsIn(manifest: Manifest, place: string): Json[] {
     } catch {
       throw new DefinitionsError(`${place}: ${quote(key)} is not valid JSON.`);
     }
-    return looksLikeDefinitions(json) ? [json] : [];
+    return looksLikeDefinitions(json) ? [withVhostInEach(json)] : [];
   });
 }
 

@@ -76,6 +76,19 @@ describe("Kubernetes manifests as a source", () => {
       assert.deepEqual(await read(asText(manifest)), [topology(queue("q"))]));
   }
 
+  it("keeps the exports of single vhosts apart, each with its default type of queue", async () => {
+    const exported = (vhost, type) =>
+      JSON.stringify({ original_vhost_name: vhost, metadata: { default_queue_type: type }, queues: [{ name: "q" }] });
+    const data = { "mail.json": exported("mail", "classic"), "shop.json": exported("shop", "quorum") };
+    assert.deepEqual(
+      (await read(asText(core("ConfigMap", { data })))).map(({ vhost, queues }) => [vhost, queues[0].type]),
+      [
+        ["mail", "classic"],
+        ["shop", "quorum"],
+      ],
+    );
+  });
+
   const header = "apiVersion: rabbitmq.com/v1beta1\nkind: Queue\nmetadata: { name: q }\n";
   for (const [title, text, message] of [
     ["a template that is not YAML", `{{- if .Values.on }}\n${header}{{- end }}\n`, /Helm template. Render it first/],
