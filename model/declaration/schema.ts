@@ -21,10 +21,18 @@ export function orEmpty<T>(empty: object, schema: z.ZodType<T>): z.ZodType<T> {
 export function fields<T>(id: string, shape: Shape<T>): z.ZodType<T> {
   const known = Object.keys(shape);
   const schema = z.strictObject(shape as z.ZodRawShape, {
-    error: (issue) =>
-      issue.code === "unrecognized_keys" ? issue.keys.map((key) => unknownKey(key, known)).join("\n") : undefined,
+    error: (issue) => {
+      if (issue.code === "unrecognized_keys") return issue.keys.map((key) => unknownKey(key, known)).join("\n");
+      return issue.input === false ? `This takes a map of settings. ${howToTurnOff(known)}` : undefined;
+    },
   });
   return orEmpty({}, schema.meta({ id })) as z.ZodType<T>;
+}
+
+function howToTurnOff(known: string[]): string {
+  return known.includes("enabled")
+    ? "To turn it off, write { enabled: false }."
+    : "To do without it, remove it, or write null if a shared file sets it.";
 }
 
 function unknownKey(key: string, known: string[]): string {

@@ -83,8 +83,6 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (typeof issue.input === "object")
     return `This is ${Array.isArray(issue.input) ? "a list" : "a map"}. Write ${expected}.`;
   if (issue.expected === "string") return `${quote(issue.input)} is not text. Put it in quotes.`;
-  if (issue.expected === "object" && issue.input === false)
-    return "This takes a map of settings. To turn it off, write { enabled: false } or remove it.";
   if (typeof issue.input === "string" && issue.input.includes("\u00A0"))
     return `This has a non-breaking space, so YAML reads it as text. Write ${expected}, with plain spaces.`;
   // `billing: s3cret` is an easy slip for `billing: { password: s3cret }`.

@@ -89,6 +89,7 @@ describe("a bad declaration", () => {
     ["an exchange with no type", { exchanges: { x: {} } }, /^exchanges.x.type: This is required, unless existing/],
     ["a mistyped exchange type", exchange({ type: "topics" }), /^exchanges.x.type: "topics" is not an exchange type/],
     ["false in place of settings", exchange({ unroutable: false }), /unroutable: .* write { enabled: false }/],
+    ["false for what has no switch", queue({ retry: false }), /^queues.q.retry: .* To do without it, remove it/],
     [
       "an alternate exchange named by a number",
       exchange({ unroutable: { exchange: "123" } }),
