@@ -125,6 +125,7 @@ interface Draft {
   references: Reference[];
   mayDrop: string[];
   problems: Problem[];
+  reported: Set<string>;
   /** One bad name spoils every name derived from it, and is reported once. */
   faulted: Set<string>;
   brokerVersion?: string;
@@ -147,6 +148,7 @@ export class Planner {
       references: [],
       mayDrop: [],
       problems,
+      reported: new Set<string>(),
       faulted: new Set<string>(),
       brokerVersion,
     };
@@ -186,8 +188,11 @@ export class Planner {
     return this.draft.mayDrop;
   }
 
+  /** One setting can feed several objects, and its fault is reported once. */
   problem(message: string): void {
-    this.draft.problems.push({ path: this.path, message });
+    const line = `${formatPath(this.path)}: ${message}`;
+    if (!this.draft.reported.has(line)) this.draft.problems.push({ path: this.path, message });
+    this.draft.reported.add(line);
   }
 
   /** Reports each of `keys` that is set. */

@@ -131,6 +131,11 @@ describe("a bad declaration", () => {
       queue({ existing: true, role: "dead-letter", retry: { delays: ["1s"] } }),
       /retry: .* only a work queue is parked/,
     ],
+    [
+      "a key that both parking policies decide",
+      queue({ parking: { by: "policy" }, policy: { definition: { "dead-letter-exchange": "x" } } }),
+      /policy.definition.dead-letter-exchange: Another setting already decides/,
+    ],
     ["a role on a queue that we declare", queue({ role: "wait" }), /role: This describes an existing queue/],
     [
       "retry.requeue with no brokerVersion",
