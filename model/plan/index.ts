@@ -71,6 +71,8 @@ export function planPrimaryExchange(component: string, input: unknown): Plan<Exc
 
 export function planRedeliveryChain(input: unknown): Plan<RedeliveryOutputs> {
   return plan(schemas.redeliveryChainSchema, input, (planner, args) => {
+    if (args.exchange === "")
+      planner.at("exchange").problem("Retries cannot go back through the default exchange. Name another.");
     planner.refer("exchange", args.exchange);
     return planRedelivery(planner.inGroup("redelivery", args.exchange), args.exchange, args, []);
   });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
 import { parseDocuments } from "../../client/files";
 import { planBroker } from "../../model/declaration/broker";
-import { planTopology } from "../../model/plan";
+import { planRedeliveryChain, planTopology } from "../../model/plan";
 import { DeclarationError } from "../../model/util/problems";
 import { planStack } from "../../model/plan/stack";
 
@@ -94,6 +94,11 @@ describe("a bad declaration", () => {
       "an alternate exchange named by a number",
       exchange({ unroutable: { exchange: "123" } }),
       /would send the alternate-exchange "123" as a number/,
+    ],
+    [
+      "the default exchange as an alternate",
+      exchange({ unroutable: { exchange: "", existing: true } }),
+      /^exchanges.x.unroutable.exchange: .* drops every message/,
     ],
     ["an exchange that falls back on itself", exchange({ unroutable: { exchange: "x" } }), /"x" leads back here/],
     [
@@ -204,6 +209,13 @@ describe("a bad declaration", () => {
       assert.match(problems[0], expected);
     });
   }
+
+  it("refuses a chain that leads back to the default exchange", () => {
+    assert.deepEqual(
+      problemsOf(() => planRedeliveryChain({ exchange: "" })),
+      ["exchange: Retries cannot go back through the default exchange. Name another."],
+    );
+  });
 
   it("refuses a broker that opens the default password to the network, or mixes the plugin with 4.3", () => {
     const problems = problemsOf(() =>

@@ -17,6 +17,8 @@ export function planOwnAlternate(planner: Planner, name: string, { unroutable = 
   if (!unroutable.existing) return planUnroutable(here, name, { queues: unroutable.queues });
 
   if (unroutable.exchange === undefined) here.at("exchange").problem("Name the existing alternate exchange.");
+  if (unroutable.exchange === "")
+    here.at("exchange").problem("As an alternate exchange, the default one drops every message. Name another.");
   here.refuse(unroutable, ["queues"], "An existing exchange keeps its own queues. Remove these, or remove existing.");
   here.refer("exchange", name);
   return { exchange: name, queues: [], expiredQueues: [], ready: [] };
