@@ -149,6 +149,15 @@ describe("brokerVersion", () => {
     assert.deepEqual(onImage("rabbitmq:4.2.8-management", { brokerVersion: "4.3" }), ["error broker-too-old /"]);
   });
 
+  it("is met by an image that names only the series, which is its latest release", () => {
+    const on = (image) =>
+      errors(check(planStack({ broker: { image }, topologies: { shop: { brokerVersion: "4.3.2" } } }).vhosts[0]));
+    assert.deepEqual(["rabbitmq:4.3-management", "rabbitmq:4.3.1-management"].map(on), [
+      [],
+      ["error broker-too-old /"],
+    ]);
+  });
+
   it("knows patch releases", () => {
     const hashes = { queues: { q: { bindings: [{ exchange: "amq.topic", key: "#.a.#.b.#" }] } } };
     assert.deepEqual(

@@ -15,6 +15,7 @@ import {
 } from "../../rabbitmq/refusals";
 import { headerRule } from "../../rabbitmq/routing/matchers";
 import { VhostIndex } from "../../rabbitmq/routing/vhost";
+import { isDowngrade } from "../../rabbitmq/upgrades";
 import { groupBy } from "../../util/collections";
 import { printable, quote } from "../../util/text";
 import { CheckContext } from "../context";
@@ -138,7 +139,7 @@ const brokerTooOld = defineRule({
     "A broker that is older than `brokerVersion`; or routing by `x-last-death-*`, as `retry` does, before RabbitMQ 3.13.",
   *find({ definitions: { version, vhost }, plan, exchanges }) {
     const stated = plan?.brokerVersion;
-    if (version !== undefined && stated !== undefined && compareVersions(version, stated) < 0) {
+    if (version !== undefined && stated !== undefined && isDowngrade(stated, version)) {
       yield {
         level: "error",
         object: { kind: "vhost", name: vhost },
