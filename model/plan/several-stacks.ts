@@ -88,6 +88,6 @@ export function combineStacks(stacks: NamedStack[]): VhostPlan[] {
   );
   refuseDuplicates(parts);
   // A stack that runs the broker knows its release.
-  const release = stacks.find(({ plan }) => plan.broker)?.plan.vhosts[0]?.definitions.version;
+  const release = stacks.find(({ plan }) => plan.release)?.plan.release;
   return combineByVhost(parts.map(({ plan }) => plan)).map((plan) => forRelease(withMergedPermissions(plan), release));
 }

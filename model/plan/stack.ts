@@ -19,6 +19,8 @@ export interface StackTopology {
 
 export interface StackPlan {
   broker?: BrokerConfig;
+  /** The release of RabbitMQ, where the broker's image states one. */
+  release?: string;
   topologies: StackTopology[];
   /** The topologies, taken together where they share a vhost. */
   vhosts: VhostPlan[];
@@ -69,7 +71,7 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
   if (problems.length > 0) throw new DeclarationError(problems);
   const release = broker && versionOfImage(broker.image);
   const vhosts = combineByVhost(topologies.map(({ plan }) => plan)).map((plan) => forRelease(plan, release));
-  return { broker, topologies, vhosts };
+  return { broker, release, topologies, vhosts };
 }
 
 function duplicatesAcross(topologies: StackTopology[]): Problem[] {

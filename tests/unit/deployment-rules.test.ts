@@ -6,6 +6,7 @@ import { check, formatFinding, reviewSource } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
 import { planTopology } from "../../model/plan";
 import { combinePlans } from "../../model/plan/combine";
+import { combineStacks } from "../../model/plan/several-stacks";
 import { planStack } from "../../model/plan/stack";
 import { deployed, DRIFT_CASES, PREVIEW_CASES, REMARK_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
 import { declarations } from "../support/random-declaration";
@@ -156,6 +157,14 @@ describe("brokerVersion", () => {
       [],
       ["error broker-too-old /"],
     ]);
+  });
+
+  it("is not needed beside a stack that has only the Broker", () => {
+    const [whole] = combineStacks([
+      { name: "platform", plan: planStack({ broker: { image: "rabbitmq:4.2.8-management" }, topologies: {} }) },
+      { name: "shop", plan: planStack({ topologies: { shop: old } }) },
+    ]);
+    assert.deepEqual(levels(check(whole)), ["warning"]);
   });
 
   it("knows patch releases", () => {
