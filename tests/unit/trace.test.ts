@@ -59,6 +59,17 @@ Kept in "shop.unroutable".`,
     assert.deepEqual([1, 2, "2"].map(endsIn), [["billing"], ["orders.unprocessed"], ["orders.unprocessed"]]);
   });
 
+  it("follows a rejection after a chain's delay, whether the queue parks by argument or by policy", () => {
+    for (const by of ["argument", "policy"]) {
+      const { definitions } = planTopology("shop", {
+        exchanges: { jobs: { type: "fanout", redelivery: {} } },
+        queues: { mail: { bindings: [{ exchange: "jobs" }], parking: { by } } },
+      });
+      const retry = { exchange: "jobs.delayed", key: "k", headers: { "redeliver-count": 1 } };
+      assert.deepEqual(trace(definitions, retry, { follow: "rejection" }).endsIn, ["mail.parked"], by);
+    }
+  });
+
   const itself = { "x-dead-letter-exchange": "x", "x-message-ttl": 1 };
   const lossless = { "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish" };
   const fanoutTo = (declared) => [exchange("x", "fanout"), declared, bind("x", "q")];

@@ -37,7 +37,8 @@ export interface Trace {
 function rejectedBy(first: Delivery[]): DeathPolicy {
   const reached = new Set(first.map(({ queue }) => queue));
   return (queue) => {
-    const hasConsumers = queue.marker === undefined ? reached.has(queue) : queue.marker.role === "work";
+    // A queue that parks by policy has no marker.
+    const hasConsumers = queue.marker ? queue.marker.role === "work" : reached.has(queue) || queue.hasOurParking;
     return hasConsumers && queue.type !== "stream" ? "rejected" : expiryIn(queue);
   };
 }
