@@ -4,7 +4,6 @@ import { marker } from "../../rabbitmq/roles";
 import { boundNameFault, declaredNameFault, routingKeyFault } from "../../declaration/names";
 import type { QueueOutputs } from "../../declaration/outputs";
 import type { BindingTarget, PlannedObject, Planner } from "../planner";
-import { MOST_DELAYS } from "../../declaration/schema";
 import { planParkingPolicies, planWaitPolicy, SHIELD } from "./parking-policy";
 import { type Listed, planBindings, useExchange } from "./bindings";
 import {
@@ -17,8 +16,8 @@ import {
 } from "./queue";
 import { planRetry, requeueKeys, retryDelays } from "./retry";
 
-/** Well above the most attempts, because from 4.3 each rejection counts toward it. */
-export const DELIVERY_LIMIT = MOST_DELAYS + 30;
+/** Well above `MOST_DELAYS`, because from 4.3 each rejection counts toward it. Permanent, since it is an argument. */
+export const DELIVERY_LIMIT = 50;
 
 export function planWorkQueue(outer: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {
   const planner = outer.inGroup("queue", name, args);
