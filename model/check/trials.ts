@@ -1,6 +1,7 @@
 // Sends trial messages into each queue that dead-letters, and follows them once they fail there.
 
 import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../rabbitmq/routing/deaths";
+import { MATCHERS } from "../rabbitmq/routing/matchers";
 import { type DeathReason, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import type { CheckContext } from "./context";
@@ -23,8 +24,7 @@ export function exampleOf(
   fate: Example["fate"],
 ): Example | undefined {
   const source = index.exchanges.get(message.exchange);
-  if (source?.properties.internal || !["direct", "topic", "fanout", "headers"].includes(source?.routingType ?? ""))
-    return undefined;
+  if (source?.properties.internal || !MATCHERS.has(source?.routingType ?? "")) return undefined;
   return { ...message, queue: origin.name, action: ACTIONS[death], fate };
 }
 

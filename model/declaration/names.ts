@@ -1,8 +1,7 @@
 // What the broker or the provider cannot handle. Each function gives the reason, or undefined.
 
+import { LONGEST_NAME } from "../rabbitmq/definitions";
 import { quote } from "../util/text";
-
-const LONGEST_NAME = 255;
 
 function textFault(text: string): string | undefined {
   const bytes = Buffer.byteLength(text);

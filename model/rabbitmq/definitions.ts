@@ -88,6 +88,8 @@ export interface Definitions {
   records?: StackRecord[];
 }
 
+/** In bytes, for any name or routing key. */
+export const LONGEST_NAME = 255;
 export const DEFAULT_VHOST = "/";
 export const DELAYED_EXCHANGE_TYPE = "x-delayed-message";
 

@@ -140,7 +140,7 @@ export function keyTraits(key: string): KeyTraits | undefined {
 }
 
 /** The keys that act on a kind of object in one of these ways, in the table's order. */
-export function keysWith(kind: ObjectKind, ...effects: KeyEffect[]): PolicyKey[] {
+function keysWith(kind: ObjectKind, ...effects: KeyEffect[]): PolicyKey[] {
   return POLICY_KEY_NAMES.filter((key) => {
     const { effect, actsOn = "queue" }: KeyTraits = POLICY_KEYS[key];
     return effects.includes(effect) && (actsOn === kind || actsOn === "both");

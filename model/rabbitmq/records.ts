@@ -2,11 +2,10 @@
 // Each stack has an exchange that is bound only to itself, and each of those bindings is one record. The format is permanent.
 
 import { z } from "zod";
-import type { Binding, Exchange, Table } from "./definitions";
+import { type Binding, type Exchange, LONGEST_NAME, type Table } from "./definitions";
 import type { Rights } from "./permissions";
 
 const PREFIX = "rabbitmq-topology:";
-const LONGEST_NAME = 255;
 
 interface RecordContent {
   /** `awaits` stands in for a binding whose source exchange does not exist yet. */

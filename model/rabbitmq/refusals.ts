@@ -15,6 +15,7 @@ import {
   type Value,
 } from "./definitions";
 import { patternFault } from "./pattern-faults";
+import { RIGHTS } from "./permissions";
 import { keyTraits, POLICY_KEY_NAMES } from "./policy-keys";
 import { QUEUE_ARGUMENTS } from "./queue-arguments";
 import { MATCHERS, topicWords } from "./routing/matchers";
@@ -128,7 +129,7 @@ function* lengthRefusals(what: string, pattern: string, version: string, fix: st
 
 export function* permissionRefusals(permissions: Permissions, version: string): Iterable<Refusal> {
   const fix = "Divide its queues between two users. For an operator, split the topology, and give each part its own.";
-  for (const right of ["configure", "write", "read"] as const)
+  for (const right of RIGHTS)
     yield* lengthRefusals(`the pattern for its ${right} right`, permissions[right], version, fix);
 }
 

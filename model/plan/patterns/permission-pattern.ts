@@ -1,6 +1,7 @@
 // A permission's pattern: one regular expression that matches a set of names, in as few bytes as the broker allows.
 
 import { LONGEST_BROKER_PATTERN } from "../../rabbitmq/capabilities";
+import { NOTHING } from "../../rabbitmq/permissions";
 import { groupBy } from "../../util/collections";
 import { escapePattern } from "../../util/text";
 
@@ -49,7 +50,7 @@ function compact(sets: NameSet[]): string[] {
 
 /** A plain list where that fits, since people read these in the management UI. */
 export function permissionPattern(sets: NameSet[]): string {
-  if (sets.length === 0) return "^$";
+  if (sets.length === 0) return NOTHING;
   const anchored = (alternatives: string[]) => `^(?:${[...new Set(alternatives)].sort().join("|")})$`;
   const plain = anchored(sets.map(({ start, rest }) => escapePattern(start) + rest));
   if (Buffer.byteLength(plain) <= LONGEST_BROKER_PATTERN) return plain;
