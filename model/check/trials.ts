@@ -34,7 +34,7 @@ export function returnToOrigin({ origin, stays }: FailureTrial): Stay | undefine
 }
 
 /** A wait queue that nothing leads to any more is only draining. */
-export function isRetired(queue: RoutingNode): boolean {
+export function isDraining(queue: RoutingNode): boolean {
   return queue.isWait && queue.incoming.length === 0;
 }
 
@@ -111,7 +111,7 @@ export function runTrials(context: CheckContext): FailureTrial[] {
   const later: RoutingNode[] = [];
   for (const queue of context.queues) {
     // A ladder gets only keys that spell a delay, and has a rule of its own.
-    if (queue.fallbackName === undefined || isRetired(queue) || index.ladders.waits.has(queue)) continue;
+    if (queue.fallbackName === undefined || isDraining(queue) || index.ladders.waits.has(queue)) continue;
     const samples = samplesFrom(queue, (source) => !fallbacks.has(source) && source.marker === undefined);
     if (samples.length > 0) send(queue, samples);
     else later.push(queue);

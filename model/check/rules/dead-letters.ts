@@ -9,7 +9,7 @@ import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
 import { causedBy, defineRule } from "../rule";
 import { straightTo } from "../samples";
-import { exampleOf, type FailureTrial, isRetired, returnToOrigin } from "../trials";
+import { exampleOf, type FailureTrial, isDraining, returnToOrigin } from "../trials";
 
 const fateIn = ({ isAtLeastOnce }: RoutingNode) => (isAtLeastOnce ? "held" : "lost");
 const consequenceIn = ({ isAtLeastOnce }: RoutingNode) =>
@@ -46,7 +46,7 @@ const deadLetterMissing = defineRule({
   *find({ queues, index }) {
     for (const queue of queues) {
       const { fallback, fallbackName: name } = queue;
-      if (name === undefined || index.exchanges.has(name) || isRetired(queue)) continue;
+      if (name === undefined || index.exchanges.has(name) || isDraining(queue)) continue;
       yield {
         level: "error",
         object: queue,

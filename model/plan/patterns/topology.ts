@@ -49,7 +49,7 @@ function planExchanges(
   const targetOf = (args: ExchangeArgs) => args.unroutable?.exchange ?? sharedName;
   const alternates = planFanouts();
   const outputs = new Map<string, ExchangeOutputs>();
-  const units: [Planner, string, ExchangeArgs][] = [];
+  const planned: [Planner, string, ExchangeArgs][] = [];
   const started = new Set<string>();
 
   /** The alternate exchanges that are not themselves listed. Several exchanges may name one. */
@@ -103,11 +103,11 @@ function planExchanges(
       args.redelivery &&
       planRedelivery(here.at("redelivery").inGroup("redelivery", name), name, args.redelivery, ready);
     outputs.set(name, { ...exchangeOutputs(name, alternate), ...(redelivery && { redelivery }) });
-    units.push([here, name, args]);
+    planned.push([here, name, args]);
   }
 
   for (const [name, args] of listed) planExchange(name, args);
-  for (const [here, name, args] of units) planBindings(here, listed, { kind: "exchange", name }, args.bindings);
+  for (const [here, name, args] of planned) planBindings(here, listed, { kind: "exchange", name }, args.bindings);
   return Object.fromEntries(outputs);
 }
 
