@@ -1,8 +1,13 @@
 import assert from "node:assert/strict";
+import { Dice } from "../../bench/edits/dice";
+import { EDIT_KINDS } from "../../bench/edits/kinds";
+import { firstLayout, topologiesOf } from "../../bench/edits/layout";
 import { compareVhosts, deployment, describeDifference } from "../../model/change/diff";
 import { Owners } from "../../model/change/owners";
 import { planTopology } from "../../model/plan";
 import { objectsOf } from "../../model/plan/combine";
+import { planStack } from "../../model/plan/stack";
+import { SimulatedStack } from "../support/simulated-stack";
 import { bind, exchange, link, operatorPolicy, policy, queue, sink, topology } from "../support/topologies";
 
 const on = (...keys) => ({ bindings: [{ exchange: "orders", keys }] });
@@ -275,6 +280,37 @@ describe("a stack against a broker", () => {
     assert.deepEqual(deploying({}, { ...live, records }, { project: "shop", name: "prod" }).slice(0, 1), [
       "4 queues are removed: billing, billing.parked, old and old.parked",
     ]);
+  });
+
+  it("lifts the policy of a prefix whose fanout is retired", () => {
+    const stack = new SimulatedStack();
+    stack.up({ shop: { unroutable: { prefix: "eu." }, queues: { billing: {} } } });
+    stack.broker.put({ kind: "exchange", object: exchange("eu.orders", "topic").exchanges[0] });
+    const [line] = deploying({ queues: { billing: {} } }, stack.broker.definitions);
+    assert.equal(line, "eu.orders / any key no longer reaches shop.unroutable; it will be dropped");
+  });
+
+  it("routes as the broker does after the run, for each kind of edit", () => {
+    let compared = 0;
+    for (const { name, apply } of EDIT_KINDS) {
+      const dice = new Dice(name);
+      const layout = firstLayout(dice);
+      for (const one of layout.topologies) one.protect = false;
+      layout.topologies[0].unroutable.prefix = "shop.";
+      const stack = new SimulatedStack();
+      stack.up(topologiesOf(layout, "/"));
+      apply(layout, dice);
+      const topologies = topologiesOf(layout, "/");
+      const { then } = deployment({ definitions: stack.broker.definitions }, planStack({ topologies }).vhosts[0]);
+      if (stack.up(topologies).errors.length > 0) continue;
+      const { changes, doubts } = compareVhosts(
+        { definitions: stack.broker.definitions },
+        { definitions: { ...then.definitions, references: [] } },
+      );
+      assert.deepEqual([changes, doubts], [[], []], name);
+      compared++;
+    }
+    assert.ok(compared > EDIT_KINDS.length / 2, `only ${compared} edits were deployed`);
   });
 
   it("does not take another stack for itself", () => {

@@ -11,7 +11,10 @@ import { Owners } from "../owners";
 import { afterRun } from "../run";
 import type { VhostSide } from "./difference";
 
-/** The broker, without what the stack has there and no longer declares. */
+/**
+ * The broker, without what the stack has there and no longer declares. A run decides that from its state, in
+ * `departures`. This has only the records, and it counts a retired queue as gone. A test holds the two together.
+ */
 function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): Definitions {
   const index = new VhostIndex(live);
   const declared = new Set(plan.objects.map(({ identity }) => identity));
@@ -46,14 +49,16 @@ function withoutUndeclared(live: Definitions, plan: VhostPlan, owners: Owners): 
     return isOwnEnd && isGivenUp(identity);
   }
   function isLifted(policy: Policy): boolean {
-    const isToOwnFanout = routesOf(policy).some((name) => index.exchanges.get(name)?.marker?.role === "unroutable");
-    const isForOwnExchange = isToOwnFanout && declared.has(`exchange ${exactName(policy.pattern)}`);
-    const queue = `queue ${exactName(policy.pattern)}`;
-    const isParking = routesOf(policy).some((name) => index.exchanges.get(name)?.marker?.role === "retry");
-    const identity = `policy ${policy.name}`;
-    if (isParking && owners.isRecordedAsOurs(identity) && !(owners.isRecordedAsOurs(queue) && !declared.has(queue)))
-      return isGivenUp(identity);
-    return going.has(identity) || (isForOwnExchange && isGivenUp(identity));
+    const [identity, subject] = [`policy ${policy.name}`, exactName(policy.pattern)];
+    const roles = routesOf(policy).map((name) => index.exchanges.get(name)?.marker?.role);
+    const isOurs = owners.isRecordedAsOurs(identity);
+    // Parking ends on a queue that stays in use. One that is retired or handed over keeps it.
+    const isQueueLeaving = owners.isRecordedAsOurs(`queue ${subject}`) && !declared.has(`queue ${subject}`);
+    if (roles.includes("retry") && isOurs && !isQueueLeaving) return isGivenUp(identity);
+    // A prefix's policy is for no one exchange, so it does not stay with a fanout that is retired.
+    const isOurAlternate =
+      roles.includes("unroutable") && (subject === undefined ? isOurs : declared.has(`exchange ${subject}`));
+    return going.has(identity) || (isOurAlternate && isGivenUp(identity));
   }
   return {
     ...live,
