@@ -51,9 +51,10 @@ export async function brokerCheck(
 
   if (verdict !== undefined && !summarized.has(verdict.transition)) {
     summarized.add(verdict.transition);
-    const lines = summarize(verdict.transition).filter(isNew);
-    const heading = `In vhost ${quote(verdict.transition.situation.vhost)}:`;
-    if (lines.length > 0) await pulumi.log.info([heading, ...lines].join("\n  "));
+    const { provider, vhost } = verdict.transition.situation;
+    // A vhost may be judged more than once, and another vhost may have the very same lines.
+    const lines = summarize(verdict.transition).filter((line) => isNew(JSON.stringify([provider, vhost, line])));
+    if (lines.length > 0) await pulumi.log.info([`In vhost ${quote(vhost)}:`, ...lines].join("\n  "));
   }
   return verdict;
 }

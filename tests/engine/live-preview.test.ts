@@ -151,6 +151,14 @@ describe("the broker check in preview and up", () => {
     await stack.destroy();
   });
 
+  it("says what changes in each of two vhosts that change alike", async () => {
+    const other = await Vhost.create();
+    const alike = ({ name }: Vhost) => ({ vhost: name, queues: { q: {} } });
+    const { output } = await stack.topologies({ one: alike(vhost), two: alike(other) }).succeed("preview");
+    for (const { name } of [vhost, other]) assert.match(output, new RegExp(`In vhost "${name}":\\s+queue q is new`));
+    await other.remove();
+  });
+
   it("says so when the provider's address is not known yet", async () => {
     stack.program(`
       const endpoint = new rabbitmq.VHost("v", { name: "never-created" }).id.apply(() => "${vhost.broker.endpoint}");
