@@ -103,7 +103,7 @@ export function endRun(
     if (ids.some((id) => !id)) return;
 
     for (const replacement of transition.replacementsBy(part)) await forward(management, vhost, replacement);
-    await awaitDeadLetters(management, vhost, transition.endsParkingOf(part));
+    await awaitDeadLetters(management, vhost, transition.endsParkingOf(part), "parking");
     for (const { kind, object } of transition.objectsToRemoveLast(part)) {
       if (kind === "binding") await deleteBinding(management, vhost, object);
       else if (kind === "policy") await deletePolicy(management, vhost, object.name);
@@ -128,6 +128,7 @@ async function endForwarding(management: Management, vhost: string, forwardings:
     management,
     vhost,
     forwardings.flatMap(({ old, bridges }) => (old.isAtLeastOnce && bridges.length === 0 ? old : [])),
+    "forwarding",
   );
   for (const { policy, bridges } of forwardings) {
     await deletePolicy(management, vhost, policy.name);
@@ -136,16 +137,25 @@ async function endForwarding(management: Management, vhost: string, forwardings:
 }
 
 /** A queue drops the dead letters that it holds when its policy goes. */
-async function awaitDeadLetters(management: Management, vhost: string, queues: RoutingNode[]): Promise<void> {
+async function awaitDeadLetters(
+  management: Management,
+  vhost: string,
+  queues: RoutingNode[],
+  ending: "parking" | "forwarding",
+): Promise<void> {
   const deadline = Date.now() + DEAD_LETTER_WAIT;
   for (let holding = queues; holding.length > 0;) {
     const samples = await freshSamples(management, vhost, holding, deadline - Date.now());
     holding = holding.filter(({ name }) => samples.get(`queue ${name}`)?.deadLetters !== 0);
-    if (holding[0] === undefined || Date.now() < deadline) continue;
-    throw refusal(
-      `Queue ${quote(holding[0].name)} may hold dead letters that no queue has taken yet, which ending its parking would drop. ` +
-        "It keeps its parking. Run up again once status shows none stuck.",
-    );
+    if (holding[0] === undefined) return;
+    if (Date.now() >= deadline) {
+      throw refusal(
+        `Queue ${quote(holding[0].name)} may hold dead letters that no queue has taken yet, which ending its ${ending} would drop. ` +
+          `It keeps its ${ending}. Run up again once status shows none stuck.`,
+      );
+    }
+    // A queue that is out of service answers at once.
+    await sleep(BETWEEN_LOOKS);
   }
 }
 
