@@ -40,8 +40,10 @@ export async function releasedPlugin({ url, sha256, copy }: Release = RELEASE): 
     throw refusal(`Cannot download ${url}: ${(error as Error).message}. ${wayOut}`);
   }
   if (sha256Of(bytes) !== sha256) throw refusal(`${url} has the SHA-256 ${sha256Of(bytes)}, not ${sha256}. ${wayOut}`);
-  await mkdir(dirname(copy), { recursive: true });
-  await writeFile(copy, bytes);
+  // A home that cannot be written to, as in CI, costs only another download.
+  await mkdir(dirname(copy), { recursive: true })
+    .then(() => writeFile(copy, bytes))
+    .catch(() => undefined);
   return bytes;
 }
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { localPlugin, releasedPlugin } from "../../components/internal/delayed-plugin";
@@ -30,6 +30,12 @@ describe("the delayed-message plugin's file", () => {
   it("is downloaded once", async () => {
     for (let run = 0; run < 2; run++) assert.equal((await releasedPlugin(release)).toString(), content);
     assert.equal(requests, 1);
+  });
+
+  it("is used even where no copy can be kept", async () => {
+    const file = join(scratchFolder(), "not-a-folder");
+    writeFileSync(file, "");
+    assert.equal((await releasedPlugin({ ...release, copy: join(file, "plugin.ez") })).toString(), content);
   });
 
   it("is refused, and not kept, when its checksum differs", async () => {
