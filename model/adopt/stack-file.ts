@@ -5,6 +5,7 @@ import { check } from "../check";
 import { nameFault } from "../declaration/names";
 import { CONFIG_NAMESPACE } from "../declaration/stack-config";
 import type { Definitions } from "../rabbitmq/definitions";
+import { markerOf } from "../rabbitmq/roles";
 import { groupBy } from "../util/collections";
 import { counted, printable, quote } from "../util/text";
 import { adopt, type Adoption, type Parking } from "./declaration";
@@ -77,13 +78,20 @@ function aboutQueues({ declaration, temporary, parkable, unparked }: Adoption, p
   ].filter((line) => line !== false);
 }
 
+function aboutStacks({ records = [], exchanges, queues }: Definitions): string[] {
+  const stacks = [...new Set(records.map(({ stack }) => stack))];
+  if (stacks.length === 0 && ![...exchanges, ...queues].some((object) => markerOf(object))) return [];
+  return [
+    `Already deployed here: ${stacks.length > 0 ? listed(stacks) : "a stack that has left no records"}.`,
+    "  This file lacks what is deployed, so it cannot replace a stack's file. Copy its new queues and exchanges over.",
+  ];
+}
+
 function report(adoption: Adoption, live: Definitions, parking?: Parking): string[] {
   const rules = (findings: { rule: string }[]) => [...new Set(findings.map(({ rule }) => rule))].join(", ");
   const errors = check(live).filter(({ level }) => level === "error");
-  const stacks = [...new Set(live.records?.map(({ stack }) => stack))];
   const lines = [
-    stacks.length > 0 &&
-      `Already deployed here: ${listed(stacks)}. This file lacks what they declare, so it cannot replace theirs: copy its new lines over.`,
+    ...aboutStacks(live),
     ...aboutExchanges(adoption),
     ...aboutQueues(adoption, parking),
     adoption.unmended.length > 0 && `Accepted below, and still to mend: ${rules(adoption.unmended)}.`,
@@ -99,7 +107,7 @@ export function stackFileFor(vhosts: Definitions[], parking?: Parking): string {
   const names = new Set<string>();
   const comments = [
     "yaml-language-server: $schema=node_modules/rabbitmq-topology/stack.schema.json",
-    "The first `pulumi up` only adds: it deletes, replaces and unbinds nothing.",
+    "In a new stack, the first `pulumi up` only adds: it deletes, replaces and unbinds nothing.",
     "Set rabbitmq:endpoint, rabbitmq:username and, with --secret, rabbitmq:password first.",
   ];
   const topologies = vhosts.flatMap((live) => {

@@ -162,5 +162,8 @@ describe("import of what frameworks build", () => {
     const stack = new SimulatedStack();
     stack.up({ shop: { queues: { jobs: {} } } });
     assert.match(stackFileFor([stack.broker.definitions]), /Already deployed here: "org\/project\/a"/);
+    const unrecorded = { ...stack.broker.definitions, records: undefined };
+    assert.match(stackFileFor([unrecorded]), /Already deployed here: a stack that has left no records/);
+    assert.doesNotMatch(stackFileFor([topology(queue("jobs"))]), /Already deployed/);
   });
 });
