@@ -9,7 +9,7 @@ import { hasDockerEngine } from "../../dev/dev-stack";
 import { findPulumi } from "../../dev/find-pulumi";
 import { freePort, waitFor } from "../../dev/system";
 import { DELAYED_PLUGIN_FILE, needDelayedPluginFile, scratchFolder, skip } from "../support/broker";
-import { execute } from "../support/process";
+import { cli, execute } from "../support/process";
 import { Stack } from "../support/stack";
 
 describe("Broker, on a Docker engine", () => {
@@ -164,11 +164,23 @@ describe("Broker, on a Docker engine", () => {
     await deploy({ delayedMessagePlugin }, { jobs: { type: "fanout", redelivery: { plugin: true } } });
     await withChannel(async (channel) => {
       channel.publish("jobs.delayed", "", Buffer.from("late"), { headers: { "x-delay": 500, "redeliver-count": 5 } });
-      assert.equal((await waitFor("the message", () => channel.get("jobs.unprocessed"))).content.toString(), "late");
+      const { content } = await waitFor("the message", () => channel.get("jobs.unprocessed", { noAck: true }));
+      assert.equal(content.toString(), "late");
     });
 
     await assertRefused({}, /wait in "jobs.delayed" in vhost "\/" would be lost[^]+First remove the plugin with image/);
     await deploy({ delayedMessagePlugin });
+    // The delayed exchange is only retired so far.
+    await assertRefused({ image: OLDER }, /wait in "jobs.delayed" in vhost "\/" would be lost/);
+    const { endpoint, username, password } = management().access;
+    const env = { RABBITMQ_ENDPOINT: endpoint, RABBITMQ_USERNAME: username, RABBITMQ_PASSWORD: password };
+    const isPruned = async () => {
+      const args = ["prune", "--vhost", "/", "--amqp", `amqp://127.0.0.1:${ports.amqp}`, "--idle", "1s", "--yes"];
+      const { status, output } = await cli(args, { env });
+      assert.equal(status, 0, output);
+      return (await management().get(["exchanges", "/"])).every(({ name }) => name !== "jobs.delayed");
+    };
+    await waitFor("prune to delete the delayed exchange", isPruned, 180_000);
     await deploy({ image: OLDER });
     await deploy();
     assert.match(await version(), /^4\.3\./);
