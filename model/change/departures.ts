@@ -23,7 +23,7 @@ export interface Departure {
   host: Part;
   fate: Fate;
   /** It is declared once more with protection off, since Pulumi would otherwise delete it, or refuse to. */
-  isReleased: boolean;
+  needsRelease: boolean;
   /** Equal for what is retired together. */
   unit?: string;
   /** It is the queue or exchange that its group is named after, and nothing else in the run declares it. */
@@ -186,18 +186,18 @@ export function departures(
 
   return leftOver.map(({ child, host }) => {
     const { content, identity = "", record, isKept, key } = child;
-    if (content === undefined) return { child, host, fate: "forget", isReleased: isKept !== false };
-    if (record !== undefined) return { child, host, fate: "delete", isReleased: false };
+    if (content === undefined) return { child, host, fate: "forget", needsRelease: isKept !== false };
+    if (record !== undefined) return { child, host, fate: "delete", needsRelease: false };
 
     const { fate, unit } = fateOf(child, content, identity);
     const couldBeKept = content.kind === "policy" || (key.startsWith("binding:") && groups.of(child) !== undefined);
     const isRetained = child.releasedAs !== undefined || (isKept ?? couldBeKept);
-    const isReleased = fate === "delete" ? isRetained : !drainsByItself(content, transients);
+    const needsRelease = fate === "delete" ? isRetained : !drainsByItself(content, transients);
     return {
       child,
       host,
       fate,
-      isReleased,
+      needsRelease,
       unit,
       isHead: nodeFates.has(identity) && isHeadOf(groups.of(child), identity),
     };

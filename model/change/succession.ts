@@ -20,7 +20,7 @@ export interface Part extends ComponentName {
   batch: string;
 }
 
-export interface Setting {
+export interface VhostRun {
   vhost: string;
   /** As in a `Note`. */
   provider: string;
@@ -53,7 +53,7 @@ function guardKeys({ plan }: Part): Set<string> {
 }
 
 /** Whether the program has surely dropped a component, and is not merely yet to construct it. */
-function isDropped(component: StoredComponent, { constructed, state }: Setting): boolean {
+function isDropped(component: StoredComponent, { constructed, state }: VhostRun): boolean {
   const present = new Set(constructed.map(nameOf));
   const batch = component.note?.batch;
   if (present.has(nameOf(component)) || batch === undefined) return false;
@@ -69,8 +69,8 @@ function mustBeCarriedOn({ content, releasedAs, key }: StoredChild): boolean {
   return role === undefined || role === "work" || role === "control";
 }
 
-export function succession(setting: Setting): Succession {
-  const { vhost, provider, parts, constructed, state } = setting;
+export function succession(run: VhostRun): Succession {
+  const { vhost, provider, parts, constructed, state } = run;
   const byName = groupBy(state, nameOf);
   const own = new Map<Part, StoredComponent>();
   for (const part of parts) {
@@ -113,7 +113,7 @@ export function succession(setting: Setting): Succession {
     const heir = all.map((child) => heirs.get(child)).find((part) => part !== undefined);
     const isRenamed = heir !== undefined && all.filter(mustBeCarriedOn).every((child) => heirs.has(child));
     const host = heir ?? parts[0];
-    if (host !== undefined && (isRenamed || isDropped(component, setting))) hosts.set(component, host);
+    if (host !== undefined && (isRenamed || isDropped(component, run))) hosts.set(component, host);
   }
   match(guardKeys, (_, key) => byKey.get(key)?.find((child) => !heirs.has(child) && hosts.has(child.component)));
 

@@ -20,9 +20,9 @@ import { afterRun } from "./run";
 import { runFacts } from "./run-facts";
 import { staleRoutes } from "./stale-routes";
 import type { StoredComponent } from "./state";
-import { type Part, type Setting, type Succession, succession } from "./succession";
+import { type Part, type Succession, succession, type VhostRun } from "./succession";
 
-export interface Situation extends Omit<Setting, "state"> {
+export interface Situation extends Omit<VhostRun, "state"> {
   /** As `organization/project/stack`. */
   stack: string;
   /** The parts' plans, combined. */
@@ -158,7 +158,7 @@ export class Transition {
     const own = this.succession.own.get(part);
     const taken = new Set([...(own?.children.keys() ?? []), ...(own?.note?.released ?? [])]);
     const releases = new Map<string, Departure>();
-    for (const departure of this.departures.filter(({ host, isReleased }) => host === part && isReleased)) {
+    for (const departure of this.departures.filter(({ host, needsRelease }) => host === part && needsRelease)) {
       const { key, releasedAs, component } = departure.child;
       const next = component === own && releasedAs !== undefined ? releasedAs : releasedKey(key, taken);
       taken.add(next);
@@ -170,7 +170,7 @@ export class Transition {
   /** What Pulumi is kept from deleting, and so the run deletes itself once everything else is in place. */
   objectsToRemoveLast(part: Part): Content[] {
     const going = this.departures.filter(
-      ({ host, fate, isReleased }) => host === part && fate === "delete" && isReleased,
+      ({ host, fate, needsRelease }) => host === part && fate === "delete" && needsRelease,
     );
     return going.flatMap(({ child }) => child.content ?? []);
   }

@@ -196,7 +196,7 @@ export class SimulatedStack {
     const ended = add({ apply: (broker) => records.forEach((step) => step.apply(broker)) }, steps);
 
     const doomed = transition.departures.filter(
-      ({ fate, isReleased, child }) => fate === "delete" && !isReleased && !child.record,
+      ({ fate, needsRelease, child }) => fate === "delete" && !needsRelease && !child.record,
     );
     const reaches = (from, to) => (this.dependencies.get(from) ?? []).some((next) => next === to || reaches(next, to));
     const removed = new Map();

@@ -300,10 +300,10 @@ describe("several stacks in one vhost", () => {
     changes(a, unchanged);
     assert.deepEqual(reads(), ["billing.parked", "mail.parked"]);
     const { departures, owners } = b.preview({ team: { queues: { mail: {} } } }).transition;
-    const { fate, isReleased } = departures.find(
+    const { fate, needsRelease } = departures.find(
       ({ child }) => child.content && identityOf(child.content) === "permissions oncall",
     );
-    assert.deepEqual([fate, isReleased], ["forget", true]);
+    assert.deepEqual([fate, needsRelease], ["forget", true]);
     assert.doesNotMatch(owners.permissionsOf("oncall").read, /mail/);
   });
 
