@@ -14,7 +14,7 @@ import { known, plainOr } from "./internal/inputs";
 import { typeToken } from "../model/change/state";
 import { logicalName } from "../model/change/logical-names";
 import { isUnderMocks } from "./internal/mocks";
-import { refusal, reportingProblems } from "./internal/refusal";
+import { refusal, refusalFor, reportingProblems } from "./internal/refusal";
 import { brokerScopeOf } from "./internal/scope";
 import { stackState } from "./internal/stack-state";
 
@@ -174,9 +174,7 @@ async function clearChange(broker: Broker, name: string, args: BrokerArgs, found
     if (!pulumi.runtime.isDryRun()) await prepare?.();
   } catch (error) {
     if (error instanceof BrokerError) throw refusal(`${quote(name)} is left as it is. ${error.message}`);
-    reportingProblems(quote(name), () => {
-      throw error;
-    });
+    throw refusalFor(quote(name), error);
   }
 }
 

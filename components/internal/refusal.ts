@@ -24,15 +24,20 @@ export function refusal(message: string): pulumi.RunError {
   return error;
 }
 
+/** What to throw for an error that was met in reading the user's arguments. */
+export function refusalFor(subject: string, error: unknown): Error {
+  if (error instanceof FileError) return refusal(error.message);
+  if (error instanceof DeclarationError)
+    return refusal(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
+  return (currentRun().refusal ??= error as Error);
+}
+
 /** Runs a step that reads the user's arguments. */
 export function reportingProblems<T>(subject: string, step: () => T): T {
   try {
     return step();
   } catch (error) {
-    if (error instanceof FileError) throw refusal(error.message);
-    if (error instanceof DeclarationError)
-      throw refusal(`${subject} has ${counted(error.problems.length, "problem")}:\n${error.message}`);
-    throw (currentRun().refusal ??= error as Error);
+    throw refusalFor(subject, error);
   }
 }
 
