@@ -1,6 +1,7 @@
 // What a run may do: deploy all that is declared, or be refused with a finding and change nothing.
 
 import { type Binding, bindingIdentity, canonicalJson, type Definitions } from "../../model/rabbitmq/definitions";
+import { without } from "../../model/util/collections";
 import type { Run } from "./deployer";
 
 export type Ending = "green" | "refused" | "killed" | "asks for refresh" | "failed";
@@ -15,8 +16,6 @@ export function endingOf({ status, output }: Run): Ending {
 export function rulesIn(output: string): string[] {
   return [...new Set([...output.matchAll(/^\s*error {2}([a-z-]+) {2}/gm)].map(([, rule]) => rule ?? ""))];
 }
-
-const without = (items: string[], others: string[]) => items.filter((item) => !others.includes(item));
 
 export function changesBy({ writes, before, after }: Run): string[] {
   return [
