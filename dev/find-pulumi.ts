@@ -4,9 +4,9 @@ import { existsSync, mkdirSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { CACHE, onPath, pathWith, run, say } from "./system";
 
-const VERSION = "3.248.0";
-const DOWNLOADED = join(CACHE, `pulumi-${VERSION}`);
-const BUILT = join(CACHE, `pulumi-${VERSION}-built`);
+export const PULUMI_VERSION = "3.248.0";
+const DOWNLOADED = join(CACHE, `pulumi-${PULUMI_VERSION}`);
+const BUILT = join(CACHE, `pulumi-${PULUMI_VERSION}-built`);
 
 /** The provider goes in a Pulumi home of its own, so that it never stands in for the official one elsewhere. */
 const BUILDS = [
@@ -46,7 +46,7 @@ export async function findPulumi(): Promise<Pulumi> {
 }
 
 async function download(): Promise<boolean> {
-  say(`Downloading Pulumi ${VERSION} into ${DOWNLOADED}.`);
+  say(`Downloading Pulumi ${PULUMI_VERSION} into ${DOWNLOADED}.`);
   try {
     const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
     await PulumiCommand.install({ root: DOWNLOADED });
@@ -69,7 +69,7 @@ async function build(): Promise<void> {
     const program = output.slice(output.lastIndexOf("/") + 1);
     say(`Building ${program} (${index + 1} of ${BUILDS.length}). This takes minutes, and is done once.`);
     mkdirSync(dirname(file), { recursive: true });
-    const flags = `-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=${VERSION}`;
+    const flags = `-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=${PULUMI_VERSION}`;
     const partial = `${file}.${process.pid}`;
     const command = ["go", "build", QUICK_COMPILE, "-ldflags", flags, "-o", partial, target];
     // Tests that need no Pulumi run meanwhile, and must not be starved.

@@ -1,9 +1,24 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { PULUMI_VERSION } from "../../dev/find-pulumi";
 import { CHECKOUT } from "../../dev/system";
 import { scratchFolder, skip } from "../support/broker";
 import { execute, startScript } from "../support/process";
+
+describe("a version that several files must state", () => {
+  const read = (path: string) => readFileSync(join(CHECKOUT, path), "utf8");
+  const { version, devDependencies } = JSON.parse(read("package.json"));
+
+  it("is the package's in the plugin for other languages", () =>
+    assert.equal(JSON.parse(read("plugin/package.json")).version, version));
+
+  it("is the SDK's in the Pulumi that is built from Go modules", () => {
+    const sdk = devDependencies["@pulumi/pulumi"];
+    assert.equal(/pulumi\/pkg\/v3 v(\S+)/.exec(read("dev/go/pulumi/go.mod"))[1], sdk);
+    assert.equal(PULUMI_VERSION, sdk);
+  });
+});
 
 describe("npm test", () => {
   async function runFile(source: string) {
