@@ -1,11 +1,11 @@
-// The body that `mend` gives a message: from a file, or from the user's editor.
+// The body that `mend` gives a message: from a file, from standard input, or from the user's editor.
 
 import { isUtf8 } from "node:buffer";
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { decodeText, parseJson, readFileBytes } from "../client/files";
+import { decodeText, parseJson, readFileBytes, readStandardInput, STANDARD_INPUT } from "../client/files";
 import { decodedBody, isLabelledJson, jsonOf } from "../model/held/body";
 import type { HeldMessage } from "../model/held/held-message";
 import { quote } from "../model/util/text";
@@ -22,10 +22,24 @@ function jsonText(message: HeldMessage): string | undefined {
   return typeof json === "string" ? undefined : json.text;
 }
 
-/** JSON is sent as UTF-8 however it was saved, and only if it is valid. Anything else is sent byte for byte. */
-export function bodyFromFile(message: HeldMessage, file: string): Buffer {
-  const bytes = readFileBytes(file, LARGEST_BODY_MIB);
+export interface NewBody {
+  file: string;
+  bytes: Buffer;
+}
+
+function newBodyOf(file: string, bytes: Buffer): NewBody {
   if (bytes.length === 0) throw new Error(`${quote(file)} is empty, so nothing was sent.`);
+  return { file, bytes };
+}
+
+export const bodyInFile = (file: string): NewBody => newBodyOf(file, readFileBytes(file, LARGEST_BODY_MIB));
+
+export async function readNewBody(file: string): Promise<NewBody> {
+  return file === STANDARD_INPUT ? newBodyOf(file, await readStandardInput(LARGEST_BODY_MIB)) : bodyInFile(file);
+}
+
+/** JSON is sent as UTF-8 however it was saved, and only if it is valid. Anything else is sent byte for byte. */
+export function bodyFor(message: HeldMessage, { file, bytes }: NewBody): Buffer {
   if (!expectsJson(message)) return bytes;
   const text = decodeText(file, bytes);
   parseJson(file, text);

@@ -7,6 +7,9 @@ import { printParseErrorCode, visit } from "jsonc-parser";
 import { withoutPasswords } from "../model/util/secrets";
 import { printable, quote } from "../model/util/text";
 
+/** In place of a file's name. */
+export const STANDARD_INPUT = "-";
+
 const LARGEST_FILE_MIB = 64;
 /** YAML is for declarations, and planning one takes far longer than reading an export of its size. */
 const LARGEST_YAML_MIB = 4;
@@ -36,6 +39,9 @@ function readBytes(file: string, limit: number): Buffer {
   }
 }
 
+const tooLarge = (file: string, largestMib: number) =>
+  new FileError(`${quote(file)} is larger than the limit of ${largestMib} MiB.`);
+
 export function readFileBytes(file: string, largestMib: number): Buffer {
   const limit = largestMib * 2 ** 20;
   let bytes: Buffer;
@@ -44,8 +50,20 @@ export function readFileBytes(file: string, largestMib: number): Buffer {
   } catch (error) {
     throw new FileError(`Cannot read ${quote(file)}: ${printable((error as Error).message)}`);
   }
-  if (bytes.length > limit) throw new FileError(`${quote(file)} is larger than the limit of ${largestMib} MiB.`);
+  if (bytes.length > limit) throw tooLarge(file, largestMib);
   return bytes;
+}
+
+/** As a stream, since `readSync` fails on an input that another program has made non-blocking. */
+export async function readStandardInput(largestMib: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    length += chunk.length;
+    if (length > largestMib * 2 ** 20) throw tooLarge(STANDARD_INPUT, largestMib);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
 }
 
 export function readText(file: string, largestMib = LARGEST_FILE_MIB): string {

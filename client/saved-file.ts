@@ -8,12 +8,11 @@ import { printable, quote } from "../model/util/text";
 import type { AmqpMessage } from "./amqp/message";
 import { fromLine, toPieces } from "./amqp/saved-format";
 import { type MessageVisitor, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
-import { FileError } from "./files";
+import { FileError, STANDARD_INPUT } from "./files";
 
 /** Room for a 128 MiB body in base64. */
 const LONGEST_LINE_MIB = 192;
 const WRITE_SIZE = 2 ** 18;
-const STANDARD_INPUT = "-";
 
 export class SavedFile {
   private readonly waiting: Iterable<string>[] = [];

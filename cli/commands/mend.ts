@@ -1,11 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { MessageEdit } from "../../client/amqp/edit";
 import { findBroker } from "../../client/broker-target";
+import { STANDARD_INPUT } from "../../client/files";
 import { isEmptyFilter } from "../../model/held/selection";
 import { shellWord } from "../../model/util/shell";
 import { quote } from "../../model/util/text";
 import { mend } from "../../operations/mend";
-import { bodyFromFile, discardEdit, editInFile } from "../new-body";
 import {
   type HeldQueueFlags,
   runOnQueue,
@@ -23,6 +23,7 @@ import {
   someText,
   withDestinationOptions,
 } from "../message-options";
+import { bodyFor, bodyInFile, discardEdit, editInFile, readNewBody } from "../new-body";
 import { repeated } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, warn } from "../report";
@@ -47,7 +48,9 @@ export function define(command: Command): void {
   command.description("Change one held message's body or headers, and send it where it belongs.");
   withDestinationOptions(withHeldQueueOptions(command))
     .option("--edit", "change its body in your editor, which VISUAL or EDITOR names")
-    .addOption(new Option("--new-body <file>", "take its body from this file").conflicts("edit"))
+    .addOption(
+      new Option("--new-body <file>", "take its body from this file, or from standard input with -").conflicts("edit"),
+    )
     .option("--set-header <name=value>", "set this header; repeat it for several", repeated(newHeader))
     .option("--remove-header <name>", "remove this header; repeat it for several", repeated(someText))
     .option("--save <file>", "keep the original in this new file (default: original-<handle>.jsonl)")
@@ -66,6 +69,9 @@ async function run(name: string, flags: MendFlags): Promise<void> {
   const { edit, newBody, setHeader: setHeaders, removeHeader: removeHeaders, save, dryRun } = flags;
   if (!edit && newBody === undefined && !setHeaders && !removeHeaders)
     throw new Error("Say what to change, with --edit, --new-body, --set-header or --remove-header.");
+  if (newBody === STANDARD_INPUT && flags.only === STANDARD_INPUT)
+    throw new Error("--only and --new-body cannot both read standard input. Give one of them a file.");
+  const given = newBody === undefined ? undefined : await readNewBody(newBody);
   const target = findBroker(flags);
   const filter = await filterOf(name, flags);
   if (isEmptyFilter(filter)) throw new Error("Choose the message, such as with --id. peek shows ids and handles.");
@@ -82,11 +88,14 @@ async function run(name: string, flags: MendFlags): Promise<void> {
       edit(original) {
         terminal.release();
         if (edit) draft = editInFile(original);
-        const file = draft ?? newBody;
-        return { body: file === undefined ? undefined : bodyFromFile(original, file), setHeaders, removeHeaders };
+        const body = draft === undefined ? given : bodyInFile(draft);
+        return { body: body && bodyFor(original, body), setHeaders, removeHeaders };
       },
     }),
-  ).catch((error: Error) => Promise.reject((keepDraft(), error)));
+  ).catch((error: unknown) => {
+    keepDraft();
+    throw error;
+  });
   if (draft !== undefined && !dryRun && result.sent.groups.length > 0) discardEdit(draft);
   else keepDraft();
 
