@@ -18,7 +18,10 @@ export function isCompressed(message: HeldMessage): boolean {
   return isGzip(message.body) || /gzip|deflate/i.test(named);
 }
 
-export const isLabelledJson = (message: HeldMessage): boolean => /json/i.test(String(message.property("contentType")));
+/** Not `ndjson`, `jsonl` or `json-seq`, whose bodies are several documents. */
+export function isLabelledJson(message: HeldMessage): boolean {
+  return /\bjson(?![\w-])/i.test(String(message.property("contentType")));
+}
 
 export function decodedBody(message: HeldMessage): Buffer | BodyFault {
   if (!isCompressed(message)) return message.body;

@@ -1,12 +1,16 @@
 // What the commands for held messages read and print, where that needs no broker.
 
 import assert from "node:assert/strict";
+import { bodyFor } from "../../cli/new-body";
+import { AmqpMessage } from "../../client/amqp/message";
 import { CHECKOUT } from "../../dev/system";
 import { cli, start } from "../support/process";
 
 /** Runs code in a process of its own, for its standard streams. */
 const script = (code: string, options = {}) =>
   start(process.execPath, ["--require", require.resolve("tsx/cjs"), "--eval", code], { cwd: CHECKOUT, ...options });
+
+const message = (properties) => new AmqpMessage("orders", Buffer.from("k"), properties, Buffer.from("1\n2\n"));
 
 describe("a new body", () => {
   it("comes from standard input with -", async () => {
@@ -20,5 +24,14 @@ describe("a new body", () => {
     const [empty, shared] = await Promise.all([mend("--id", "a"), mend("--only", "-")]);
     assert.deepEqual([empty.status, empty.stderr], [2, '"-" is empty, so nothing was sent.\n']);
     assert.match(shared.stderr, /cannot both read standard input/);
+  });
+
+  it("must be one JSON document only where the content type says so", () => {
+    const lines = { file: "fixed", bytes: Buffer.from("1\n3\n") };
+    const sentAs = (type: string) => bodyFor(message({ contentType: Buffer.from(type) }), lines);
+    for (const type of ["application/json; charset=utf-8", "application/json-patch+json", "JSON"])
+      assert.throws(() => sentAs(type), /"fixed" is not valid JSON/, type);
+    for (const type of ["application/x-ndjson", "application/jsonl", "application/json-seq"])
+      assert.deepEqual(sentAs(type), lines.bytes);
   });
 });
