@@ -3,6 +3,7 @@
 import { isUtf8 } from "node:buffer";
 import { format } from "jsonc-parser";
 import { decodedBody, isCompressed, isLabelledJson, JsonBody } from "../model/held/body";
+import { BOOKKEEPING } from "../model/held/destinations";
 import { factsOf, formatTime } from "../model/held/facts";
 import type { HeldMessage } from "../model/held/held-message";
 import { counted, quote } from "../model/util/text";
@@ -14,8 +15,6 @@ const LONGEST_LINE = 300;
 const MOST_LINES = 40;
 /** Indenting grows with the square of the nesting. */
 const SHOWN_BYTES = 3000;
-/** The other lines already say what these do. */
-const BOOKKEEPING = /^x-((first-|last-)?death|delivery-count|acquired-count|topology-(origin|replay))/;
 
 const shortened = (text: string) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}…` : text);
 
@@ -55,7 +54,8 @@ export function sayMessage({ message, publishedTo, key }: PeekSample): void {
   const facts = factsOf(message);
   const text = (value?: string) => value && shortened(quote(value));
   const time = (seconds?: number) => (seconds === undefined ? undefined : formatTime(seconds));
-  const headers = Object.entries(message.headers).filter(([name]) => !BOOKKEEPING.test(name));
+  // The other lines already say what the bookkeeping does.
+  const headers = Object.entries(message.headers).filter(([name]) => !BOOKKEEPING.includes(name));
   const size = `${counted(message.body.length, "byte")}${isCompressed(message) ? " compressed" : ""}`;
   say();
   say(`exchange ${quote(publishedTo)}, key ${quote(key)}, ${size}`);

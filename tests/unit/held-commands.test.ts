@@ -1,7 +1,10 @@
 // What the commands for held messages read and print, where that needs no broker.
 
 import assert from "node:assert/strict";
+import { mock } from "node:test";
+import { sayMessage } from "../../cli/message-view";
 import { bodyFor } from "../../cli/new-body";
+import { joinTable, tagged } from "../../client/amqp/field-table";
 import { AmqpMessage } from "../../client/amqp/message";
 import { CHECKOUT } from "../../dev/system";
 import { cli, start } from "../support/process";
@@ -33,5 +36,20 @@ describe("a new body", () => {
       assert.throws(() => sentAs(type), /"fixed" is not valid JSON/, type);
     for (const type of ["application/x-ndjson", "application/jsonl", "application/json-seq"])
       assert.deepEqual(sentAs(type), lines.bytes);
+  });
+});
+
+describe("a printed message", () => {
+  it("has a header whose name only begins as the broker's do", () => {
+    const names = ["x-first-death-queue", "x-delivery-count", "x-delivery-count-limit", "x-topology-replays"];
+    const headers = joinTable(names.map((name) => ({ name: Buffer.from(name), value: tagged("V") })));
+    const log = mock.method(console, "log", () => undefined);
+    try {
+      sayMessage({ message: message({ headers }), publishedTo: "orders", key: "k" });
+    } finally {
+      log.mock.restore();
+    }
+    const lines = log.mock.calls.map((call) => call.arguments[0]);
+    assert.ok(lines.includes('  headers {"x-delivery-count-limit":null}'), lines.join("\n"));
   });
 });
