@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { printable } from "../model/util/text";
 
 export const PROBLEM_FOUND = 1;
@@ -10,4 +11,13 @@ export function jsonText(value: unknown): string {
 
 export function printJson(value: unknown): void {
   console.log(jsonText(value));
+}
+
+/** For text too large to hold. It ends early if the reader goes, as `head` does. */
+export async function printPieces(pieces: Iterable<string>): Promise<void> {
+  const { stdout } = process;
+  for (const piece of pieces) {
+    if (stdout.write(piece)) continue;
+    if (stdout.destroyed || !(await once(stdout, "drain").catch(() => false))) return;
+  }
 }

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { type Command, Option } from "commander";
 import { toPieces } from "../../client/amqp/saved-format";
 import { findBroker } from "../../client/broker-target";
@@ -19,7 +18,7 @@ import { examples } from "../help";
 import { filterOf, grouping } from "../message-options";
 import { sayMessage } from "../message-view";
 import { count, repeated, wholeNumber } from "../option-values";
-import { jsonText } from "../output";
+import { jsonText, printPieces } from "../output";
 import { figure, say } from "../report";
 
 interface PeekFlags extends HeldQueueFlags {
@@ -56,15 +55,13 @@ export function define(command: Command): void {
 }
 
 /** The messages come last and in pieces, so that large ones are never in memory as text. */
-async function printReport(report: object, queue: string, samples: PeekSample[]): Promise<void> {
-  const write = async (text: string) =>
-    process.stdout.write(text) || process.stdout.destroyed || once(process.stdout, "drain");
-  await write(`${jsonText(report).slice(0, -2)},\n  "messages": [`);
+function* reportPieces(report: object, queue: string, samples: PeekSample[]): Generator<string> {
+  yield `${jsonText(report).slice(0, -2)},\n  "messages": [`;
   for (const [at, { message }] of samples.entries()) {
-    await write(at === 0 ? "\n    " : ",\n    ");
-    for (const piece of toPieces(queue, message)) await write(piece);
+    yield at === 0 ? "\n    " : ",\n    ";
+    yield* toPieces(queue, message);
   }
-  await write("\n  ]\n}\n");
+  yield "\n  ]\n}\n";
 }
 
 async function run(name: string, flags: PeekFlags): Promise<void> {
@@ -79,7 +76,8 @@ async function run(name: string, flags: PeekFlags): Promise<void> {
   const { causes, samples: shown, stopped, ...counts } = result;
   if (flags.json) {
     const groups = causesAsJson(causes, groupBy);
-    return printReport({ ...counts, groups, ungrouped: causes.ungrouped, ...stopAsJson(stopped) }, name, shown);
+    const report = { ...counts, groups, ungrouped: causes.ungrouped, ...stopAsJson(stopped) };
+    return printPieces(reportPieces(report, name, shown));
   }
 
   const { depth, looked, matched, delayed = 0 } = counts;

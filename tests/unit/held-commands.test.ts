@@ -53,3 +53,15 @@ describe("a printed message", () => {
     assert.ok(lines.includes('  headers {"x-delivery-count-limit":null}'), lines.join("\n"));
   });
 });
+
+describe("a long report", () => {
+  const code = `process.stdout.on("error", () => undefined);
+    require("./cli/output.ts").printPieces(Array(20).fill("x".repeat(200_000))).then(() => console.error("ended"))`;
+
+  it("is printed whole, and is no error if its reader goes", async () => {
+    const [read, cut] = [script(code), script(code)];
+    cut.child.stdout.once("data", () => cut.child.stdout.destroy());
+    const [whole, part] = await Promise.all([read.done, cut.done]);
+    assert.deepEqual([whole.stdout.length, part.status, part.stderr], [4_000_000, 0, "ended\n"]);
+  });
+});
