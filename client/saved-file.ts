@@ -16,7 +16,8 @@ const WRITE_SIZE = 2 ** 18;
 
 export class SavedFile {
   private readonly waiting: Iterable<string>[] = [];
-  private isUsed = false;
+  /** The bytes that are known to be on the disk. */
+  private size = 0;
   private written = Promise.resolve();
 
   private constructor(
@@ -42,7 +43,7 @@ export class SavedFile {
       return (result = await work(file));
     } finally {
       await handle.close();
-      if (!file.isUsed && (result === undefined || result.stopped !== undefined)) await SavedFile.remove(path);
+      if (file.size === 0 && (result === undefined || result.stopped !== undefined)) await SavedFile.remove(path);
     }
   }
 
@@ -52,7 +53,6 @@ export class SavedFile {
 
   /** Resolves once the message is on the disk. Messages that arrive together share one sync. */
   append(queue: string, message: AmqpMessage): Promise<void> {
-    this.isUsed = true;
     if (this.waiting.push(toPieces(queue, message)) === 1) this.written = this.written.then(() => this.write());
     return this.written;
   }
@@ -60,9 +60,17 @@ export class SavedFile {
   private async write(): Promise<void> {
     await nextTurn();
     try {
-      for (const text of joined(this.waiting.splice(0))) await this.handle.appendFile(text);
+      let added = 0;
+      for (const text of joined(this.waiting.splice(0))) {
+        const bytes = Buffer.from(text);
+        await this.handle.appendFile(bytes);
+        added += bytes.length;
+      }
       await this.handle.datasync();
+      this.size += added;
     } catch (error) {
+      // These messages stay in their queue. A part of a line would have the whole file refused when it is read.
+      await this.handle.truncate(this.size).catch(() => undefined);
       throw new FileError(`Cannot save to ${quote(this.path)}: ${printable((error as Error).message)}.`);
     }
   }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describeRefusal } from "../../cli/wording/held";
+import { readChosen } from "../../client/saved-file";
 import { discard } from "../../operations/discard";
 import { peek } from "../../operations/peek";
 import { replay } from "../../operations/replay";
@@ -270,6 +271,7 @@ describe("discard", () => {
       .split("\n")
       .slice(0, -1)
       .map((line) => Number(JSON.parse(line).body));
+    assert.ok((await readChosen(file, UNROUTABLE)).size >= discarded);
     assert.equal(new Set([...saved, ...(await drain(vhost, UNROUTABLE))]).size, 3000);
   });
 });

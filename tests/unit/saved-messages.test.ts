@@ -6,7 +6,7 @@ import { joinTable, tagged } from "../../client/amqp/field-table";
 import { AmqpMessage } from "../../client/amqp/message";
 import { PROPERTY_KINDS } from "../../model/held/held-message";
 import { fromLine, toPieces } from "../../client/amqp/saved-format";
-import { scanSaved } from "../../client/saved-file";
+import { readChosen, SavedFile, scanSaved } from "../../client/saved-file";
 import { scratchFolder } from "../support/broker";
 
 const toLine = (queue, message) => `${[...toPieces(queue, message)].join("")}\n`;
@@ -101,6 +101,21 @@ describe("saved messages", () => {
 
     it("takes a byte order mark, Windows line ends and blank lines", async () => {
       assert.deepEqual(await read(`\uFEFF${line}\r\n\r\n${line}`), ["order.paid", "order.paid"]);
+    });
+
+    it("keeps the lines that it saved readable when the disk fills part way through the next", async () => {
+      const path = join(scratchFolder(), "saved.jsonl");
+      const message = new AmqpMessage("orders", Buffer.from("k"), {}, Buffer.from("café"));
+      const saving = SavedFile.use(path, async (file) => {
+        await file.append("q", message);
+        file.handle.appendFile = async (bytes) => {
+          await file.handle.write(bytes.slice(0, 20));
+          throw new Error("ENOSPC");
+        };
+        await file.append("q", message);
+      });
+      await assert.rejects(saving, /Cannot save to .*ENOSPC/);
+      assert.equal((await readChosen(path, "q")).size, 1);
     });
 
     it("refuses a file that has a fault before it sends any of it", async () => {
