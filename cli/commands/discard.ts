@@ -53,9 +53,11 @@ async function run(name: string, flags: DiscardFlags): Promise<void> {
   const { limit, save, dryRun, yes, json } = flags;
   if (!dryRun && !yes) requireTerminal();
   const target = findBroker(flags);
+  let wasAsked = false;
   const result = await runOnQueue(flags, await filterOf(name, flags), (shared, terminal) => {
     function ask(preview: DiscardResult): Promise<boolean> {
       terminal.release();
+      wasAsked = true;
       if (!json) sayResult(preview);
       const where = `vhost ${quote(preview.vhost)} at ${target.management.address}`;
       return confirm(`Discard ${counted(preview.discarded, "message")} in ${where}?`);
@@ -65,6 +67,9 @@ async function run(name: string, flags: DiscardFlags): Promise<void> {
 
   const { causes, stopped, ...counts } = result;
   if (stopped?.code === "declined") throw new Error("Nothing was discarded.");
-  if (json) printJson({ ...counts, groups: causesAsJson(causes), ...stopAsJson(stopped) });
-  else sayResult(result);
+  if (json) return printJson({ ...counts, groups: causesAsJson(causes), ...stopAsJson(stopped) });
+  // After the question, what was not found is of the messages that it showed, and not of --only.
+  const gone = wasAsked ? result.notFound : undefined;
+  sayResult(gone ? { ...result, notFound: undefined } : result);
+  if (gone) say(`${counted(gone, "message")} left the queue while the question was open.`);
 }

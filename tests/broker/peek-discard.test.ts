@@ -241,6 +241,14 @@ describe("discard", () => {
     assert.deepEqual(await drain(vhost, UNROUTABLE), [1]);
   });
 
+  it("says that a message left while it asked", async () => {
+    const vhost = await deploy(SHOP);
+    await vhost.publish("orders", "junk");
+    const { stdout } = await onTerminal(vhost, ["discard", UNROUTABLE], () => vhost.take(UNROUTABLE).then(() => "y"));
+    assert.match(stdout, /Discarded 0 messages.*1 message left the queue while the question was open/s);
+    assert.doesNotMatch(stdout, /--only/);
+  });
+
   it("refuses a second --key, where it would otherwise drop the first", async () => {
     const { status, stderr } = await command(await deploy(SHOP), [
       "discard",
