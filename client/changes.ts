@@ -52,18 +52,21 @@ export async function createObject(management: Management, vhost: string, { kind
   }
 }
 
-/** Only a classic queue takes `ifEmpty`, and stays if it has a ready message. */
+/** False if it stays, for a ready message or a consumer. Only a classic queue takes those conditions. */
 export async function deleteQueue(
   management: Management,
   vhost: string,
   name: string,
-  { ifEmpty = false } = {},
-): Promise<void> {
-  await management
-    .send("DELETE", ["queues", vhost, name], ifEmpty ? { "if-empty": true } : {})
-    .catch((error: unknown) => {
-      if (!(error instanceof BrokerError && error.message.endsWith(" not empty."))) unless("not-found")(error);
-    });
+  { ifEmpty = false, ifUnused = false } = {},
+): Promise<boolean> {
+  const conditions = { ...(ifEmpty && { "if-empty": true }), ...(ifUnused && { "if-unused": true }) };
+  try {
+    await management.send("DELETE", ["queues", vhost, name], conditions).catch(unless("not-found"));
+    return true;
+  } catch (error) {
+    if (error instanceof BrokerError && / (not empty|in use)\.$/.test(error.message)) return false;
+    throw error;
+  }
 }
 
 export async function deleteExchange(management: Management, vhost: string, name: string): Promise<void> {

@@ -34,13 +34,17 @@ export function mayUnbindFromItself(management: Management, vhost: string, excha
   return mayBind(management, vhost, exchange, exchange);
 }
 
-export async function readUser(management: Management): Promise<ReplayingUser & { tags: string[] }> {
+export interface BrokerUser extends ReplayingUser {
+  tags: string[];
+}
+
+export async function readUser(management: Management): Promise<BrokerUser> {
   const user = await management.get<{ name: string; tags: string[] | string }>(["whoami"]);
   const tags = String(user.tags).split(",");
   return { name: user.name, tags, isImpersonator: tags.includes("impersonator") };
 }
 
-export async function mayDeletePolicies(management: Management): Promise<boolean> {
-  const { tags } = await readUser(management);
-  return tags.includes("policymaker") || tags.includes("administrator");
+/** An administrator may do all that a policymaker may. */
+export function mayActAs({ tags }: BrokerUser, tag: "policymaker" | "administrator"): boolean {
+  return tags.includes(tag) || tags.includes("administrator");
 }

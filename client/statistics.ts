@@ -7,11 +7,11 @@ import { identityOf } from "../model/monitoring/scope";
 import type { Activity } from "../model/monitoring/settling";
 import { type Outage, type QueueCounts, sum } from "../model/monitoring/status";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
+import { inParallel } from "../model/util/parallel";
 import { type Management, type Query, unless } from "./management";
 
 const POLL_INTERVAL = 250;
 const FIRST_FIGURES_WAIT = 10_000;
-const PARALLEL_READS = 8;
 
 interface Statistics {
   name: string;
@@ -143,8 +143,7 @@ async function freshFigures(
 
   const deadline = Date.now() + timeout;
   while (awaited.size > 0 && Date.now() < deadline) {
-    const due = [...awaited];
-    while (due.length > 0) await Promise.all(due.splice(0, PARALLEL_READS).map(sample));
+    await inParallel([...awaited], sample);
     if (awaited.size > 0) await sleep(POLL_INTERVAL, undefined, { signal });
   }
   return fresh;

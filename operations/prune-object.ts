@@ -1,9 +1,10 @@
 // Whether the user may delete all of a retired unit, and the last check as each of its objects goes.
 
 import type { AmqpConnection } from "../client/amqp/connection";
-import { BrokerError, type Management, type Query, unless } from "../client/management";
+import { deleteExchange, deleteQueue } from "../client/changes";
+import type { Management } from "../client/management";
 import { readBindingsTo } from "../client/read";
-import { mayDelete, mayDeletePolicies, mayUnbindFromItself } from "../client/rights";
+import { mayActAs, mayDelete, mayUnbindFromItself, readUser } from "../client/rights";
 import { readSample } from "../client/statistics";
 import type { KeepReason } from "../model/monitoring/keep";
 import type { RetiredUnit } from "../model/monitoring/retired";
@@ -19,7 +20,7 @@ export async function missingRight(
   for (const { kind, name } of nodes) {
     if (!(await mayDelete(management, vhost, kind, name))) return { code: "no-rights", object: { kind, name } };
   }
-  if (policy && !(await mayDeletePolicies(management)))
+  if (policy && !mayActAs(await readUser(management), "policymaker"))
     return { code: "no-rights", object: { kind: "policy", name: policy.name } };
   if (record === undefined || keepsRecord) return undefined;
   const { name } = recordsExchange(record.stack);
@@ -48,18 +49,14 @@ export async function deleteIfIdle(
     if (count === null) return { code: "no-figures", object };
     if (count) return { code: "has-messages", object, count };
   }
-  const now = kind === "queue" && connection ? await connection.countNow(name) : undefined;
+  if (kind === "exchange") return void (await deleteExchange(management, vhost, name));
+
+  const now = await connection?.countNow(name);
   if (now?.messageCount) return { code: "has-messages", object, count: now.messageCount };
   if (now?.consumerCount) return { code: "has-consumers", object, count: now.consumerCount };
-  if (kind === "queue" && (await isBoundAgain(management, vhost, node))) return { code: "changed" };
+  if (await isBoundAgain(management, vhost, node)) return { code: "changed" };
 
-  // A quorum queue refuses these conditions.
-  const conditions: Query = type === "classic" ? { "if-empty": true, "if-unused": true } : {};
-  try {
-    await management.send("DELETE", [`${kind}s`, vhost, name], conditions).catch(unless("not-found"));
-    return undefined;
-  } catch (error) {
-    if (error instanceof BrokerError && / (not empty|in use)\.$/.test(error.message)) return { code: "in-use", object };
-    throw error;
-  }
+  const isClassic = type === "classic";
+  const isGone = await deleteQueue(management, vhost, name, { ifEmpty: isClassic, ifUnused: isClassic });
+  return isGone ? undefined : { code: "in-use", object };
 }

@@ -1,7 +1,7 @@
 // What the queues hold, and what needs a person.
 
 import { type BrokerTarget, scopeOf } from "../client/broker-target";
-import { BrokerError, type Management } from "../client/management";
+import { type Management, unless } from "../client/management";
 import { readDefinitions } from "../client/read";
 import { readDeliveryHistory } from "../client/statistics";
 import { drift } from "../model/change/drift";
@@ -41,20 +41,15 @@ export interface StatusResult {
 
 async function readNodes(management: Management): Promise<NodeStatus[] | null> {
   type ReportedNode = { name: string; running?: boolean; mem_alarm?: boolean; disk_free_alarm?: boolean };
-  try {
-    const nodes = await management.get<ReportedNode[]>(["nodes"], {
-      columns: "name,running,mem_alarm,disk_free_alarm",
-    });
-    return nodes.map(({ name, running = true, mem_alarm = null, disk_free_alarm = null }) => ({
-      name,
-      running,
-      memoryAlarm: mem_alarm,
-      diskAlarm: disk_free_alarm,
-    }));
-  } catch (error) {
-    if (error instanceof BrokerError && error.fault === "forbidden") return null;
-    throw error;
-  }
+  const columns = "name,running,mem_alarm,disk_free_alarm";
+  const nodes = await management.get<ReportedNode[]>(["nodes"], { columns }).catch(unless("forbidden"));
+  if (nodes === undefined) return null;
+  return nodes.map(({ name, running = true, mem_alarm = null, disk_free_alarm = null }) => ({
+    name,
+    running,
+    memoryAlarm: mem_alarm,
+    diskAlarm: disk_free_alarm,
+  }));
 }
 
 async function requeueLoops(

@@ -5,7 +5,7 @@ import { type BrokerTarget, scopeOf } from "../../client/broker-target";
 import { type Client, readClients } from "../../client/connections";
 import { type Management, unless } from "../../client/management";
 import { readDefinitions, readPermissions } from "../../client/read";
-import { mayBind, mayDelete, readUser } from "../../client/rights";
+import { type BrokerUser, mayActAs, mayBind, mayDelete, readUser } from "../../client/rights";
 import { freshSamples, readSizes, readTotal, type Size } from "../../client/statistics";
 import { nodeDifferences } from "../../model/check/differences";
 import { type Choice, chooseMoves, isFresh, type PlannedMove } from "../../model/move/choice";
@@ -17,7 +17,7 @@ import { LOCK_QUEUE, movingNames, PAUSE_QUEUE, unfinishedMoves } from "../../mod
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
 import { compilePattern } from "../../model/rabbitmq/routing/pattern";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
-import { requireObject, vhostOf } from "../held-queue";
+import { requireObject, SAMPLING_TIME, vhostOf } from "../held-queue";
 import { OperationRefusal } from "../operation";
 import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
 
@@ -25,7 +25,6 @@ import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
 const LOCK_WAIT = 2000;
 /** A queue whose consumers reject can have this many dead letters in every sample. */
 const MOST_IN_TRANSIT = 1000;
-const SAMPLE_WAIT = 20_000;
 /** One frame. A quorum queue counts properties toward its limit in bytes, and a classic queue does not. */
 const LARGEST_PROPERTIES = 131_072;
 /** What the broker stores beside each body. */
@@ -34,7 +33,7 @@ const BYTES_FOR_EACH = 300;
 export interface Survey extends Choice {
   plan: MigrationPlan;
   index: VhostIndex;
-  user: Awaited<ReturnType<typeof readUser>>;
+  user: BrokerUser;
 }
 
 async function readUnlocked(management: Management, vhost: string): Promise<VhostIndex> {
@@ -88,7 +87,7 @@ async function stuckIn(
   const queue = index.queues.get(name);
   if (count === 0 || queue === undefined) return undefined;
   for (let samples = 0; samples < 2; samples++) {
-    const [later] = (await freshSamples(management, index.definitions.vhost, [queue], SAMPLE_WAIT)).values();
+    const [later] = (await freshSamples(management, index.definitions.vhost, [queue], SAMPLING_TIME)).values();
     if ((later?.deadLetters ?? 0) < count || (later?.consumers && count <= MOST_IN_TRANSIT)) return undefined;
   }
   return { code: "stuck", count };
@@ -207,9 +206,8 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
   const isClosed = index.queues.has(PAUSE_QUEUE);
   const toReplace = undo ? [] : moves.filter((move) => !isReplaced(move));
   const willPause = toReplace.length > 0 && (options.pause === true || isClosed);
-  const needs = (tag: string) => {
-    if (!user.tags.includes(tag) && !user.tags.includes("administrator"))
-      throw new OperationRefusal({ code: "needs-tag", tag });
+  const needs = (tag: "policymaker" | "administrator") => {
+    if (!mayActAs(user, tag)) throw new OperationRefusal({ code: "needs-tag", tag });
   };
   if (willPause || isClosed) needs("administrator");
   if (moves.length > 0) needs("policymaker");
