@@ -211,6 +211,11 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
   };
   if (willPause || isClosed) needs("administrator");
   if (moves.length > 0) needs("policymaker");
+  const [first] = toReplace;
+  if (willPause && first && !(await mayDelete(management, vhost, "queue", PAUSE_QUEUE))) {
+    const obstacle = { code: "no-rights", right: "configure", name: PAUSE_QUEUE } as const;
+    throw new OperationRefusal({ code: "cannot-move", queue: first.to.name, obstacle });
+  }
   const fresh = moves.filter(isFresh);
   if (fresh.length > 0)
     await requireRoom(

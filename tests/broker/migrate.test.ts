@@ -221,7 +221,9 @@ describe("migrate", () => {
 
     it("a user with too few rights", async () => {
       await assertRefuses(all, /configure permission on "jobs.moving"/, await userWith("administrator", "^jobs$"));
-      await assertRefuses(all, /administrator/, await userWith("monitoring,policymaker"));
+      const noPause = await userWith("administrator", "^jobs|\\.migrate$");
+      await assertRefuses(all, /configure permission on "rabbitmq-topology.paused"/, noPause);
+      await assertRefuses(all, /the administrator tag/, await userWith("monitoring,policymaker"));
     });
 
     it("a message that has another user's user_id", async () => {
