@@ -62,6 +62,8 @@ export function describeProblem(problem: StatusProblem): string {
     }
     case "no-consumer": {
       const { count, waiting } = problem;
+      if ("queues" in problem)
+        return `The redelivery chain of ${name} has ${retries(waiting)}, and there is no consumer on ${problem.queues.map(quote).join(" or ")}. Start one.`;
       return `${name} has ${count > 0 ? counted(count, "message") : retries(waiting)} and no consumer. Start one.`;
     }
     case "unsettled":

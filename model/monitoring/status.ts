@@ -33,6 +33,8 @@ export type StatusProblem = { name: string } & (
   | { kind: "held" | "stuck"; vhost: string; count: number }
   /** `count` is of the ready messages, and `waiting` of the retries. */
   | { kind: "no-consumer"; vhost: string; count: number; waiting: number }
+  /** Named after the exchange, since a retry in its redelivery chain may be for any of `queues`. */
+  | { kind: "no-consumer"; code: "chain"; vhost: string; count: 0; waiting: number; queues: string[] }
   | ({ kind: "unsettled"; vhost: string } & Unsettled)
   | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
   | ({ kind: "requeue-loop"; vhost: string; isDelayed: boolean } & RequeueLoop)
@@ -187,6 +189,16 @@ export function vhostStatus(scope: Scope, counts: ReadonlyMap<string, QueueCount
   };
 }
 
+/** The queues that a redelivery chain returns its retries to. None if the exchange has no chain. */
+function queuesAfterChain(live: VhostIndex, primary: string): RoutingNode[] {
+  const hasChain = [...live.queues.values()].some(
+    ({ marker }) => marker?.role === "delay" && marker.serves === primary,
+  );
+  const reached = new Set([hasChain ? live.exchanges.get(primary) : undefined]);
+  for (const node of reached) for (const binding of node?.outgoing ?? []) reached.add(live.destinationOf(binding));
+  return [...reached].flatMap((node) => (node?.kind === "queue" ? node : []));
+}
+
 export function* queueProblems(
   status: VhostStatus,
   live: VhostIndex,
@@ -212,12 +224,22 @@ export function* queueProblems(
   for (const { name, stuck } of passing) {
     if (stuck) yield { kind: "stuck", vhost, name, count: stuck };
   }
-  for (const { name, ready, waiting, consumers } of status.work) {
-    if ((ready || waiting) && consumers === 0 && !isStream(name))
+  const lacksConsumer = (name: string) => counts.get(name)?.consumers === 0 && !isStream(name);
+  const neglected = new Set<string>();
+  for (const { name, ready, waiting } of status.work) {
+    if ((ready || waiting) && lacksConsumer(name)) {
+      neglected.add(name);
       yield { kind: "no-consumer", vhost, name, count: ready ?? 0, waiting: waiting ?? 0 };
+    }
     const { hasOurParking, incoming = [] } = live.queues.get(name) ?? {};
     if (hasOurParking && !incoming.some(({ source }) => live.exchanges.get(source)?.marker?.role === "replay"))
       yield { kind: "unbound", vhost, name };
+  }
+  for (const { name, waiting } of status.delays) {
+    if (!waiting) continue;
+    const queues = queuesAfterChain(live, name).map((queue) => queue.name);
+    if (queues.length > 0 && queues.every((queue) => lacksConsumer(queue) && !neglected.has(queue)))
+      yield { kind: "no-consumer", code: "chain", vhost, name, count: 0, waiting, queues };
   }
   for (const { name, ready, unacknowledged, waiting, consumers } of retired.flatMap(({ work }) => work)) {
     const count = sum([ready, unacknowledged, waiting]);

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { describeCause, describeStay } from "../../cli/wording/held";
+import { describeProblem } from "../../cli/wording/monitoring";
 import { deriveAddress, formatAddress } from "../../client/amqp/address";
 import { findBroker } from "../../client/broker-target";
 import { Management } from "../../client/management";
@@ -164,6 +165,30 @@ describe("status", () => {
       concerns.map(({ kind, name }) => `${kind} ${name}`),
       ["held shop.unroutable", "unknown billing.parked", "unknown billing"],
     );
+  });
+
+  it("reports retries in a redelivery chain once, and only if none of its queues has a consumer", () => {
+    const live = new VhostIndex(
+      plan({
+        exchanges: {
+          jobs: { type: "topic", redelivery: { delays: ["1h"] } },
+          further: { type: "fanout", bindings: [{ exchange: "jobs", key: "b" }] },
+        },
+        queues: { a: { bindings: [{ exchange: "jobs", key: "a" }] }, b: { bindings: [{ exchange: "further" }] } },
+      }),
+    );
+    function problems(figures) {
+      const idle = { ready: 0, unacknowledged: 0, deadLetters: 0, consumers: 0 };
+      const counts = new Map([...live.queues.keys()].map((name) => [name, { ...idle, ...figures[name] }]));
+      return [...queueProblems(vhostStatus(new Scope(live), counts), live, counts)].map(describeProblem);
+    }
+    const waiting = { "jobs.delayed.1h": { ready: 5 } };
+    assert.deepEqual(problems({}), []);
+    assert.deepEqual(problems(waiting), [
+      'The redelivery chain of "jobs" has 5 retries waiting, and there is no consumer on "a" or "b". Start one.',
+    ]);
+    assert.deepEqual(problems({ ...waiting, b: { consumers: 1 } }), []);
+    assert.deepEqual(problems({ ...waiting, a: { ready: 1 } }), ['"a" has 1 message and no consumer. Start one.']);
   });
 });
 
