@@ -1,13 +1,13 @@
 // Reads the two sources of `diff`, and pairs their vhosts.
 
-import { basename, dirname } from "node:path";
+import { dirname } from "node:path";
 import { isUrl } from "../client/access";
 import { findBroker } from "../client/broker-target";
 import { BrokerError } from "../client/management";
 import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
 import { readSourceFiles } from "../client/source-file";
-import { readStackFile } from "../client/stack-file";
+import { readStackFile, stackNameOf } from "../client/stack-file";
 import type { StackName } from "../model/rabbitmq/records";
 import { deployment, type VhostSide } from "../model/change/diff";
 import { objectsOf, type VhostPlan } from "../model/plan/combine";
@@ -33,7 +33,7 @@ const vhostOf = ({ definitions }: VhostSide | VhostPlan) => definitions.vhost;
 
 function openStack(file: string, content: unknown, { vhost }: SourceOptions): Opened {
   const { vhosts } = naming(file, () => readStackFile(file, content));
-  const hint = { project: findProject(dirname(file))?.name, name: /^Pulumi\.(.+)\.\w+$/.exec(basename(file))?.[1] };
+  const hint = { project: findProject(dirname(file))?.name, name: stackNameOf(file) };
   const sides = vhosts.map((plan) => ({ definitions: plan.definitions, permissions: objectsOf(plan, "permissions") }));
   const plans = vhosts.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
   return { declared: { plans, hint }, read: () => Promise.resolve(sides) };

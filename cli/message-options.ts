@@ -7,7 +7,7 @@ import type { Grouping } from "../model/held/grouping";
 import { PLAIN_PROPERTIES } from "../model/held/held-message";
 import type { MessageFilter } from "../model/held/selection";
 import { DURATION_PATTERN } from "../model/util/duration";
-import { duration, repeated } from "./option-values";
+import { duration, repeated, routingKey } from "./option-values";
 
 const TIME_STEP = "5m";
 
@@ -119,11 +119,6 @@ export function grouping(text: string): Grouping {
   const property = PLAIN_PROPERTIES.find((one) => one.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
   if (property !== undefined) return { by: kind, name: property };
   throw new InvalidArgumentError(`The properties are ${PLAIN_PROPERTIES.join(", ")}.`);
-}
-
-function routingKey(text: string): string {
-  if (Buffer.byteLength(text) <= 255) return text;
-  throw new InvalidArgumentError("A routing key has at most 255 bytes.");
 }
 
 export function withDestinationOptions(command: Command): Command {

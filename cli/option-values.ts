@@ -1,7 +1,9 @@
 // Parsers for the values of options.
 
-import { InvalidArgumentError } from "commander";
-import { DURATION_PATTERN, LONGEST_DURATION, parseDuration } from "../model/util/duration";
+import { InvalidArgumentError, Option } from "commander";
+import { DURATION_PATTERN, formatDuration, LONGEST_DURATION, parseDuration } from "../model/util/duration";
+
+const LONGEST_KEY = 255;
 
 export function wholeNumber(text: string, least = 0): number {
   if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
@@ -13,6 +15,16 @@ export const count = (text: string): number => wholeNumber(text, 1);
 export function duration(text: string): number {
   if (DURATION_PATTERN.test(text) && parseDuration(text) <= LONGEST_DURATION) return parseDuration(text);
   throw new InvalidArgumentError('Write a number and a unit, such as "30s" or "5m", up to "365d".');
+}
+
+/** `usual` is in milliseconds, and help shows it as it would be written. */
+export function durationOption(flag: string, description: string, usual: number): Option {
+  return new Option(`${flag} <duration>`, description).argParser(duration).default(usual, formatDuration(usual));
+}
+
+export function routingKey(text: string): string {
+  if (Buffer.byteLength(text) <= LONGEST_KEY) return text;
+  throw new InvalidArgumentError(`A routing key has at most ${LONGEST_KEY} bytes.`);
 }
 
 export function repeated<T>(parse: (text: string) => T): (text: string, earlier?: T[]) => T[] {

@@ -37,6 +37,10 @@ export function planConfig({ config, folders }: StackConfig): StackPlan {
   return planStack(ours, shared);
 }
 
+export function stackNameOf(file: string): string | undefined {
+  return /^Pulumi\.(.+)\.(?:ya?ml|json)$/.exec(basename(file))?.[1];
+}
+
 function stackConfigOf(file: string, content: unknown, project = findProject(dirname(file))): StackConfig {
   const own = isPlainObject(content) && isPlainObject(content.config) ? content.config : undefined;
   if (own === undefined && Object.keys(project?.config ?? {}).length === 0) {
@@ -48,7 +52,7 @@ function stackConfigOf(file: string, content: unknown, project = findProject(dir
     config: Object.fromEntries(entries.map(([key, value]) => [fullKey(key, project), value])),
     folders: project ?? { program: folder, root: folder },
     project: project?.name,
-    name: /^Pulumi\.(.+)\.(?:ya?ml|json)$/.exec(basename(file))?.[1],
+    name: stackNameOf(file),
   };
 }
 

@@ -19,9 +19,9 @@ import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 import { deleteIfIdle, missingRight } from "./prune-object";
 
-const DEFAULT_WAIT = 60_000;
+export const DEFAULT_WAIT = 60_000;
 /** Twice the interval at which a channel reports what it has published. */
-const DEFAULT_IDLE = 10_000;
+export const DEFAULT_IDLE = 10_000;
 
 export interface RetiredInVhost {
   vhost: string;

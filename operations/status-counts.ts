@@ -10,7 +10,7 @@ import { type QueueCounts, queuesIn } from "../model/monitoring/status";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 
-const DEFAULT_WAIT = 20_000;
+export const DEFAULT_WAIT = 20_000;
 const POLL_INTERVAL = 500;
 
 export interface CountOptions extends OperationOptions<AwaitingStatistics> {

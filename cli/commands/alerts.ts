@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { stringify } from "yaml";
 import { alertRules, DEFAULT_THRESHOLDS, DETAILED_METRICS, type Threshold } from "../../model/monitoring/alert-rules";
 import { examples } from "../help";
-import { duration, wholeNumber } from "../option-values";
+import { durationOption, repeated, wholeNumber } from "../option-values";
 import { printJson } from "../output";
 import { say } from "../report";
 import { readSource, type SourceOptions, withSource } from "../source";
@@ -11,15 +11,18 @@ interface AlertsFlags extends SourceOptions {
   depth?: Threshold[];
   growth?: Threshold[];
   consumers?: Threshold[];
-  for?: number;
-  window?: number;
+  for: number;
+  window: number;
   json?: boolean;
 }
 
-function addThreshold(text: string, earlier: Threshold[] = []): Threshold[] {
+const DEFAULT_PENDING = 5 * 60_000;
+const DEFAULT_WINDOW = 15 * 60_000;
+
+const addThreshold = repeated((text): Threshold => {
   const at = text.lastIndexOf("=");
-  return [...earlier, { queue: at < 0 ? undefined : text.slice(0, at), value: wholeNumber(text.slice(at + 1)) }];
-}
+  return { queue: at < 0 ? undefined : text.slice(0, at), value: wholeNumber(text.slice(at + 1)) };
+});
 
 export function define(command: Command): void {
   const { depth, growth, consumers } = DEFAULT_THRESHOLDS;
@@ -33,8 +36,8 @@ export function define(command: Command): void {
       `the fewest that a work queue may have (default: ${consumers})`,
       addThreshold,
     )
-    .option("--for <duration>", "how long a condition must last (default: 5m)", duration)
-    .option("--window <duration>", "the period for growth and dropped messages (default: 15m)", duration)
+    .addOption(durationOption("--for", "how long a condition must last", DEFAULT_PENDING))
+    .addOption(durationOption("--window", "the period for growth and dropped messages", DEFAULT_WINDOW))
     .option("--json", "print the rules as JSON")
     .addHelpText(
       "after",
@@ -46,7 +49,7 @@ export function define(command: Command): void {
 }
 
 async function alerts(source: string | undefined, options: AlertsFlags): Promise<void> {
-  const { depth = [], growth = [], consumers = [], for: pending = duration("5m"), window = duration("15m") } = options;
+  const { depth = [], growth = [], consumers = [], for: pending, window } = options;
   if (window < 1000) throw new Error("--window must be 1s or more, and should span several scrapes.");
   const vhosts = (await readSource(source, options)).map(({ definitions, plan }) => ({
     ...definitions,

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { stackFileFor } from "../../model/adopt/stack-file";
 import { MOST_DELAYS } from "../../model/declaration/schema";
-import { formatDuration, LONGEST_DURATION } from "../../model/util/duration";
+import { formatDuration } from "../../model/util/duration";
 import { examples } from "../help";
 import { duration } from "../option-values";
 import { readBroker, readSource, type SourceOptions, withSource } from "../source";
@@ -13,8 +13,8 @@ interface ImportFlags extends SourceOptions {
 
 function delays(text: string): string[] {
   const list = text.split(",").map((delay) => duration(delay.trim()));
-  if (list.length > MOST_DELAYS || list.some((delay) => delay < 1 || delay > LONGEST_DURATION))
-    throw new InvalidArgumentError(`Give at most ${MOST_DELAYS} delays, each from 1ms to 365d.`);
+  if (list.length > MOST_DELAYS || list.includes(0))
+    throw new InvalidArgumentError(`Give at most ${MOST_DELAYS} delays, each of 1ms or more.`);
   return list.map(formatDuration);
 }
 

@@ -3,12 +3,18 @@ import { findBroker } from "../../client/broker-target";
 import { commandLine } from "../../model/monitoring/command-line";
 import { shellWord } from "../../model/util/shell";
 import { counted, quote } from "../../model/util/text";
-import { migrate, type MigrateProgress, type MigrateResult, type MigrationPlan } from "../../operations/migrate";
+import {
+  DEFAULT_WAIT,
+  migrate,
+  type MigrateProgress,
+  type MigrateResult,
+  type MigrationPlan,
+} from "../../operations/migrate";
 import { OperationRefusal } from "../../operations/operation";
 import { confirm, requireTerminal } from "../confirm";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
-import { duration } from "../option-values";
+import { durationOption } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, warn } from "../report";
 import { ScanTerminal } from "../scan-terminal";
@@ -46,7 +52,7 @@ export function define(command: Command): void {
     .addOption(
       new Option("--undo", "put back a move that has not deleted its queue yet").conflicts(["allClassic", "pause"]),
     )
-    .option("--wait <duration>", "how long to wait for consumers to let go of their messages (default: 5m)", duration)
+    .addOption(durationOption("--wait", "how long to wait for consumers to let go of their messages", DEFAULT_WAIT))
     .option("--dry-run", "show the plan, and change nothing")
     .option("-y, --yes", "go on without asking")
     .addHelpText("after", EXAMPLES)
@@ -101,7 +107,7 @@ async function run(queues: string[], flags: MigrateFlags): Promise<void> {
     if (progress.step === "planned")
       return json ? undefined : describePlan(progress.plan, undo === true).forEach((line) => say(line));
     if (progress.step === "moving") return terminal.onProgress(progress);
-    // A signal must find its handler for as long as the vhost is closed.
+    // Not `release`: Ctrl-C would then end the process with the vhost closed.
     terminal.clearBar();
     if (progress.step === "pausing")
       warn(

@@ -3,10 +3,11 @@ import { findBroker } from "../../client/broker-target";
 import { formatDuration } from "../../model/util/duration";
 import { counted } from "../../model/util/text";
 import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
+import { DEFAULT_IDLE, DEFAULT_WAIT } from "../../operations/prune-vhost";
 import { confirm, requireTerminal } from "../confirm";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
-import { duration } from "../option-values";
+import { durationOption } from "../option-values";
 import { printJson } from "../output";
 import { say, warn } from "../report";
 import { describeKeep, listRetired } from "../wording/retired";
@@ -20,8 +21,8 @@ interface PruneFlags extends ConnectOptions {
 
 export function define(command: Command): void {
   withAmqpOptions(command.description("Delete what is retired and has drained, and stale routes."))
-    .option("--wait <duration>", "how long to wait for fresh statistics (default: 1m)", duration)
-    .option("--idle <duration>", "how long nothing may use a retired queue or exchange (default: 10s)", duration)
+    .addOption(durationOption("--wait", "how long to wait for fresh statistics", DEFAULT_WAIT))
+    .addOption(durationOption("--idle", "how long nothing may use a retired queue or exchange", DEFAULT_IDLE))
     .option("--dry-run", "show the list, and delete nothing")
     .option("-y, --yes", "delete without asking")
     .addHelpText(

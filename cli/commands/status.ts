@@ -3,9 +3,10 @@ import { findBroker } from "../../client/broker-target";
 import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
 import { status, type StatusProgress } from "../../operations/status";
+import { DEFAULT_WAIT } from "../../operations/status-counts";
 import { type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
-import { duration, repeated } from "../option-values";
+import { duration, durationOption, repeated } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { say, sayTable, warn } from "../report";
 import { describeProblem, describeSettling } from "../wording/monitoring";
@@ -23,11 +24,7 @@ const DEFAULT_SETTLE = "10m";
 
 export function define(command: Command): void {
   withAmqpOptions(command.description("Show what the queues hold, and exit with 1 if something needs a person."))
-    .option(
-      "--wait <duration>",
-      "how long to wait for statistics that are missing or in doubt (default: 20s)",
-      duration,
-    )
+    .addOption(durationOption("--wait", "how long to wait for statistics that are missing or in doubt", DEFAULT_WAIT))
     .addOption(
       new Option(
         "--settle [duration]",

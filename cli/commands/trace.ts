@@ -5,6 +5,7 @@ import { type Hop, Router, trace, type TraceOptions } from "../../model/rabbitmq
 import { isPlainObject } from "../../model/util/collections";
 import { nearest, quote } from "../../model/util/text";
 import { examples } from "../help";
+import { routingKey } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
 import { listVhosts, readSources, type SourcesOptions, type SourceVhost, withSources } from "../source";
 
@@ -14,8 +15,6 @@ interface TraceFlags extends SourcesOptions, TraceOptions {
   headers?: string;
   json?: boolean;
 }
-
-const LONGEST_KEY = 255;
 
 const EXAMPLES = examples({
   "See which queues get a paid order": "trace Pulumi.production.yaml --exchange orders --key order.paid",
@@ -27,7 +26,7 @@ export function define(command: Command): void {
   withSources(command)
     .description("Follow one message to the queues that get it, or to where it is lost.")
     .requiredOption("--exchange <name>", 'the exchange that it is published to; "" is the default exchange')
-    .option("--key <key>", "its routing key", "")
+    .option("--key <key>", "its routing key", routingKey, "")
     .option("--headers <json>", `its headers, such as '{"region": "eu"}'`)
     .addOption(
       new Option("--follow <failure>", "go on as if it were always rejected, or never consumed").choices([
@@ -43,8 +42,6 @@ export function define(command: Command): void {
 
 async function run(sources: string[], options: TraceFlags): Promise<void> {
   const { exchange, key } = options;
-  if (Buffer.byteLength(key) > LONGEST_KEY)
-    throw new Error(`--key is longer than RabbitMQ's limit of ${LONGEST_KEY} bytes.`);
   const headers = parseHeaders(options.headers);
   const { definitions } = chooseVhost(await readSources(sources, options), exchange);
   const router = new Router(definitions);

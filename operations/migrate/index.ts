@@ -21,7 +21,7 @@ import { type MigrateOptions, type MigrateResult, type MoveStop, MoveStopped } f
 
 export type * from "./types";
 
-const DEFAULT_WAIT = 300_000;
+export const DEFAULT_WAIT = 300_000;
 /** With every client shut out, nothing that holds a message is worth waiting longer for. */
 const WAIT_IN_PAUSE = 30_000;
 const LISTING_TIME = 20_000;
