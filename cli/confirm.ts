@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 
-/** Throws before any work is done if nobody could answer. */
+/** Throws if nobody could answer. */
 export function requireTerminal(): void {
   if (!process.stdin.isTTY)
     throw new Error("This deletes, and there is no terminal to ask on. Add --yes, or --dry-run.");

@@ -1,4 +1,4 @@
-// Who is connected to a vhost, and how to keep them out. All but the first need an administrator.
+// Who is connected to a vhost, and how to keep them out. Keeping them out needs an administrator.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Management, unless } from "./management";

@@ -176,20 +176,14 @@ export function chooseMoves(index: VhostIndex, plan: VhostPlan | undefined, requ
     plan && after && asDeployed(plan, after).objects.map((planned) => [planned.identity, planned]),
   );
   const held = new Set([...identitiesIn({ ...live, references: [] }), ...live.bindings.map(identityOfBinding)]);
-  const needs = new Map(
-    fresh.map((move) => {
-      const [planned, was, now] = [declared.get(`queue ${move.to.name}`), index, movedIndex] as const;
-      const [old, next] = [was, now].map(({ queues }) => queues.get(move.to.name));
-      return [
-        move,
-        planned && order
-          ? prerequisitesOf(planned, order, deployed, held)
-          : old && next && differs(move)
-            ? keepingPolicy(old, next)
-            : [],
-      ];
-    }),
-  );
+  function neededBy(move: Move): Content[] {
+    const { name } = move.to;
+    const planned = declared.get(`queue ${name}`);
+    if (planned && order) return prerequisitesOf(planned, order, deployed, held);
+    const [was, now] = [index.queues.get(name), movedIndex.queues.get(name)];
+    return was && now && differs(move) ? keepingPolicy(was, now) : [];
+  }
+  const needs = new Map(fresh.map((move) => [move, neededBy(move)]));
   const errors =
     plan && fresh.length > 0 ? previewErrors(plan, moved, [...needs.values()].flat()) : new Map<string, MoveObstacle>();
   for (const [move, prerequisites] of needs) {

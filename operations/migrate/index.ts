@@ -195,7 +195,7 @@ export async function migrate(target: BrokerTarget, options: MigrateOptions = {}
   signal?.throwIfAborted();
 
   const { vhost } = plan;
-  // The answer may have taken long enough for another command to begin, and to close the vhost.
+  // Another migrate may have closed the vhost while the question was open, and a second survey refuses then.
   if (confirm && plan.isClosed) await surveyMoves(target, options);
   if (plan.isClosed) await reopenAfterKill(management, survey);
   const amqp = {

@@ -127,8 +127,8 @@ export class QueueMove {
 
     for (const exchange of [this.holding, this.back]) await deleteExchange(management, vhost, exchange);
     await deletePolicy(management, vhost, this.holding);
-    const isTypeKept = this.move.from.type !== this.move.to.type && !(await this.isReplaced());
-    if (isTypeKept) await deletePolicy(management, vhost, keepingPolicyName(this.name));
+    const isNewTypeUndone = this.move.from.type !== this.move.to.type && !(await this.isReplaced());
+    if (isNewTypeUndone) await deletePolicy(management, vhost, keepingPolicyName(this.name));
     await deleteQueue(management, vhost, this.holding);
   }
 
