@@ -13,7 +13,7 @@ import { BODY, fill, runCommand, startShovel } from "./movers";
 
 const MESSAGES = 100_000;
 const MANY = 10 * MESSAGES;
-const REPEATS = 3;
+const REPEATS = 7;
 const TIMEOUT = 1_800_000;
 
 interface Run {

@@ -11,7 +11,7 @@ import { BODY, fill, REJECTED_ONCE, runCommand, startShovel } from "./movers";
 
 const MESSAGES = 100_000;
 const MANY = 10 * MESSAGES;
-const REPEATS = 5;
+const REPEATS = 7;
 const TIMEOUT = 1_800_000;
 const [WORK, PARKED] = ["billing", "billing.parked"];
 

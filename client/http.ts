@@ -4,9 +4,6 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { text } from "node:stream/consumers";
 import type { SecureContext } from "node:tls";
-import { HttpProxyAgent } from "http-proxy-agent";
-import { HttpsProxyAgent } from "https-proxy-agent";
-import { SocksProxyAgent } from "socks-proxy-agent";
 
 const CONNECT_TIMEOUT = 10_000;
 const REPLY_TIMEOUT = 60_000;
@@ -33,24 +30,29 @@ export interface HttpReply {
 }
 
 /** As the provider does, this tunnels only https, since many proxies refuse CONNECT for anything else. */
-function agentFor(url: URL, { proxy, tls }: HttpRoute, signal: AbortSignal): http.Agent | false {
+async function agentFor(url: URL, { proxy, tls }: HttpRoute, signal: AbortSignal): Promise<http.Agent | false> {
   if (proxy === undefined) return false;
+  // Each is loaded only for a proxy of its kind, since every command would pay for it as it starts.
   if (proxy.protocol.startsWith("socks")) {
+    const { SocksProxyAgent } = await import("socks-proxy-agent");
     // With the h, it is the proxy that looks the name up.
     return new SocksProxyAgent(proxy.href.replace(/^socks5:/, "socks5h:"));
   }
   const options = { ...tls, signal };
-  return url.protocol === "https:" ? new HttpsProxyAgent(proxy, options) : new HttpProxyAgent(proxy, options);
+  return url.protocol === "https:"
+    ? new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, options)
+    : new (await import("http-proxy-agent")).HttpProxyAgent(proxy, options);
 }
 
-export function sendHttp({ method, url, headers, body }: HttpRequest, route: HttpRoute): Promise<HttpReply> {
+export async function sendHttp({ method, url, headers, body }: HttpRequest, route: HttpRoute): Promise<HttpReply> {
   const abort = new AbortController();
   const { signal } = abort;
+  const agent = await agentFor(url, route, signal);
   let connecting: NodeJS.Timeout | undefined;
   return new Promise<HttpReply>((resolve, reject) => {
     const fail = (cause: string) => reject(new Error(cause));
     connecting = setTimeout(fail, CONNECT_TIMEOUT, `no connection within ${CONNECT_TIMEOUT / 1000} s`);
-    const options = { method, headers, signal, agent: agentFor(url, route, signal), ...route.tls };
+    const options = { method, headers, signal, agent, ...route.tls };
     (url.protocol === "https:" ? https : http)
       .request(url, options)
       .setTimeout(REPLY_TIMEOUT, () => fail(`no reply within ${REPLY_TIMEOUT / 1000} s`))

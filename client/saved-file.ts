@@ -7,7 +7,7 @@ import { Fingerprints } from "../model/held/selection";
 import { printable, quote } from "../model/util/text";
 import type { AmqpMessage } from "./amqp/message";
 import { fromLine, toPieces } from "./amqp/saved-format";
-import { type MessageVisitor, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan-queue";
+import { type MessageVisitor, type ScanResult, type ScanOptions, WINDOW, WINDOW_BYTES } from "./amqp/scan";
 import { FileError, STANDARD_INPUT } from "./files";
 
 /** Room for a 128 MiB body in base64. */
@@ -163,7 +163,7 @@ export async function scanSaved(
     onVisit?.(result.visited, result.depth);
     const removal = visit(message);
     if (removal === false) continue;
-    removals.push(removal);
+    removals.push(new Promise((resolve, reject) => removal.then(resolve, reject)));
     bytes += message.body.length;
     if (result.chosen++ === 0 || removals.length >= WINDOW || bytes > WINDOW_BYTES) await settle();
   }

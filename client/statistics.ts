@@ -10,6 +10,8 @@ import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import { inParallel } from "../model/util/parallel";
 import { type Management, type Query, unless } from "./management";
 
+/** For two of a quorum queue's samples, which are 5 s apart. */
+export const SAMPLING_TIME = 20_000;
 const POLL_INTERVAL = 250;
 const FIRST_FIGURES_WAIT = 10_000;
 

@@ -2,13 +2,14 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { AmqpConnection, type AmqpTarget } from "../client/amqp/connection";
-import { type MessageVisitor, type ScanOptions, scanQueue, type ScanResult } from "../client/amqp/scan-queue";
+import type { MessageVisitor, ScanOptions, ScanResult } from "../client/amqp/scan";
+import { scanQueue } from "../client/amqp/scan-queue";
 import { type BrokerTarget, findAmqp } from "../client/broker-target";
 import { FileError } from "../client/files";
 import { BrokerError, type Management } from "../client/management";
 import { readDefinitions } from "../client/read";
 import { scanSaved } from "../client/saved-file";
-import { freshSamples, readTotal } from "../client/statistics";
+import { freshSamples, readTotal, SAMPLING_TIME } from "../client/statistics";
 import { deliveryCost } from "../model/held/delivery-cost";
 import { Origins } from "../model/held/origins";
 import { type Doubt, isEmptyFilter, type MessageFilter, Selection } from "../model/held/selection";
@@ -19,8 +20,6 @@ import { type RoutingNode, VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { nearest } from "../model/util/text";
 import { type OperationOptions, OperationRefusal, type StopReason } from "./operation";
 
-/** For two of a quorum queue's samples, which are 5 s apart. */
-export const SAMPLING_TIME = 20_000;
 /** For the broker to put back what a connection that failed was holding. */
 const RETURNING_TIME = 5000;
 const POLL_INTERVAL = 200;
@@ -92,12 +91,11 @@ export function requireObject(index: VhostIndex, kind: ObjectKind, name: string)
   });
 }
 
-function requireReadable(queue: RoutingNode, allowCostlyRead = false): void {
-  if (queue.type === "stream") throw new OperationRefusal({ code: "stream", queue: queue.name });
-  if (queue.properties.autoDelete) throw new OperationRefusal({ code: "auto-delete", queue: queue.name });
+function whyUnreadable(queue: RoutingNode, allowCostlyRead = false): OperationRefusal["reason"] | undefined {
+  if (queue.type === "stream") return { code: "stream", queue: queue.name };
+  if (queue.properties.autoDelete) return { code: "auto-delete", queue: queue.name };
   const cost = deliveryCost(queue);
-  if (cost !== undefined && !allowCostlyRead)
-    throw new OperationRefusal({ code: "costly-read", queue: queue.name, cost });
+  return cost === undefined || allowCostlyRead ? undefined : { code: "costly-read", queue: queue.name, cost };
 }
 
 function stopAt(failure: Error): StopReason {
@@ -129,8 +127,10 @@ export class HeldQueue {
     const stated = target.declared.get(vhost)?.definitions.references ?? [];
     const references = stated.filter(({ kind, name, role }) => kind === "queue" && role && present.has(name));
     const router = new Router({ ...live, references });
-    for (const part of file === undefined ? router.index.partsOf(name) : [])
-      requireReadable(requireObject(router.index, "queue", part), options.allowCostlyRead);
+    for (const part of file === undefined ? router.index.partsOf(name) : []) {
+      const reason = whyUnreadable(requireObject(router.index, "queue", part), options.allowCostlyRead);
+      if (reason !== undefined) throw new OperationRefusal(reason);
+    }
     const amqp = await findAmqp(management, vhost, options.amqp);
     options.signal?.throwIfAborted();
     return new HeldQueue(name, amqp, router, management, options, file);
@@ -179,11 +179,11 @@ export class HeldQueue {
     return { ...counts, removed: counts.removed - undone, report, remainder };
   }
 
-  /** What the queue itself has, for a run that reads a file. Undefined if it is gone. */
+  /** What the queue itself has, for a run that reads a file. Undefined if the broker does not say. */
   async depth(): Promise<number | undefined> {
     const queue = this.router.index.queues.get(this.name);
-    if (queue === undefined) return undefined;
-    const isFree = deliveryCost(queue) === undefined && !queue.properties.autoDelete && queue.type !== "stream";
+    if (queue === undefined) return 0;
+    const isFree = whyUnreadable(queue) === undefined;
     return (isFree ? await this.count() : undefined) ?? readTotal(this.management, this.amqp.vhost, this.name);
   }
 

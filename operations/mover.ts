@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Tally } from "../model/held/tally";
 import type { Destination, Destinations, Obstacle } from "../model/held/destinations";
 import type { AmqpMessage } from "../client/amqp/message";
-import type { Publisher, PublishOutcome } from "../client/amqp/publisher";
+import type { Publish, Publisher, PublishOutcome } from "../client/amqp/publisher";
+import type { Removal } from "../client/amqp/scan";
 import type { Stamp } from "../client/amqp/stamp";
 import type { Room } from "./room";
 
@@ -43,6 +44,39 @@ export interface Sending {
   rate: number;
 }
 
+/** One message on its way. It tells one listener whether it arrived, for far less than a promise costs. */
+class Move implements Publish, Removal {
+  readonly exchange: string;
+  readonly key: Buffer;
+  readonly properties: Buffer;
+  readonly body: Buffer;
+  private hasArrived?: boolean;
+  private listener?: (hasArrived: boolean) => void;
+
+  constructor(
+    message: AmqpMessage,
+    readonly destination: Destination,
+    stamp: Stamp,
+    private readonly judge: (outcome: PublishOutcome, destination: Destination) => boolean,
+  ) {
+    const { exchange, key, blindKey, removed } = destination;
+    this.exchange = exchange;
+    this.key = key === undefined ? message.keyBytes : Buffer.from(key);
+    this.properties = message.propertiesWith(removed, stamp.headersFor(message, blindKey));
+    this.body = message.body;
+  }
+
+  settle(outcome: PublishOutcome): void {
+    this.hasArrived = this.judge(outcome, this.destination);
+    this.listener?.(this.hasArrived);
+  }
+
+  then(listener: (hasArrived: boolean) => void): void {
+    if (this.hasArrived === undefined) this.listener = listener;
+    else listener(this.hasArrived);
+  }
+}
+
 export class Mover {
   readonly sent = new Tally<SentGroup>();
   readonly stayed = new Tally<{ reason: StayReason }>();
@@ -59,8 +93,8 @@ export class Mover {
     if (sending && sending.rate < Infinity) this.nextTurn = pacer(sending.rate, sending.signal);
   }
 
-  /** False if the message stays. Otherwise it is on its way, and the promise says whether it arrived. */
-  move(message: AmqpMessage): false | Promise<boolean> {
+  /** False if the message stays. Otherwise it is on its way, and is to be removed if it arrives. */
+  move(message: AmqpMessage): false | Removal {
     const destination = this.destinations.of(message);
     if ("stays" in destination) return this.stay(destination.stays);
     const { sending } = this;
@@ -68,52 +102,37 @@ export class Mover {
       this.arrived(destination);
       return Promise.resolve(false);
     }
-    if (destination.bounded.length > 0) {
-      // One at a time, since each that is in flight when a queue fills would be copied to its siblings.
-      return (this.lastAlone = this.lastAlone.then(() => this.publishInTurn(sending, message, destination)));
-    }
-    return this.nextTurn
-      ? this.publishInTurn(sending, message, destination)
-      : this.publish(sending, message, destination);
+    const move = new Move(message, destination, sending.stamp, this.settled);
+    if (destination.bounded.length > 0) return this.publishAlone(sending, move);
+    if (this.nextTurn) return this.publishInTurn(sending, move);
+    if (sending.signal.aborted) return Promise.resolve(false);
+    sending.publisher.send(move);
+    return move;
   }
 
-  private async publishInTurn(sending: Sending, message: AmqpMessage, destination: Destination): Promise<boolean> {
+  /** One at a time, since each that is in flight when a queue fills would be copied to its siblings. */
+  private publishAlone(sending: Sending, move: Move): Promise<boolean> {
+    return (this.lastAlone = this.lastAlone.then(() => this.publishInTurn(sending, move)));
+  }
+
+  private async publishInTurn({ publisher, room, signal }: Sending, move: Move): Promise<boolean> {
     await this.nextTurn?.();
-    const { room, stamp, signal } = sending;
-    const size = () =>
-      message.propertiesWith(destination.removed, stamp.headersFor(message)).length + message.body.length;
-    const hasRoom =
-      destination.bounded.length === 0 || (!signal.aborted && (await room.take(destination.bounded, size())));
-    return hasRoom && this.publish(sending, message, destination);
+    const bytes = move.properties.length + move.body.length;
+    if (signal.aborted || !(await room.take(move.destination.bounded, bytes)) || signal.aborted) return false;
+    publisher.send(move);
+    return new Promise((resolve) => move.then(resolve));
   }
 
-  private publish(
-    { publisher, stamp, signal }: Sending,
-    message: AmqpMessage,
-    destination: Destination,
-  ): Promise<boolean> {
-    if (signal.aborted) return Promise.resolve(false);
-    const { exchange, key, blindKey, removed } = destination;
-    return publisher
-      .send({
-        exchange,
-        key: key === undefined ? message.keyBytes : Buffer.from(key),
-        properties: message.propertiesWith(removed, stamp.headersFor(message, blindKey)),
-        body: message.body,
-      })
-      .then((outcome) => this.settled(outcome, destination));
-  }
-
-  private settled(outcome: PublishOutcome, destination: Destination): boolean {
+  private readonly settled = (outcome: PublishOutcome, destination: Destination): boolean => {
     const { bounded, queues } = destination;
     if (outcome === "too-large") return this.stay({ code: "too-large" });
     if (outcome === "stopped" && bounded.length > 0) return this.stay({ code: "partly-refused", queues });
     return outcome === "sent" && this.arrived(destination);
-  }
+  };
 
-  private arrived({ exchange, queues }: Destination): true {
+  private arrived({ exchange, queues, id }: Destination): true {
     this.confirmed++;
-    this.sent.add(`${exchange}\n${queues.join("\n")}`, () => ({ exchange, queues }));
+    this.sent.add(id, () => ({ exchange, queues }));
     return true;
   }
 

@@ -121,5 +121,12 @@ export async function replay(target: BrokerTarget, name: string, options: Replay
   const queue = await HeldQueue.find(target, name, options, options.fromFile);
   const result = await replayFrom(queue, options);
   if (options.fromFile === undefined) return result;
-  return { ...result, moved: 0, copied: result.moved, left: (await queue.depth()) ?? 0 };
+  const left = await queue.depth();
+  return {
+    ...result,
+    moved: 0,
+    copied: result.moved,
+    left: left ?? 0,
+    ...(left === undefined && { isUncertain: true }),
+  };
 }

@@ -1,7 +1,7 @@
 // Whether queues with a length limit can take one more message. The broker would say so only after their siblings had it.
 
-import { freshSamples, readSizes } from "../client/statistics";
-import { type HeldQueue, SAMPLING_TIME } from "./held-queue";
+import { freshSamples, readSizes, SAMPLING_TIME } from "../client/statistics";
+import type { HeldQueue } from "./held-queue";
 import type { StopReason } from "./operation";
 
 interface Space {

@@ -1,9 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { stackFileFor } from "../../model/adopt/stack-file";
+import { aboutStacks, stackFileFor } from "../../model/adopt/stack-file";
 import { MOST_DELAYS } from "../../model/declaration/schema";
 import { formatDuration } from "../../model/util/duration";
 import { examples } from "../help";
 import { duration } from "../option-values";
+import { warn } from "../report";
 import { readBroker, readSource, type SourceOptions, withSource } from "../source";
 
 interface ImportFlags extends SourceOptions {
@@ -41,6 +42,8 @@ export function define(command: Command): void {
     .addHelpText("after", EXAMPLES)
     .action(async (source: string | undefined, options: ImportFlags) => {
       const vhosts = await (source === undefined ? readBroker(options) : readSource(source, options));
+      // The file says so too, but it is usually redirected, and may be over the stack's own.
+      for (const line of vhosts.flatMap(({ definitions }) => aboutStacks(definitions))) warn(line);
       const parking = options.retry
         ? { retry: { delays: options.retry } }
         : options.parking

@@ -47,11 +47,12 @@ export function define(command: Command): void {
     .action(run);
 }
 
-function sayCopied({ queue, dryRun, copied = 0, left }: ReplayResult, file: string): void {
+function sayCopied({ queue, dryRun, copied = 0, left, isUncertain }: ReplayResult, file: string): void {
+  const rest = isUncertain ? "could not be counted" : `still has ${figure(left)}`;
   say(
-    `${dryRun ? "Would copy" : "Copied"} ${counted(copied, "message")} from ${quote(file)}. ${quote(queue)} still has ${figure(left)}.`,
+    `${dryRun ? "Would copy" : "Copied"} ${counted(copied, "message")} from ${quote(file)}. ${quote(queue)} ${rest}.`,
   );
-  if (left > 0 && copied > 0)
+  if ((left > 0 || isUncertain) && copied > 0)
     say("If these are among them, a later replay sends them again. --only moves a file's messages out of the queue.");
 }
 

@@ -1,6 +1,6 @@
 // The words for groups of held messages, for what a queue has left, and for what a command could not judge.
 
-import { WINDOW } from "../../client/amqp/scan-queue";
+import { WINDOW } from "../../client/amqp/scan";
 import { type BodyFault, LARGEST_DECODED_MIB } from "../../model/held/body";
 import type { CauseGroup } from "../../model/held/causes";
 import { formatTime } from "../../model/held/facts";

@@ -32,16 +32,35 @@ function asNumber(type: NumberTypeName, text: string): Buffer | undefined {
   }
 }
 
+/** Undefined if its digits do not fit in 32 bits. It has no sign. */
+function asDecimal(text: string): Buffer | undefined {
+  const [, whole, fraction = ""] = /^(\d+)(?:\.(\d{1,255}))?$/.exec(text) ?? [];
+  const digits = whole === undefined ? undefined : asNumber("uint32", whole + fraction);
+  return digits && tagged("D", Buffer.concat([Buffer.of(fraction.length), digits.subarray(1)]));
+}
+
+/** By a type's tag: its name, and how text becomes one. */
+function typed(tag: string): [name: string, convert: (text: string) => Buffer | undefined] | undefined {
+  if (tag === "D") return ["decimal", asDecimal];
+  if (tag === "t")
+    return [
+      "boolean",
+      (text) => (/^(true|false)$/.test(text) ? tagged("t", Buffer.of(Number(text === "true"))) : undefined),
+    ];
+  // The broker reads L as l.
+  const type = NUMBER_TYPE_BY_TAG.get(tag === "L" ? "l" : tag);
+  return type && [type, (text) => asNumber(type, text) ?? asNumber("int64", text)];
+}
+
 /** A number or a boolean stays one, since a typed consumer would refuse text. Some clients pick the narrowest integer that fits. */
 function valueLike(old: TableField | undefined, name: string, text: string): Buffer {
   const tag = old === undefined ? "S" : tagOf(old.value);
-  const type = NUMBER_TYPE_BY_TAG.get(tag);
-  if (type === undefined && tag !== "t") return tagged(tag === "x" ? tag : "S", Buffer.from(text));
-  const truth = text === "true" || text === "false" ? tagged("t", Buffer.of(Number(text === "true"))) : undefined;
-  const value = type === undefined ? truth : (asNumber(type, text) ?? asNumber("int64", text));
+  const [type, convert] = typed(tag) ?? [];
+  if (convert === undefined) return tagged(tag === "x" ? tag : "S", Buffer.from(text));
+  const value = convert(text);
   if (value !== undefined) return value;
   throw new Error(
-    `Header ${quote(name)} is of type ${type ?? "boolean"}, which ${quote(text)} is not. To make it text, also give --remove-header.`,
+    `Header ${quote(name)} is of type ${type}, which ${quote(text)} is not. To make it text, also give --remove-header.`,
   );
 }
 

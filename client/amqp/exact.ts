@@ -1,5 +1,5 @@
 // The only code that reaches into amqplib. Its codec rounds and retypes header values, so on our own connections
-// the properties bypass it in both directions. Handshake, channels, heartbeats and confirms remain amqplib's.
+// the properties bypass it in both directions. Handshake, channels and heartbeats remain amqplib's.
 
 import type { Socket } from "node:net";
 import type { ChannelModel, ConfirmChannel, Message as Decoded } from "amqplib";
@@ -36,7 +36,6 @@ interface ChannelInternals {
   ch: number;
   connection: ConnectionInternals;
   dispatchMessage(fields: Delivery["fields"], delivery: Delivery): void;
-  pushConfirmCallback(callback: (error: Error | null) => void): void;
 }
 
 const internals = (model: ChannelModel) => model.connection as unknown as ConnectionInternals;
@@ -86,6 +85,9 @@ export function exactMessage(decoded: Decoded | Delivery): AmqpMessage {
   return new AmqpMessage(fields.exchange, keyBytes, properties as unknown as Buffer, content);
 }
 
+/** As much of a message as amqplib needs to settle it. */
+export const byTag = (deliveryTag: number): Decoded => ({ fields: { deliveryTag } }) as Decoded;
+
 export function channelLimit(model: ChannelModel): number {
   return internals(model).channelMax;
 }
@@ -94,15 +96,21 @@ export function largestProperties(model: ChannelModel): number {
   return propertiesRoom(internals(model).frameMax);
 }
 
-/** Publishes as mandatory, in one write. `settled` gets each message's confirm. */
-export function publishExact<T extends OutgoingMessage>(
-  confirmChannel: ConfirmChannel,
-  messages: T[],
-  settled: (message: T, error: Error | null) => void,
-): void {
+export interface Confirm {
+  deliveryTag: number;
+  multiple: boolean;
+}
+
+/** In place of amqplib's callback for each message, since it does not see what `publishExact` sends. */
+export function takeConfirms(channel: ConfirmChannel, take: (confirm: Confirm, accepted: boolean) => void): void {
+  for (const event of ["ack", "nack"])
+    channel.removeAllListeners(event).on(event, (confirm: Confirm) => take(confirm, event === "ack"));
+}
+
+/** Publishes as mandatory, in one write. */
+export function publishExact(confirmChannel: ConfirmChannel, messages: OutgoingMessage[]): void {
   const channel = confirmChannel as unknown as ChannelInternals;
   const { connection } = channel;
-  for (const message of messages) channel.pushConfirmCallback((error) => settled(message, error));
   connection.sentSinceLastCheck = true;
   connection.channels[channel.ch]?.buffer.write(writePublishes(messages, channel.ch, connection.frameMax));
 }

@@ -71,11 +71,16 @@ export function contentOf(value: Buffer): Buffer {
   return value.subarray(5);
 }
 
+/** By a tag's byte: the size of the tag and its value, or 0 where the value gives its own. */
+const SIZES = Array.from({ length: 256 }, (_, byte) => {
+  const tag = String.fromCharCode(byte);
+  return hasLength(tag) ? 0 : 1 + (FIXED_SIZES.get(tag) ?? Infinity);
+});
+
 export function valueEnd(bytes: Buffer, start: number): number {
-  const tag = tagOf(bytes, start);
-  const size = hasLength(tag) ? 4 + bytes.readUInt32BE(start + 1) : FIXED_SIZES.get(tag);
-  if (size === undefined || start + 1 + size > bytes.length) throw new Error("A header's value is not valid AMQP.");
-  return start + 1 + size;
+  const end = start + (SIZES[bytes[start] ?? 0] || 5 + bytes.readUInt32BE(start + 1));
+  if (end > bytes.length) throw new Error("A header's value is not valid AMQP.");
+  return end;
 }
 
 export function splitTable(content: Buffer): TableField[] {
@@ -124,7 +129,8 @@ export function numberValue(type: NumberTypeName, value: string | number): Buffe
 
 /** For reading and matching only: it drops the types, and gives an integer beyond 2^53 as text. */
 export function plainValue(bytes: Buffer, at = 0, depth = 0): Value {
-  const [tag, end] = [tagOf(bytes, at), valueEnd(bytes, at)];
+  const tag = tagOf(bytes, at);
+  const end = valueEnd(bytes, at);
   if (tag === "S" || tag === "x") return bytes.toString("utf8", at + 5, end);
   if (tag === "t") return bytes[at + 1] !== 0;
   if (tag === "D") return bytes.readUInt32BE(at + 2) / 10 ** bytes.readUInt8(at + 1);

@@ -2,8 +2,22 @@
 const BUSY = 32;
 const GATHERING_TIME = 2;
 
-/** Puts a write off for a moment while many messages are in flight, since fewer and larger writes cost both sides less. */
+const neverSet = new Int32Array(new SharedArrayBuffer(4));
+const writes: (() => void)[] = [];
+let isBusy = false;
+
+/** It blocks, since a timer would leave the sockets being read, a few messages at a time. */
+const rest = () => Atomics.wait(neverSet, 0, 0, GATHERING_TIME);
+
+function writeAll(): void {
+  for (const write of writes.splice(0)) write();
+  // Once what was written has reached the sockets.
+  if (isBusy) setImmediate(rest);
+  isBusy = false;
+}
+
+/** Writes soon, and then rests while many messages are in flight: fewer, larger reads and writes cost both sides less. */
 export function gather(inFlight: number, write: () => void): void {
-  if (inFlight < BUSY) setImmediate(write);
-  else setTimeout(write, GATHERING_TIME);
+  isBusy ||= inFlight >= BUSY;
+  if (writes.push(write) === 1) setImmediate(writeAll);
 }

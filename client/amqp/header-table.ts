@@ -1,13 +1,16 @@
 // A message's headers, found by their offsets. Decoding each name, or slicing each entry, would be most of a replay's work.
 
 import type { Value } from "../../model/rabbitmq/definitions";
-import { cached } from "../../model/util/collections";
+import { cached, groupBy } from "../../model/util/collections";
 import { plainValue, valueEnd } from "./field-table";
 
 /** Only the names that the program or its user asks for, so it stays small. */
 const encodedNames = new Map<string, Buffer>();
-const encodedSets = new WeakMap<ReadonlySet<string>, Buffer[]>();
+const encodedSets = new WeakMap<ReadonlySet<string>, Map<number, Buffer[]>>();
 const encoded = (name: string) => encodedNames.get(name) ?? cached(encodedNames, name, () => Buffer.from(name));
+
+const byLength = (names: ReadonlySet<string>) => groupBy([...names].map(encoded), ({ length }) => length);
+const NONE: Buffer[] = [];
 
 export class HeaderTable {
   /** Where each entry starts. */
@@ -33,11 +36,11 @@ export class HeaderTable {
 
   /** Where each stretch of other entries starts and ends, in turn. */
   without(names: ReadonlySet<string>): number[] {
-    const unwanted = encodedSets.get(names) ?? cached(encodedSets, names, () => [...names].map(encoded));
+    const unwanted = encodedSets.get(names) ?? cached(encodedSets, names, () => byLength(names));
     const edges: number[] = [];
     for (const entry of this.entries) {
       let isKept = true;
-      for (let at = 0; isKept && at < unwanted.length; at++) isKept = !this.isNamed(entry, unwanted[at] as Buffer);
+      for (const name of unwanted.get(this.bytes[entry] ?? 0) ?? NONE) isKept &&= !this.isNamed(entry, name);
       if (isKept === (edges.length % 2 === 0)) edges.push(entry);
     }
     if (edges.length % 2 === 1) edges.push(this.end);

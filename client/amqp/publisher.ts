@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
-import { exactMessage, largestProperties, publishExact } from "./exact";
+import { type Confirm, exactMessage, largestProperties, publishExact, takeConfirms } from "./exact";
 import type { OutgoingMessage } from "./frames";
 import { gather } from "./gather";
 
@@ -20,9 +20,9 @@ export type PublishStop =
   | { code: "unconfirmed"; seconds: number }
   | { code: "blocked" | "publish-refused" | "connection-lost"; detail: string };
 
-interface PendingPublish extends OutgoingMessage {
-  returned?: boolean;
-  resolve(outcome: PublishOutcome): void;
+/** A backlog is millions of these, so each is one object, with no promise. */
+export interface Publish extends OutgoingMessage {
+  settle(outcome: PublishOutcome): void;
 }
 
 export class Publisher {
@@ -30,12 +30,15 @@ export class Publisher {
   /** Aborted at the first sign that the destination takes no more. */
   readonly stopped = this.stopper.signal;
   private channel?: ConfirmChannel;
-  private waiting: PendingPublish[] = [];
-  private readonly unconfirmed = new Set<PendingPublish>();
+  private waiting: Publish[] = [];
+  /** In the order of their numbers, from the first that has no confirm. A later one that has leaves a gap. */
+  private readonly unconfirmed: (Publish | undefined)[] = [];
+  private firstNumber = 1;
+  private readonly returned = new Set<Publish>();
   /** The broker tells its limit only by closing the channel. */
   private largestBody = Infinity;
   private readonly watchdog = setTimeout(() => {
-    if (this.unconfirmed.size === 0) return;
+    if (this.unconfirmed.length === 0) return;
     this.abandon({ code: "unconfirmed", seconds: CONFIRM_TIMEOUT / 1000 });
   }, CONFIRM_TIMEOUT).unref();
 
@@ -53,11 +56,8 @@ export class Publisher {
     return this.stopped.reason as PublishStop | undefined;
   }
 
-  send({ exchange, key, properties, body }: OutgoingMessage): Promise<PublishOutcome> {
-    return new Promise((resolve) => {
-      if (this.waiting.push({ exchange, key, properties, body, resolve }) === 1)
-        gather(this.unconfirmed.size, () => this.flush());
-    });
+  send(message: Publish): void {
+    if (this.waiting.push(message) === 1) gather(this.unconfirmed.length, () => this.flush());
   }
 
   /** For a connection that goes on. No confirm may be due. */
@@ -75,45 +75,59 @@ export class Publisher {
     const channel = await this.connection.model.createConfirmChannel();
     channel.on("return", (message: Decoded) => this.onReturn(message));
     channel.on("error", (error: Error) => this.onRefusal(error));
-    // Ahead of amqplib's own listener, which fails every confirm with no reason.
-    channel.prependListener("close", () => {
+    channel.on("close", () => {
       if (this.channel === channel) this.onLoss();
     });
+    takeConfirms(channel, (confirm, accepted) => {
+      if (this.channel === channel) this.onConfirm(confirm, accepted);
+    });
+    this.firstNumber = 1;
     this.channel = channel;
     this.flush();
   }
 
   private flush(): void {
     const { channel } = this;
-    if (this.stopped.aborted) for (const message of this.waiting.splice(0)) message.resolve("stopped");
+    if (this.stopped.aborted) for (const message of this.waiting.splice(0)) message.settle("stopped");
     if (channel === undefined || this.waiting.length === 0) return;
 
     const room = largestProperties(this.connection.model);
-    const batch: PendingPublish[] = [];
+    const batch: Publish[] = [];
     for (const message of this.waiting.splice(0)) {
-      if (message.body.length > this.largestBody || message.properties.length > room) message.resolve("too-large");
+      if (message.body.length > this.largestBody || message.properties.length > room) message.settle("too-large");
       else batch.push(message);
     }
     if (batch.length === 0) return;
-    if (this.unconfirmed.size === 0) this.watchdog.refresh();
-    for (const message of batch) this.unconfirmed.add(message);
-    publishExact(channel, batch, (message, error) => {
-      if (this.channel === channel) this.onConfirm(message, error === null);
-    });
+    if (this.unconfirmed.length === 0) this.watchdog.refresh();
+    for (const message of batch) this.unconfirmed.push(message);
+    publishExact(channel, batch);
   }
 
-  private onConfirm(message: PendingPublish, accepted: boolean): void {
-    this.unconfirmed.delete(message);
+  private onConfirm({ deliveryTag, multiple }: Confirm, accepted: boolean): void {
+    const { unconfirmed, returned } = this;
+    const last = deliveryTag - this.firstNumber;
     this.watchdog.refresh();
-    if (!accepted) this.stop({ code: "destination-full", exchange: message.exchange });
-    message.resolve(accepted && !message.returned ? "sent" : "stopped");
+    for (let at = multiple ? 0 : last; at <= last; at++) {
+      const message = unconfirmed[at];
+      if (message === undefined) continue;
+      unconfirmed[at] = undefined;
+      if (!accepted) this.stop({ code: "destination-full", exchange: message.exchange });
+      message.settle(accepted && !(returned.size > 0 && returned.has(message)) ? "sent" : "stopped");
+    }
+    const firstDue = unconfirmed.findIndex((message) => message !== undefined);
+    this.firstNumber += unconfirmed.splice(0, firstDue < 0 ? Infinity : firstDue).length;
+  }
+
+  private takeUnconfirmed(): Publish[] {
+    return this.unconfirmed.splice(0).filter((message) => message !== undefined);
   }
 
   /** A return carries no number, so every message that it could be counts as returned. */
   private onReturn(decoded: Decoded): void {
     const { exchange, key, keyBytes, body } = exactMessage(decoded);
     for (const message of this.unconfirmed) {
-      message.returned ||= message.exchange === exchange && message.key.equals(keyBytes) && message.body.equals(body);
+      if (message?.exchange === exchange && message.key.equals(keyBytes) && message.body.equals(body))
+        this.returned.add(message);
     }
     this.stop({ code: "returned", exchange, key });
   }
@@ -125,8 +139,7 @@ export class Publisher {
     // One oversized message at the head must not bar the way for the rest.
     this.largestBody = Number(limit);
     this.channel = undefined;
-    this.waiting = [...this.unconfirmed, ...this.waiting];
-    this.unconfirmed.clear();
+    this.waiting = [...this.takeUnconfirmed(), ...this.waiting];
     this.openChannel().catch(() => this.onLoss());
   }
 
@@ -142,8 +155,7 @@ export class Publisher {
   private abandon(reason: PublishStop): void {
     this.stop(reason);
     this.channel = undefined;
-    for (const message of this.unconfirmed) message.resolve("stopped");
-    this.unconfirmed.clear();
+    for (const message of this.takeUnconfirmed()) message.settle("stopped");
     this.flush();
   }
 }

@@ -5,11 +5,11 @@ import { once } from "node:events";
 import type { Channel, Message as Decoded } from "amqplib";
 import { COUNTS_OF_LOOKS } from "../../model/held/held-message";
 import { type AmqpConnection, reasonOf } from "./connection";
-import { exactMessage } from "./exact";
+import { byTag, exactMessage } from "./exact";
 import { gather } from "./gather";
 import type { AmqpMessage } from "./message";
-import { Publisher, type PublishStop } from "./publisher";
-import { WINDOW, WINDOW_BYTES } from "./scan-queue";
+import { type Publish, Publisher, type PublishOutcome, type PublishStop } from "./publisher";
+import { WINDOW, WINDOW_BYTES } from "./scan";
 
 /** Until the size of the messages is known. */
 const FIRST_WINDOW = 4;
@@ -17,6 +17,7 @@ const FIRST_WINDOW = 4;
 const PRIORITY = { "x-priority": 1_000_000 };
 const NOT_CARRIED = new Set(COUNTS_OF_LOOKS);
 const ACCESS_REFUSED = 403;
+const NO_BYTES = Buffer.alloc(0);
 
 export type PumpFault = PublishStop | { code: "too-large" } | { code: "read-failed"; detail: string };
 
@@ -26,9 +27,24 @@ export interface Connections {
   writer: AmqpConnection;
 }
 
-interface InFlight {
-  message: Decoded;
-  outcome?: "sent" | "stays";
+class InFlight implements Publish {
+  outcome?: PublishOutcome;
+
+  constructor(
+    readonly tag: number,
+    readonly exchange: string,
+    readonly key: Buffer,
+    readonly properties: Buffer,
+    public body: Buffer,
+    private readonly onOutcome: (entry: InFlight) => void,
+  ) {}
+
+  settle(outcome: PublishOutcome): void {
+    this.outcome = outcome;
+    this.onOutcome(this);
+    // It may wait long for its turn to be acknowledged.
+    this.body = NO_BYTES;
+  }
 }
 
 export class Pump<Objection> {
@@ -40,7 +56,8 @@ export class Pump<Objection> {
   /** Another consumer has the queue to itself. */
   isShutOut = false;
   private readonly inFlight: InFlight[] = [];
-  private readonly pending = new Set<Promise<void>>();
+  private unconfirmed = 0;
+  private onAllConfirmed?: () => void;
   private consumer?: { tag: string; window: number };
   private largest = 0;
   private isSettling = false;
@@ -104,10 +121,10 @@ export class Pump<Objection> {
     // One last acknowledgement: a channel that closes forgets any that it is holding back.
     this.isSettling = true;
     if (consumer) await this.attempt(() => this.channel.cancel(consumer.tag));
-    while (this.pending.size > 0) await Promise.all(this.pending);
+    if (this.unconfirmed > 0) await new Promise<void>((resolve) => (this.onAllConfirmed = resolve));
     this.settle();
     this.isSettling = true;
-    for (const { message, outcome } of this.inFlight.splice(0)) if (outcome === "sent") this.acknowledge(message, 1);
+    for (const { tag, outcome } of this.inFlight.splice(0)) if (outcome === "sent") this.acknowledge(tag, 1);
     await this.ready();
     const met = fault ?? this.fault;
     if (!this.isClosed) await Promise.race([once(this.channel, "close"), this.channel.close()]).catch(() => undefined);
@@ -123,28 +140,33 @@ export class Pump<Objection> {
   private receive(decoded: Decoded | null): void {
     if (decoded === null)
       return void (this.fault ??= { code: "read-failed", detail: "it was deleted, or its node went down" });
-    const entry: InFlight = { message: { fields: { deliveryTag: decoded.fields.deliveryTag } } as Decoded };
-    this.inFlight.push(entry);
     const message = exactMessage(decoded);
-    this.largest = Math.max(this.largest, message.body.length, 1);
-    this.fault ??= this.objectionTo(message);
-    if (this.fault !== undefined) return void (entry.outcome = "stays");
-
+    const { keyBytes, body } = message;
     const properties = message.propertiesWith(NOT_CARRIED, undefined, true);
-    const bytes = message.body.length;
-    this.reader.retain(bytes);
-    const sending = this.publisher
-      .send({ exchange: this.route.exchange, key: message.keyBytes, properties, body: message.body })
-      .then((outcome) => {
-        this.pending.delete(sending);
-        this.reader.release(bytes);
-        entry.outcome = outcome === "sent" ? "sent" : "stays";
-        if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
-        if (!this.isSettling) gather(this.inFlight.length, () => this.settle());
-        this.isSettling = true;
-      });
-    this.pending.add(sending);
+    const entry = new InFlight(
+      decoded.fields.deliveryTag,
+      this.route.exchange,
+      keyBytes,
+      properties,
+      body,
+      this.onOutcome,
+    );
+    this.inFlight.push(entry);
+    this.largest = Math.max(this.largest, body.length, 1);
+    this.fault ??= this.objectionTo(message);
+    this.unconfirmed++;
+    this.reader.retain(body.length);
+    if (this.fault === undefined) this.publisher.send(entry);
+    else entry.settle("stopped");
   }
+
+  private readonly onOutcome = ({ outcome, body }: InFlight): void => {
+    this.reader.release(body.length);
+    if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
+    if (!this.isSettling) gather(this.inFlight.length, () => this.settle());
+    this.isSettling = true;
+    if (--this.unconfirmed === 0) this.onAllConfirmed?.();
+  };
 
   /** In order of delivery, so that a run of them takes one acknowledgement. */
   private settle(): void {
@@ -152,12 +174,12 @@ export class Pump<Objection> {
     const firstUnsent = this.inFlight.findIndex(({ outcome }) => outcome !== "sent");
     const sent = this.inFlight.splice(0, firstUnsent < 0 ? Infinity : firstUnsent);
     const last = sent.at(-1);
-    if (last !== undefined) this.acknowledge(last.message, sent.length);
+    if (last !== undefined) this.acknowledge(last.tag, sent.length);
   }
 
-  private acknowledge(message: Decoded, count: number): void {
+  private acknowledge(tag: number, count: number): void {
     try {
-      this.channel.ack(message, count > 1);
+      this.channel.ack(byTag(tag), count > 1);
       this.moved += count;
       this.lastMovedAt = performance.now();
     } catch {

@@ -78,7 +78,7 @@ function aboutQueues({ declaration, temporary, parkable, unparked }: Adoption, p
   ].filter((line) => line !== false);
 }
 
-function aboutStacks({ records = [], exchanges, queues }: Definitions): string[] {
+export function aboutStacks({ records = [], exchanges, queues }: Definitions): string[] {
   const stacks = [...new Set(records.map(({ stack }) => stack))];
   if (stacks.length === 0 && ![...exchanges, ...queues].some((object) => markerOf(object))) return [];
   return [

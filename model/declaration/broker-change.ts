@@ -69,7 +69,7 @@ function* pluginProblems(data: BrokerData, plan: BrokerPlan): Generator<Problem>
   } else if (data.delayedExchanges.length > 0) {
     const names = data.delayedExchanges.map(({ vhost, name }) => `${quote(name)} in vhost ${quote(vhost)}`);
     yield problem(
-      `Without the plugin, the messages that wait in ${names.join(", ")} would be lost. Keep it until every delayed exchange is empty and deleted.`,
+      `Without the plugin, the messages that wait in ${names.join(", ")} would be lost. Keep it until every delayed exchange is empty, and prune has deleted it.`,
     );
   }
   if (changesSeries(data, plan)) {

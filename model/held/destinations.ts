@@ -48,6 +48,8 @@ export interface Destination {
   queues: string[];
   /** Those of several that have a length limit, and so can refuse a message that the others take. */
   bounded: string[];
+  /** Equal where the exchange and the queues are. */
+  id: string;
 }
 
 /** Why a message cannot be sent. */
@@ -67,7 +69,10 @@ export interface Undeliverable {
   stays: Obstacle;
 }
 
-type RouteDecision = Pick<Destination, "queues" | "bounded"> | Undeliverable;
+type Reach = "queues" | "bounded" | "id";
+type RouteDecision = Pick<Destination, Reach> | Undeliverable;
+
+const newDecisions = () => new Map<string, RouteDecision>();
 
 export class Destinations {
   /** The bindings that routes rely on, where an alternate exchange would hide their loss. */
@@ -75,7 +80,9 @@ export class Destinations {
   private readonly replayExchanges = new Map<string, string>();
   private readonly bookkeeping = new Map<string, ReadonlySet<string>>();
   private readonly plainBookkeeping = new Set(BOOKKEEPING);
-  private readonly decisions = new Map<string, RouteDecision>();
+  /** By exchange and blind key, and then by key. */
+  private readonly decisions = new Map<string, Map<string, RouteDecision>>();
+  private decided = 0;
   private readonly suspects = new Map<string, string[]>();
   private readonly strays = new Map<string, boolean>();
   /** No route but our own plumbing's depends on a header, so an answer holds for every message with that key. */
@@ -174,27 +181,38 @@ export class Destinations {
 
   private checked(
     message: HeldMessage,
-    destination: Omit<Destination, "queues" | "bounded">,
+    { exchange, key, blindKey, removed }: Omit<Destination, Reach>,
   ): Destination | Undeliverable {
-    const { exchange, key = message.key, blindKey, removed } = destination;
-    const id = message.header("CC") === undefined ? `${exchange}\n${blindKey ?? ""}\n${key}` : undefined;
-    let decision = id === undefined ? undefined : this.decisions.get(id);
-    if (decision === undefined) {
-      const headers: Table = Object.fromEntries(Object.entries(message.headers).filter(([name]) => !removed.has(name)));
-      if (blindKey !== undefined) headers.BCC = [blindKey];
-      const route = this.router.route({ exchange, key, headers });
-      decision = this.judge(exchange, route);
-      for (const { binding } of "stays" in decision ? [] : route.hops)
-        if (binding && this.router.index.exchanges.get(binding.source)?.fallbackName !== undefined)
-          this.reliedOn.add(binding);
-      const byHeaders = route.hops
-        .map((hop) => this.router.index.find(hop))
-        .some((node) => node?.routingType === "headers" || node?.isDelayed);
-      if (this.decisions.size >= MOST_REMEMBERED_ROUTES) this.decisions.clear();
-      if (id !== undefined && !byHeaders) this.decisions.set(id, decision);
-    }
+    const byKey = message.header("CC") === undefined ? this.decisionsFor(exchange, blindKey) : undefined;
+    const sentKey = key ?? message.key;
+    const decision = byKey?.get(sentKey) ?? this.decide(message, { exchange, key: sentKey, blindKey, removed }, byKey);
     if ("stays" in decision) return decision;
-    return { exchange, key: destination.key, blindKey, removed, queues: decision.queues, bounded: decision.bounded };
+    return { exchange, key, blindKey, removed, queues: decision.queues, bounded: decision.bounded, id: decision.id };
+  }
+
+  private decisionsFor(exchange: string, blindKey?: string): Map<string, RouteDecision> {
+    return cached(this.decisions, blindKey === undefined ? exchange : `${exchange}\n${blindKey}`, newDecisions);
+  }
+
+  /** Adds the decision to `byKey`, unless it went by a header. */
+  private decide(
+    message: HeldMessage,
+    { exchange, key, blindKey, removed }: Omit<Destination, Reach> & { key: string },
+    byKey?: Map<string, RouteDecision>,
+  ): RouteDecision {
+    const { index } = this.router;
+    const headers: Table = Object.fromEntries(Object.entries(message.headers).filter(([name]) => !removed.has(name)));
+    if (blindKey !== undefined) headers.BCC = [blindKey];
+    const route = this.router.route({ exchange, key, headers });
+    const decision = this.judge(exchange, route);
+    for (const { binding } of "stays" in decision ? [] : route.hops)
+      if (binding && index.exchanges.get(binding.source)?.fallbackName !== undefined) this.reliedOn.add(binding);
+    const byHeaders = route.hops
+      .map((hop) => index.find(hop))
+      .some((node) => node?.routingType === "headers" || node?.isDelayed);
+    if (++this.decided % MOST_REMEMBERED_ROUTES === 0) this.decisions.clear();
+    if (!byHeaders) byKey?.set(key, decision);
+    return decision;
   }
 
   private judge(exchange: string, { queues, bound, certain, hops }: Route): RouteDecision {
@@ -209,7 +227,8 @@ export class Destinations {
     }
     const lossy = queues.find((name) => dropsWhenFull(this.router.index.queues.get(name)));
     const bounded = queues.length > 1 ? queues.filter((name) => isBounded(this.router.index.queues.get(name))) : [];
-    if (lossy === undefined || this.redirection.allowDropHead) return { queues, bounded };
+    if (lossy === undefined || this.redirection.allowDropHead)
+      return { queues, bounded, id: [exchange, ...queues].join("\n") };
     return { stays: { code: "drops-head", queue: lossy } };
   }
 }

@@ -6,7 +6,7 @@ import { type Client, readClients } from "../../client/connections";
 import { type Management, unless } from "../../client/management";
 import { readDefinitions, readPermissions } from "../../client/read";
 import { type BrokerUser, mayActAs, mayBind, mayDelete, readUser } from "../../client/rights";
-import { freshSamples, readSizes, readTotal, type Size } from "../../client/statistics";
+import { freshSamples, readSizes, readTotal, type Size, SAMPLING_TIME } from "../../client/statistics";
 import { nodeDifferences } from "../../model/check/differences";
 import { type Choice, chooseMoves, isFresh, type PlannedMove } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
@@ -17,7 +17,7 @@ import { LOCK_QUEUE, movingNames, PAUSE_QUEUE, unfinishedMoves } from "../../mod
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
 import { compilePattern } from "../../model/rabbitmq/routing/pattern";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
-import { requireObject, SAMPLING_TIME, vhostOf } from "../held-queue";
+import { requireObject, vhostOf } from "../held-queue";
 import { OperationRefusal } from "../operation";
 import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AmqpMessage } from "../../client/amqp/message";
 import { type Connections, Pump } from "../../client/amqp/pump";
 import type { Management } from "../../client/management";
-import { freshSamples, readTotal } from "../../client/statistics";
+import { freshSamples, readTotal, SAMPLING_TIME } from "../../client/statistics";
 import { mayRepublish, type ReplayingUser } from "../../model/held/destinations";
 import { type MigrateOptions, type MoveStop, MoveStopped, type Pass } from "./types";
 
@@ -68,7 +68,7 @@ export function whenEmpty(
     if (queue.type === "classic" || hadMessages) return true;
     if (isAlone) return Date.now() > closedAt + QUORUM_TICK && (await readTotal(management, vhost, queue.name)) === 0;
     const [sample] = (
-      await freshSamples(management, vhost, [node], 4 * QUORUM_TICK, signal).catch(() => new Map<never, never>())
+      await freshSamples(management, vhost, [node], SAMPLING_TIME, signal).catch(() => new Map<never, never>())
     ).values();
     return sample?.ready === 0 && sample.unacknowledged === 0 && sample.deadLetters === 0 && whenNoneReady(pump);
   };

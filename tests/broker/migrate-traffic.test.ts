@@ -3,7 +3,7 @@ import { brokerKilled, killedAt, redeclared, undisturbed } from "../../bench/mov
 import { MoveScene, QUEUE } from "../../bench/move-run";
 import { findBroker } from "../../client/broker-target";
 import { migrate } from "../../operations/migrate";
-import { privateBroker, Vhost, waitFor } from "../support/broker";
+import { privateBroker, Vhost, waitFor, resendDeadLettersAfter } from "../support/broker";
 import { depths } from "../support/consumer";
 import { drain, fill, targetOf } from "../support/operations";
 
@@ -16,8 +16,7 @@ describe("migrate, under numbered traffic", () => {
   let broker;
   before(async () => {
     broker = await privateBroker();
-    // A dead letter that found no queue is otherwise sent again only after three minutes.
-    await broker.control("eval", "application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 2000).");
+    await resendDeadLettersAfter(broker, 2000);
   });
 
   it("loses nothing of a classic, a quorum or a retrying queue, with a pause or with none", async () => {

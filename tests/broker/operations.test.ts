@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { describeStay, describeStop } from "../../cli/wording/held";
 import { describeProblem } from "../../cli/wording/monitoring";
 import { AmqpConnection } from "../../client/amqp/connection";
-import { WINDOW } from "../../client/amqp/scan-queue";
+import { WINDOW } from "../../client/amqp/scan";
 import { findAmqp, findBroker } from "../../client/broker-target";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";

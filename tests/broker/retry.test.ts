@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { reject } from "../../bench/traffic";
 import { planWorkQueue } from "../../model/plan";
-import { privateBroker, waitFor } from "../support/broker";
+import { privateBroker, waitFor, resendDeadLettersAfter } from "../support/broker";
 import { consume, depths, gaps, useTopologies } from "../support/consumer";
 
 const KEY = "order.paid";
@@ -185,9 +185,8 @@ describe("a work queue on a broker", () => {
     });
 
     it("refuses publishers while it is full, and keeps the retries that fall due meanwhile", async () => {
-      // A refused dead letter is offered again after 180 s, which this shortens.
       const broker = await privateBroker();
-      await broker.control("eval", "application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 1000).");
+      await resendDeadLettersAfter(broker, 1000);
       const vhost = await billing({ maxLength: 2, retry: { delays: ["100ms"] } }, { broker });
       const channel = await vhost.channel();
       await vhost.publish("orders", KEY, "retried");

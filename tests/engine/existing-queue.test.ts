@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { Traffic } from "../../bench/traffic";
-import { Vhost, waitFor } from "../support/broker";
+import { Vhost, waitFor, resendDeadLettersAfter } from "../support/broker";
 import { depths } from "../support/consumer";
 import { command, fill, rejectNext, samplingBroker } from "../support/operations";
 import { Stack } from "../support/stack";
@@ -8,10 +8,9 @@ import { bind, exchange, policy, quorum, topology } from "../support/topologies"
 
 describe("a queue that exists", () => {
   let broker, vhost: Vhost, stack: Stack;
-  // A dead letter that found no queue is otherwise sent again only after three minutes.
   before(async () => {
     broker = await samplingBroker();
-    await broker.control("eval", "application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 1000).");
+    await resendDeadLettersAfter(broker, 1000);
   });
   beforeEach(async () => {
     [vhost, stack] = await Promise.all([Vhost.create({ broker }), Stack.create({ broker })]);

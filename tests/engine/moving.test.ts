@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { Traffic } from "../../bench/traffic";
-import { Vhost, waitFor } from "../support/broker";
+import { Vhost, waitFor, resendDeadLettersAfter } from "../support/broker";
 import { command, report, samplingBroker } from "../support/operations";
 import { Stack } from "../support/stack";
 import { bind, queue, topology } from "../support/topologies";
@@ -11,8 +11,7 @@ describe("moving a queue", () => {
   let broker, vhost: Vhost, stack: Stack, traffic: Traffic;
   before(async () => {
     broker = await samplingBroker();
-    // A dead letter that found no queue is otherwise sent again only after three minutes.
-    await broker.control("eval", "application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, 2000).");
+    await resendDeadLettersAfter(broker, 2000);
   });
   beforeEach(async () => {
     [vhost, stack] = await Promise.all([Vhost.create({ broker }), Stack.create({ broker })]);

@@ -220,3 +220,11 @@ export class Vhost {
     ));
   }
 }
+
+/** A dead letter that no queue took is otherwise offered again only after three minutes. */
+export function resendDeadLettersAfter(broker: LocalBroker, milliseconds: number) {
+  return broker.control(
+    "eval",
+    `application:set_env(rabbit, dead_letter_worker_publisher_confirm_timeout, ${milliseconds}).`,
+  );
+}

@@ -106,7 +106,8 @@ export function withConnection(vhost: Vhost, work) {
 export function publishBytes(vhost: Vhost, exchange: string, key: Buffer, properties, body: Buffer) {
   return withConnection(vhost, async (connection) => {
     const publisher = await Publisher.open(connection);
-    assert.equal(await publisher.send({ exchange, key, properties: joinProperties(properties), body }), "sent");
+    const message = { exchange, key, properties: joinProperties(properties), body };
+    assert.equal(await new Promise((settle) => publisher.send({ ...message, settle })), "sent");
   });
 }
 

@@ -167,6 +167,14 @@ describe("an edit of a header", () => {
       assert.throws(() => edited(held, { setHeaders: [["tries", text]] }), /is of type int64/);
     assert.throws(() => edited(held, { removeHeaders: ["tires"] }), /no header "tires"/);
   });
+
+  it("keeps a decimal exact", () => {
+    const price = { name: Buffer.from("price"), value: tagged("D", Buffer.from("0200000001", "hex")) };
+    const held = new AmqpMessage("", Buffer.alloc(0), { headers: joinTable([price]) }, Buffer.alloc(0));
+    const setTo = (text) => edited(held, { setHeaders: [["price", text]] }).headerFields[0].value;
+    assert.deepEqual(setTo("19.90"), tagged("D", Buffer.from("02000007c6", "hex")));
+    for (const text of ["-1", "4294967296", "cheap"]) assert.throws(() => setTo(text), /is of type decimal/);
+  });
 });
 
 describe("reading deliveries in place", () => {
