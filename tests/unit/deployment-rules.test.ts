@@ -10,6 +10,7 @@ import { combineStacks } from "../../model/plan/several-stacks";
 import { planStack } from "../../model/plan/stack";
 import { deployed, DRIFT_CASES, PREVIEW_CASES, REMARK_CASES, SHOP, UNREAD_CASE } from "../fixtures/plan-cases";
 import { declarations } from "../support/random-declaration";
+import { SimulatedStack } from "../support/simulated-stack";
 import { bind, exchange, policy, queue, topology } from "../support/topologies";
 
 const plan = (args) => planTopology("shop", args);
@@ -214,6 +215,15 @@ describe("drift", () => {
   it("says what differs", () => {
     const { live } = DRIFT_CASES.find(({ title }) => title === "a changed argument");
     assert.equal(drift(plan(SHOP), live)[0].message, 'The queue "billing" differs: x-delivery-limit is 3, not 50.');
+  });
+
+  it("ignores the binding of a retired replay exchange", () => {
+    const renamed = { protect: false, queues: { billing: { names: { replay: "billing.again" } } } };
+    const stack = new SimulatedStack();
+    for (const shop of [{ ...renamed, queues: { billing: {} } }, renamed]) stack.up({ shop });
+    const { definitions } = stack.broker;
+    assert.ok(definitions.bindings.some(({ source }) => source === "billing.replay"));
+    assert.deepEqual(drift(plan(renamed), definitions), []);
   });
 
   it("ignores other people's objects", () => {

@@ -2,6 +2,7 @@
 
 import { describePlanned } from "../../plan/planner";
 import { type Binding, bindingIdentity } from "../../rabbitmq/definitions";
+import { retiredIn } from "../../rabbitmq/retired";
 import { describeObject, RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import { CheckContext } from "../context";
@@ -88,12 +89,15 @@ const bindingUndeclared = defineRule({
   *find({ plan, ownership, before }) {
     if (before === undefined) return;
     const declared = new Set(plan?.definitions.bindings.map(bindingIdentity));
+    const retired = retiredIn(before.definitions, plan?.definitions);
     const ourRole = (node?: RoutingNode) => (node && ownership?.declares(node) ? node.marker?.role : undefined);
     for (const binding of before.definitions.bindings) {
       const source = before.exchanges.get(binding.source);
-      // Others may bind to the exchanges that applications publish to, and a retired return exchange keeps its binding.
+      // Others may bind to the exchanges that applications publish to, and retired plumbing keeps its binding.
       const isFromPlumbing = !["unroutable", "expired"].includes(ourRole(source) ?? "unroutable");
-      const isToWorkQueue = source?.marker?.role !== "return" && ourRole(before.destinationOf(binding)) === "work";
+      const role = source?.marker?.role;
+      const isRetired = role === "return" || (role !== undefined && retired.has(`exchange ${binding.source}`));
+      const isToWorkQueue = !isRetired && ourRole(before.destinationOf(binding)) === "work";
       if (!(isFromPlumbing || isToWorkQueue) || declared.has(bindingIdentity(binding))) continue;
       const message = `${describeBinding(binding)} is not in the stack.`;
       yield { level: "error", object: endOf(binding), cause: message, message, fix: "Declare it, or remove it." };
