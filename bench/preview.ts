@@ -74,7 +74,7 @@ async function comparePreviews(broker: LocalBroker, queues: number, { deployed =
   };
   const [withPackage, plain] = await Promise.all([prepare("ours", WITH_PACKAGE), prepare("by-hand", BY_HAND)]);
   // Deploying has run each program once.
-  const { ours = [], byHand = [] } = await interleave(3, { ours: withPackage, byHand: plain }, { areWarm: deployed });
+  const { ours = [], byHand = [] } = await interleave(5, { ours: withPackage, byHand: plain }, { areWarm: deployed });
   const ratio = ratios(ours, byHand);
   const title = `Seconds for ${queues} work queues, ${deployed ? "deployed" : "on an empty stack"}`;
   const target = verdict("at most 0.75", median(ratio) <= 0.75);
@@ -97,14 +97,14 @@ async function timeFirstUps(broker: LocalBroker, sizes: number[]): Promise<void>
 }
 
 /** A stack that is deployed and unchanged, as most previews find it. */
-export function run(queues = QUEUES): Promise<void> {
-  return withBrokers(1, {}, ([broker]) => comparePreviews(broker, queues, { deployed: true }));
+export function run(): Promise<void> {
+  return withBrokers(1, {}, ([broker]) => comparePreviews(broker, QUEUES, { deployed: true }));
 }
 
 /** A new stack: its preview, and its first `up`. */
-export function runFirst(queues = QUEUES, sizes = [1, 10, 30]): Promise<void> {
+export function runFirst(): Promise<void> {
   return withBrokers(1, {}, async ([broker]) => {
-    await comparePreviews(broker, queues);
-    await timeFirstUps(broker, sizes);
+    await comparePreviews(broker, QUEUES);
+    await timeFirstUps(broker, [1, 10, 30]);
   });
 }

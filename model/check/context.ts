@@ -51,7 +51,7 @@ export class CheckContext {
   readonly nodes: RoutingNode[];
   /** Without the default exchange, and the built-in ones that nothing uses. */
   readonly exchanges: RoutingNode[];
-  /** Without references, of which nothing is known. */
+  /** Without references, of which nothing is known, and the record of a pause, which holds no message. */
   readonly queues: RoutingNode[];
   /** The exchanges that take dead letters or unroutable messages. */
   readonly fallbacks: ReadonlySet<RoutingNode>;
@@ -74,7 +74,7 @@ export class CheckContext {
     this.before = live ? new VhostIndex(live) : definitions.isLive ? this.index : undefined;
     const nodes = (this.nodes = this.index.nodesInUse);
     this.exchanges = nodes.filter(({ kind }) => kind === "exchange");
-    this.queues = nodes.filter(({ kind }) => kind === "queue");
+    this.queues = nodes.filter(({ kind, marker }) => kind === "queue" && marker?.role !== "paused");
     this.fallbacks = new Set(nodes.flatMap((node) => this.index.failureExchangeOf(node) ?? []));
     for (const { settings } of this.queues.filter(({ isHolding }) => !isHolding)) {
       for (const { policy } of [...settings.matches, ...settings.operatorMatches]) this.broadPolicies.add(policy);

@@ -49,11 +49,11 @@ export function unfinishedMoves({ queues }: VhostIndex): Map<string, Move> {
 /** `limit` is the vhost's own limit on connections, which is to come back. */
 export function pauseQueue(limit: number | undefined): Queue {
   const table = {
-    "x-queue-type": "classic",
+    "x-queue-type": "quorum",
     ...marker("paused", ""),
     ...(limit !== undefined && { [LIMIT_ARGUMENT]: limit }),
   };
-  return { name: PAUSE_QUEUE, type: "classic", durable: true, autoDelete: false, arguments: table };
+  return { name: PAUSE_QUEUE, type: "quorum", durable: true, autoDelete: false, arguments: table };
 }
 
 export function limitBefore(pause: Pick<Queue, "arguments">): number | undefined {

@@ -147,9 +147,11 @@ class Migration {
 
     const pause = new Pause(management, vhost, await readConnectionLimit(management, vhost));
     onProgress?.({ step: "pausing", reopen: (result.reopen = pause.reopenCommand) });
-    const started = performance.now();
+    let started = performance.now();
     try {
       context.wait = Math.min(wait, WAIT_IN_PAUSE);
+      await pause.record();
+      started = performance.now();
       await pause.close(own, signal);
       const pausedAt = Date.now();
       await this.each(moves, (move) => this.replace(move, pausedAt));

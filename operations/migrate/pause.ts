@@ -29,10 +29,16 @@ export class Pause {
     return limitRequest(this.management, this.vhost, this.limit);
   }
 
-  /** The record comes first, so that a run that is killed leaves the limit to put back. */
+  /**
+   * Before `close`, so that a run that is killed leaves the limit to put back. The record is a quorum queue: the broker
+   * makes none while it writes a large backlog's log out, and those seconds must not fall in the pause.
+   */
+  async record(): Promise<void> {
+    await createObject(this.management, this.vhost, { kind: "queue", object: pauseQueue(this.limit) });
+  }
+
   async close(own: string[], signal?: AbortSignal): Promise<void> {
     const { management, vhost } = this;
-    await createObject(management, vhost, { kind: "queue", object: pauseQueue(this.limit) });
     await setConnectionLimit(management, vhost, 0);
     const deadline = Date.now() + CLOSING_TIME;
     const told = new Set(own);

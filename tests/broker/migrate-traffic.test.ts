@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { brokerKilled, killedAt, redeclared, undisturbed } from "../../bench/move-faults";
 import { MoveScene, QUEUE } from "../../bench/move-run";
 import { findBroker } from "../../client/broker-target";
+import { readConnectionLimit } from "../../client/connections";
 import { migrate } from "../../operations/migrate";
 import { privateBroker, Vhost, waitFor, resendDeadLettersAfter } from "../support/broker";
 import { depths } from "../support/consumer";
@@ -59,6 +60,30 @@ describe("migrate, under numbered traffic", () => {
     await waitFor("the queues to recover", () => depths(vhost).then(Boolean, () => false));
     await migrate(targetOf(vhost), options);
     assert.equal(new Set(await drain(vhost, QUEUE)).size, 3000);
+  });
+
+  it("does not close the vhost while the broker is too busy with its log to make a quorum queue", async () => {
+    const vhost = await Vhost.create({ broker });
+    await vhost.load({ queues: [{ name: QUEUE, arguments: { "x-queue-type": "classic" } }] });
+    await fill(vhost, "", 10, () => QUEUE);
+    const options = { queues: [QUEUE], allClassic: true, pause: true };
+    const stopper = new AbortController();
+    const onProgress = ({ step }) => step === "moving" && stopper.abort();
+    await migrate(targetOf(vhost), { ...options, signal: stopper.signal, onProgress });
+
+    const writer = "whereis(ra_log_segment_writer)";
+    await broker.control("eval", `sys:suspend(${writer}).`);
+    const moving = migrate(targetOf(vhost), options);
+    try {
+      await waitFor("a new queue to wait for the log's writer", async () =>
+        (await broker.control("eval", `process_info(${writer}, messages).`)).includes("my_segments"),
+      );
+      assert.equal(await readConnectionLimit(broker.management, vhost.name), undefined);
+    } finally {
+      await broker.control("eval", `sys:resume(${writer}).`);
+    }
+    assert.deepEqual((await moving).finished, [QUEUE]);
+    assert.equal(new Set(await drain(vhost, QUEUE)).size, 10);
   });
 
   it("finishes after the broker was killed while the queue was missing", async () => {

@@ -160,7 +160,9 @@ describe("migrate", () => {
     await interrupted("pausing", { ...unpaused, pause: true });
     assert.equal(await readConnectionLimit(broker.management, vhost.name), undefined);
 
-    await new Pause(broker.management, vhost.name, 9).close([]);
+    const pause = new Pause(broker.management, vhost.name, 9);
+    await pause.record();
+    await pause.close([]);
     assert.match((await command(vhost, ["status"])).stdout, /vhost-closed/);
     assert.deepEqual((await report(vhost, ["migrate", "--yes"])).finished, ["jobs"]);
     assert.equal(await readConnectionLimit(broker.management, vhost.name), 9);

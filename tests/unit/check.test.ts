@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { check, formatFinding, reviewSource, RULES } from "../../model/check";
 import * as plans from "../../model/plan";
+import { pauseQueue } from "../../model/rabbitmq/moves";
 import { CHANGE_CASES } from "../fixtures/change-cases";
 import { PLAN_CASES } from "../fixtures/plan-cases";
 import { RULE_CASES } from "../fixtures/rule-cases";
@@ -12,6 +13,9 @@ const summary = (findings) => findings.map(({ level, rule, name }) => `${level} 
 const errors = (findings) => summary(findings.filter(({ level }) => level === "error"));
 
 describe("rules", () => {
+  it("find nothing in the record of a pause", () =>
+    assert.deepEqual(check({ ...topology(), queues: [pauseQueue(1)] }), []));
+
   for (const { rule, level, name, broken, sound } of RULE_CASES) {
     const about = (definitions) =>
       check(definitions).filter(
