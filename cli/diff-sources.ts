@@ -7,7 +7,7 @@ import { BrokerError } from "../client/management";
 import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
 import { readSourceFiles } from "../client/source-file";
-import { readStackFile, stackNameOf } from "../client/stack-file";
+import { readStackFile, sharedFileOf, stackNameOf } from "../client/stack-file";
 import type { StackName } from "../model/rabbitmq/records";
 import { deployment, type VhostSide } from "../model/change/diff";
 import { objectsOf, type VhostPlan } from "../model/plan/combine";
@@ -20,6 +20,7 @@ import { fromExport, isStackFile, listVhosts, naming, type SourceOptions, vhosts
 interface Declared {
   plans: VhostPlan[];
   hint: StackName;
+  shared: ReturnType<typeof sharedFileOf>;
 }
 
 /** A stack file is planned at once. The rest wait, since the other source may say which vhosts matter. */
@@ -36,7 +37,7 @@ function openStack(file: string, content: unknown, { vhost }: SourceOptions): Op
   const hint = { project: findProject(dirname(file))?.name, name: stackNameOf(file) };
   const sides = vhosts.map((plan) => ({ definitions: plan.definitions, permissions: objectsOf(plan, "permissions") }));
   const plans = vhosts.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
-  return { declared: { plans, hint }, read: () => Promise.resolve(sides) };
+  return { declared: { plans, hint, shared: sharedFileOf(file, content) }, read: () => Promise.resolve(sides) };
 }
 
 function openExport(file: string, content: unknown, { vhost }: SourceOptions): Opened {
@@ -78,6 +79,16 @@ function open(source: string, options: SourceOptions): Opened {
   return (isStackFile(content) ? openStack : openExport)(source, content, options);
 }
 
+/** A copy of a stack file inside its project reads today's shared file, and so would hide every edit to that. */
+function refuseCopy([one, other]: (Declared | undefined)[]): void {
+  if (one?.shared === undefined || one.shared.path !== other?.shared?.path) return;
+  if (one.shared.isInPlace && other.shared.isInPlace) return;
+  throw new Error(
+    `Both stack files extend ${quote(one.shared.path)}, so an edit to that would not show. ` +
+      "Put the copy outside the project, with its own copy of that file, as git worktree add does.",
+  );
+}
+
 /** Before and after, for each vhost. Against a broker or an export, a stack stands for what deploying it there gives. */
 export async function readPairs(sources: [string, string], options: SourceOptions): Promise<[VhostSide, VhostSide][]> {
   if (options.stack !== undefined && !sources.some(isUrl)) {
@@ -86,6 +97,7 @@ export async function readPairs(sources: [string, string], options: SourceOption
     );
   }
   const [first, second] = [open(sources[0], options), open(sources[1], options)];
+  refuseCopy([first.declared, second.declared]);
   const [earlier, later] = await Promise.all([first.read(second.declared), second.read(first.declared)]);
   const finder = (sides: VhostSide[]) => {
     const byVhost = new Map(sides.map((side) => [vhostOf(side), side]));

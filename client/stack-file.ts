@@ -66,6 +66,16 @@ export function readStackFile(file: string, content: unknown = readDocument(file
   return planConfig(stackConfigOf(file, content));
 }
 
+/** The file that a stack file `extends`, and whether the stack file is where Pulumi would read it. */
+export function sharedFileOf(file: string, content: unknown): { path: string; isInPlace: boolean } | undefined {
+  const project = findProject(dirname(file));
+  const { config, folders, name } = stackConfigOf(file, content, project);
+  const { extends: shared } = keysIn(CONFIG_NAMESPACE, config);
+  const folder = resolve(dirname(file));
+  const isInPlace = name !== undefined && folder === (project?.stacks ?? folder);
+  return typeof shared === "string" ? { path: locate(shared, folders), isInPlace } : undefined;
+}
+
 /** `stack` is a file, or a name as Pulumi takes it, with or without its organization and project. */
 export function findStack(stack: string): StackConfig {
   if (/:\/\/|:.*@/.test(stack))

@@ -90,6 +90,24 @@ describe("diff", () => {
     assert.equal(missing.stderr, 'Neither source has a vhost "shop". They have "/".\n');
   });
 
+  it("refuses a copy of a stack file that would read today's extends file, and compares two stacks that share one", async () => {
+    const extending = { config: { "rabbitmq-topology:extends": "topologies.yaml" } };
+    const [now, other, ...copies] = saved({
+      "Pulumi.production.yaml": extending,
+      "Pulumi.staging.yaml": extending,
+      "old/Pulumi.production.yaml": extending,
+      "before.yaml": extending,
+      "Pulumi.yaml": { name: "shop", runtime: "nodejs" },
+      "topologies.yaml": { shop: shop({ billing: {} }) },
+    }).slice(0, 4);
+    const [stacks, ...refused] = await Promise.all([other, ...copies].map((file) => cli(["diff", file, now])));
+    assert.equal(stacks.status, 0, stacks.output);
+    for (const { status, stderr } of refused) {
+      assert.equal(status, 2);
+      assert.match(stderr, /Both stack files extend .*topologies.yaml.*outside the project/);
+    }
+  });
+
   it("works as the pull-request workflow has it, for a new stack file and for a changed extends file", async () => {
     const workflow = parse(samples("docs/deploying.md", "yaml").find((code) => code.includes("pull_request")));
     const { run } = workflow.jobs.topology.steps.find((step) => step.run?.includes(" diff "));
