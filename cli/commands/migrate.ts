@@ -87,7 +87,7 @@ function sayOutcome({ plan, dryRun, finished, undone, unfinished, passes }: Migr
   }
   for (const queue of unfinished)
     say(
-      `The move of ${quote(queue)} is unfinished, and no message is lost. Run this command again, or: ${commandLine("migrate --undo", plan.vhost, queue)}`,
+      `The move of ${quote(queue)} is unfinished, and no message is lost. Run this command again. Until the old queue is deleted, this goes back: ${commandLine("migrate --undo", plan.vhost, queue)}`,
     );
   if (finished.length > 0 && flags.stack !== undefined) say("Now run pulumi up.");
 }

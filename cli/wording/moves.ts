@@ -105,12 +105,16 @@ export function describePlan(
   isUndo: boolean,
 ): string[] {
   const lines = isClosed ? [`An earlier move left vhost ${quote(vhost)} closed. It is reopened first.`] : [];
-  for (const { queue, changes, messages, bindings, isResumed, creates, mustDeclare } of queues) {
+  for (const { queue, changes, messages, bindings, isResumed, creates, mustDeclare, waitsForRoom } of queues) {
     const verb = isUndo ? "Undo the move of" : isResumed ? "Finish the move of" : changes.length > 0 ? "Move" : "Keep";
     lines.push(`${verb} ${quote(queue)}, with ${messagesIn(messages)} and ${counted(bindings, "binding")}.`);
     if (isUndo) continue;
     if (changes.length > 0) lines.push(`  Before the move: ${changes.join("; ")}.`);
     if (creates.length > 0) lines.push(`  First create: ${creates.map(printable).join(", ")}.`);
+    if (waitsForRoom)
+      lines.push(
+        "  That is over the new queue's length limit. The move ends, and publishers are taken again, only as consumers make room.",
+      );
     const consumers = clients.filter((client) => client.queues.includes(queue));
     if (consumers.length > 0)
       lines.push(

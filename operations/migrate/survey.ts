@@ -17,6 +17,7 @@ import { LOCK_QUEUE, movingNames, PAUSE_QUEUE, unfinishedMoves } from "../../mod
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
 import { compilePattern } from "../../model/rabbitmq/routing/pattern";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { inParallel } from "../../model/util/parallel";
 import { requireObject, vhostOf } from "../held-queue";
 import { OperationRefusal } from "../operation";
 import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
@@ -93,27 +94,27 @@ async function stuckIn(
   return { code: "stuck", count };
 }
 
-/** A queue that drops its oldest would confirm the whole backlog, and keep a part. */
-async function overLimit(
-  management: Management,
+/** Where the backlog is more than the new queue may hold. */
+function overLimit(
   { definitions }: VhostIndex,
   { to, prerequisites }: PlannedMove,
   size: Size | undefined,
-): Promise<MoveObstacle | undefined> {
+): { messages: number; key: string; limit: number; dropsHead: boolean } | undefined {
   const policies = [
     ...definitions.policies,
     ...prerequisites.flatMap(({ kind, object }) => (kind === "policy" ? object : [])),
   ];
   const next = new VhostIndex({ ...definitions, policies, queues: [to], bindings: [] }).queues.get(to.name);
-  if (next?.lengthLimit === undefined || !next.dropsHead) return undefined;
-  const messages = Math.max(size?.messages ?? 0, (await readTotal(management, definitions.vhost, to.name)) ?? 0);
-  const bytes = (size?.bytes ?? 0) + (to.type === "quorum" ? messages * LARGEST_PROPERTIES : 0);
+  if (next?.lengthLimit === undefined) return undefined;
+  const messages = size?.messages ?? 0;
+  const { dropsHead } = next;
+  const bytes = (size?.bytes ?? 0) + (to.type === "quorum" && dropsHead ? messages * LARGEST_PROPERTIES : 0);
   for (const [key, amount] of [
     ["max-length", messages],
     ["max-length-bytes", bytes],
   ] as const) {
     const { value: limit } = next.settings.get(key);
-    if (typeof limit === "number" && amount > limit) return { code: "over-limit", messages, key, limit };
+    if (typeof limit === "number" && amount > limit) return { messages, key, limit, dropsHead };
   }
   return undefined;
 }
@@ -184,11 +185,23 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
   ];
   const sizes = await readSizes(management, vhost, names);
 
+  // The statistics are older than this count.
+  await inParallel(names, async (name) => {
+    const { bytes = 0, deadLetters = 0 } = sizes.get(name) ?? {};
+    const messages = await readTotal(management, vhost, name);
+    if (messages !== undefined) sizes.set(name, { messages, bytes, deadLetters });
+  });
+
   const moves: PlannedMove[] = [];
+  const cramped = new Set<PlannedMove>();
   for (const move of choice.moves) {
     const size = sizes.get(move.to.name);
+    const over = isFresh(move) ? overLimit(index, move, size) : undefined;
+    if (over) cramped.add(move);
+    // A queue that drops its oldest would confirm the whole backlog, and keep a part.
+    const loss = over?.dropsHead ? ({ code: "over-limit", ...over } as const) : undefined;
     const obstacle = isFresh(move)
-      ? ((await overLimit(management, index, move, size)) ??
+      ? (loss ??
         (await missingRight(management, index, move)) ??
         (await stuckIn(management, index, move.to.name, size?.deadLetters)))
       : undefined;
@@ -242,6 +255,7 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
           .filter(({ source }) => index.exchanges.get(source)?.marker?.role !== "moving").length,
         isResumed,
         creates: prerequisites.filter(({ kind }) => kind !== "binding").map(identityOf),
+        ...(cramped.has(move) && { waitsForRoom: true }),
         ...(isRefused && { mustDeclare: compared(to) }),
       };
     }),

@@ -85,19 +85,21 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
   const pass = { from, to, moved: 0, seconds: 0 };
   context.passes.push(pass);
   const started = performance.now();
-  let [total, lastMove] = [0, Date.now()];
-  const isOverdue = () => Date.now() - lastMove > context.wait;
+  let [total, lastMove] = [0, started];
+  /** Why the last pump ended, for as long as no message has moved since. */
+  let refusal: MoveStop | undefined;
+  const isOverdue = () => performance.now() - lastMove > context.wait;
 
   async function run(pump: Pump<MoveStop>): Promise<MoveStop | undefined> {
     total ||= (await pump.ready()) ?? 0;
-    for (let seen = 0; pump.fault === undefined; await sleep(pump.isIdle ? POLL_INTERVAL : BUSY_INTERVAL)) {
+    for (; pump.fault === undefined; await sleep(pump.isIdle ? POLL_INTERVAL : BUSY_INTERVAL)) {
       if (signal?.aborted) return { code: "aborted" };
       await pump.tend();
-      if (pump.moved > seen) [seen, lastMove] = [pump.moved, Date.now()];
+      if (pump.moved > 0) [lastMove, refusal] = [pump.lastMovedAt, undefined];
       const done = pass.moved + pump.moved;
       onProgress?.({ step: "moving", from, to, done, total: Math.max(done, total) });
       if (await hasEnded(pump)) return undefined;
-      if (isOverdue()) return { code: "held", count: await readTotal(management, vhost, from) };
+      if (isOverdue()) return refusal ?? { code: "held", count: await readTotal(management, vhost, from) };
     }
     return undefined;
   }
@@ -107,13 +109,16 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
     const stop = await run(pump).finally(async () => {
       await pump.close();
       pass.moved += pump.moved;
-      if (pump.moved > 0) pass.seconds = (pump.lastMovedAt - started) / 1000;
+      if (pump.moved === 0) return;
+      lastMove = pump.lastMovedAt;
+      pass.seconds = (lastMove - started) / 1000;
     });
     if (pump.isShutOut) return false;
     const reason = stop ?? pump.fault;
     if (reason === undefined) return true;
     // Its consumers may make room.
     if (reason.code !== "destination-full" || isOverdue()) throw new MoveStopped(reason);
+    refusal = reason;
     await sleep(FULL_INTERVAL);
   }
 }

@@ -37,6 +37,8 @@ export interface QueuePlan {
   messages: number | null;
   bindings: number;
   isResumed: boolean;
+  /** The backlog is more than the new queue may hold. */
+  waitsForRoom?: boolean;
   /** Identities of what the new queue needs. */
   creates: string[];
   /** What a client must pass from then on, if it gets 406 with the old arguments. */

@@ -156,6 +156,21 @@ describe("migrate", () => {
     );
   });
 
+  it("says that a backlog is over the new queue's limit, before and when it stops, and goes on once there is room", async () => {
+    await fill(vhost, "in", 300);
+    const stack = declaring({ jobs: { maxLength: 100 } });
+    const args = ["migrate", "jobs", "--stack", stack, "--no-default-exchange", "--yes"];
+    const { output } = await command(vhost, [...args, "--wait", "8s"]);
+    assert.match(output, /with 300 messages.*over the new queue's length limit/s);
+    assert.match(output, /Stopped.*it is full/);
+
+    const taken = new Set();
+    const channel = await vhost.channel();
+    await channel.consume("jobs", (message) => (taken.add(message.content.toString()), channel.ack(message)));
+    assert.deepEqual((await report(vhost, args)).finished, ["jobs"]);
+    await waitFor("every message", () => taken.size === 300);
+  });
+
   it("reopens the vhost when it is interrupted, and after a run that left it closed", async () => {
     await interrupted("pausing", { ...unpaused, pause: true });
     assert.equal(await readConnectionLimit(broker.management, vhost.name), undefined);
