@@ -35,7 +35,9 @@ function newBodyOf(file: string, bytes: Buffer): NewBody {
 export const bodyInFile = (file: string): NewBody => newBodyOf(file, readFileBytes(file, LARGEST_BODY_MIB));
 
 export async function readNewBody(file: string): Promise<NewBody> {
-  return file === STANDARD_INPUT ? newBodyOf(file, await readStandardInput(LARGEST_BODY_MIB)) : bodyInFile(file);
+  return file === STANDARD_INPUT
+    ? newBodyOf("standard input", await readStandardInput(LARGEST_BODY_MIB))
+    : bodyInFile(file);
 }
 
 /** JSON is sent as UTF-8 however it was saved, and only if it is valid. Anything else is sent byte for byte. */

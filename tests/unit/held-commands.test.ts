@@ -25,7 +25,7 @@ describe("a new body", () => {
   it("is refused before a broker is needed, if it is empty or shares standard input with --only", async () => {
     const mend = (...args) => cli(["mend", "billing.parked", "--new-body", "-", ...args]);
     const [empty, shared] = await Promise.all([mend("--id", "a"), mend("--only", "-")]);
-    assert.deepEqual([empty.status, empty.stderr], [2, '"-" is empty, so nothing was sent.\n']);
+    assert.deepEqual([empty.status, empty.stderr], [2, '"standard input" is empty, so nothing was sent.\n']);
     assert.match(shared.stderr, /cannot both read standard input/);
   });
 
