@@ -2,58 +2,51 @@
 // Those are most of a large run's requests, and every warning waits behind them.
 
 import * as pulumi from "@pulumi/pulumi";
-import { type LogRequest, LogSeverity } from "@pulumi/pulumi/proto/engine_pb";
+import { cached } from "../../model/util/collections";
 
 const GATHERING_TIME = 100;
+const LEVELS = ["debug", "info", "warn", "error"] as const;
+type Level = (typeof LEVELS)[number];
+const original = { ...pulumi.log };
 
-interface Engine {
-  log(request: LogRequest, done: () => void): unknown;
-}
-
-/** Takes the place of an engine's `log`. With no users it passes each request on as it is. */
-class Joiner {
+/** The lines that one run has yet to send. */
+class HeldLines {
   users = 0;
-  private readonly original: Engine["log"];
-  private held?: { request: LogRequest; timer: NodeJS.Timeout };
-  private sent = Promise.resolve();
+  private readonly lines: string[] = [];
+  private timer?: NodeJS.Timeout;
 
-  constructor(engine: Engine) {
-    this.original = engine.log.bind(engine);
-    engine.log = (request, done) => this.log(request, done);
+  add(line: string): void {
+    if (this.lines.push(line) === 1) this.timer = setTimeout(() => void this.send(), GATHERING_TIME);
   }
 
-  /** Resolves once the engine has every line so far. */
-  flush(): Promise<void> {
-    const { held } = this;
-    this.held = undefined;
-    clearTimeout(held?.timer);
-    return held ? this.send(held.request) : this.sent;
-  }
-
-  private log(request: LogRequest, done: () => void): void {
-    const isPlainDebug = request.getSeverity() === LogSeverity.DEBUG && !request.getUrn() && !request.getStreamid();
-    if (this.users === 0 || !isPlainDebug) {
-      void this.flush();
-      return void this.send(request).then(done, done);
-    }
-    if (this.held) this.held.request.setMessage(`${this.held.request.getMessage()}\n${request.getMessage()}`);
-    else this.held = { request, timer: setTimeout(() => void this.flush(), GATHERING_TIME) };
-    done();
-  }
-
-  private send(request: LogRequest): Promise<void> {
-    return (this.sent = this.sent.then(() => new Promise((resolve) => this.original(request, () => resolve()))));
+  async send(): Promise<void> {
+    clearTimeout(this.timer);
+    if (this.lines.length > 0) await original.debug(this.lines.splice(0).join("\n"));
   }
 }
 
-const joiners = new WeakMap<Engine, Joiner>();
+// By engine, because the Automation API runs many programs in one process.
+const heldLines = new Map<object | undefined, HeldLines>();
+
+function joining(level: Level): (typeof original)[Level] {
+  return (line, ...details) => {
+    const held = heldLines.get(pulumi.runtime.getEngine());
+    if (held && level === "debug" && details.length === 0) return Promise.resolve(held.add(line));
+    void held?.send();
+    return original[level](line, ...details);
+  };
+}
 
 /** Until `work` ends, debug lines that follow each other go in one request. None is lost, and the order stays. */
 export function withJoinedDebugLines<T>(work: Promise<T>): Promise<T> {
-  const engine: Engine | undefined = pulumi.runtime.getEngine();
+  const engine = pulumi.runtime.getEngine();
   if (engine === undefined) return work;
-  const joiner = joiners.get(engine) ?? new Joiner(engine);
-  joiners.set(engine, joiner);
-  joiner.users++;
-  return work.finally(() => (joiner.users--, joiner.flush()));
+  if (heldLines.size === 0) for (const level of LEVELS) Reflect.set(pulumi.log, level, joining(level));
+  const held = cached(heldLines, engine, () => new HeldLines());
+  held.users++;
+  return work.finally(() => {
+    if (--held.users === 0) heldLines.delete(engine);
+    if (heldLines.size === 0) for (const level of LEVELS) Reflect.set(pulumi.log, level, original[level]);
+    return held.send();
+  });
 }

@@ -1,5 +1,6 @@
 // Declares a plan as a component's children.
 
+import { setImmediate as nextTurn } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import { guardedGroup, guardKey, logicalName, objectKey, VHOST_KEY } from "../../model/change/logical-names";
@@ -52,6 +53,9 @@ type Children = Map<PlannedObject, pulumi.CustomResource>;
 
 /** From 3.4 the provider manages these too, and would erase whatever someone else has set. */
 const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
+
+/** Released all at once, the children would keep the program busy for seconds before the engine heard of the first. */
+const CHILDREN_PER_TURN = 50;
 
 // Not fields of the components, since Pulumi would publish those as outputs in other languages.
 const resourcesByComponent = new WeakMap<pulumi.Resource, Resources>();
@@ -195,9 +199,10 @@ function declareObjects(declaring: Declaring): Children {
   }
 
   const children: Children = new Map();
-  const begun = Promise.all([passed, ready]);
+  let begun = Promise.all([passed, ready]);
   for (const planned of plan.objects) {
     if (planned.kind === "permissions") continue;
+    if ((children.size + 1) % CHILDREN_PER_TURN === 0) begun = begun.then((checked) => nextTurn(checked));
     const dependsOn = begun.then(([verdict, first]) => {
       const earlier = [...(planned.after ?? []), ...(verdict?.transition.order.alsoWaitsFor(planned) ?? [])];
       return [...first, ...earlier.flatMap((one) => children.get(one) ?? scope.children.get(one) ?? [])];

@@ -1,11 +1,8 @@
 // What the stack held when this run began.
 
-import { createRequire } from "node:module";
 import * as pulumi from "@pulumi/pulumi";
-import type { InvokeResponse } from "@pulumi/pulumi/proto/provider_pb";
-import { ResourceInvokeRequest } from "@pulumi/pulumi/proto/resource_pb";
-import type * as structs from "google-protobuf/google/protobuf/struct_pb";
 import { type StoredComponent, storedComponents, type StoredResource } from "../../model/change/state";
+import { callEngine } from "./engine-function";
 import { isUnderMocks } from "./mocks";
 import { currentRun } from "./scope";
 
@@ -37,28 +34,15 @@ export function stackName(): string {
 
 type OutputsByUrn = Record<string, { type: string; outputs?: StoredResource["outputs"] }>;
 
-/** Not by `pulumi.runtime.invoke`, which writes the whole reply to the debug log, with every secret in clear. */
-async function askEngine(): Promise<OutputsByUrn> {
-  // The SDK's own copy, since a request cannot hold another's messages.
-  const { Struct } = createRequire(require.resolve("@pulumi/pulumi"))(
-    "google-protobuf/google/protobuf/struct_pb",
-  ) as typeof structs;
-  const request = new ResourceInvokeRequest()
-    // Built into the engine, and undocumented.
-    .setTok("pulumi:pulumi:readStackResourceOutputs")
-    .setArgs(Struct.fromJavaScript({ stackName: stackName() }));
-  const monitor = pulumi.runtime.getMonitor();
-  if (monitor === undefined) throw new Error("There is no engine.");
-  const reply = await new Promise<InvokeResponse>((resolve, reject) =>
-    monitor.invoke(request, (error, answer) => (error ? reject(error) : resolve(answer))),
-  );
-  const { outputs } = pulumi.runtime.deserializeProperties(reply.getReturn() ?? new Struct());
-  return (pulumi.runtime.unwrapRpcSecret(outputs) ?? {}) as OutputsByUrn;
-}
-
 async function read(): Promise<StoredResource[] | undefined> {
   try {
-    return Object.entries(await askEngine()).map(([urn, { type, outputs = {} }]) => ({ urn, type, outputs }));
+    // Undocumented.
+    const reply = await callEngine("pulumi:pulumi:readStackResourceOutputs", { stackName: stackName() });
+    return Object.entries((reply.outputs ?? {}) as OutputsByUrn).map(([urn, { type, outputs = {} }]) => ({
+      urn,
+      type,
+      outputs,
+    }));
   } catch (error) {
     await pulumi.log.warn(
       `Cannot read the stack's state, so this run is not compared with the last: ${(error as Error).message}`,

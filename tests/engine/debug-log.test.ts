@@ -10,6 +10,8 @@ describe("a run with --debug", () => {
     [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
     stack.program(`
       new ours.Topology("shop", { vhost: "${vhost.name}", queues: { billing: {} } });
+      // The SDK cannot decode a state that has one.
+      exports.emptyFile = new pulumi.asset.StringAsset("");
       exports.token = pulumi.secret("${secret}");`);
     await stack.up();
     ({ output } = await stack.up("--debug"));

@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import * as ours from "../../components";
+import * as debuggable from "@pulumi/pulumi/runtime/debuggable";
 import { waitFor } from "../../dev/system";
 
 /** Declares `program` on mocks, and gives each resource's parent, type, name, options and inputs on a line. */
@@ -100,9 +101,9 @@ describe("what is stored", () => {
 
   it("is declared without leaving the process's stack traces changed", async () => {
     const settings = () => [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
-    const isRestored = () => waitFor("the traces to be restored", () => Error.prepareStackTrace?.name !== "skipping");
+    const isRestored = () =>
+      waitFor("the SDK to trace again", () => debuggable.debuggablePromise.name === "debuggablePromise");
     await stored(() => undefined);
-    await isRestored();
     const before = settings();
     let meanwhile;
     await stored(() => {
