@@ -203,10 +203,12 @@ function declareObjects(declaring: Declaring): Children {
   for (const planned of plan.objects) {
     if (planned.kind === "permissions") continue;
     if ((children.size + 1) % CHILDREN_PER_TURN === 0) begun = begun.then((checked) => nextTurn(checked));
-    const dependsOn = begun.then(([verdict, first]) => {
+    const waitsFor = begun.then(([verdict, first]) => {
       const earlier = [...(planned.after ?? []), ...(verdict?.transition.order.alsoWaitsFor(planned) ?? [])];
       return [...first, ...earlier.flatMap((one) => children.get(one) ?? scope.children.get(one) ?? [])];
     });
+    // The SDK flattens a list as it is, whereas it would make three outputs of a bare promise, for every child.
+    const dependsOn = [waitsFor as Promise<unknown> as Promise<pulumi.Resource>];
     const key = objectKey(planned);
     const opts = { parent, dependsOn, aliases: aliasesFor(declaring, key), ...removalOptions(planned) };
     const child = create(planned, { name: logicalName(name, key), vhost, opts });
