@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { PrimaryExchangeDeclaration } from "../model/declaration/arguments";
 import { planPrimaryExchange } from "../model/plan";
-import { declare, resourcesOf } from "./internal/declare";
+import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -31,6 +31,10 @@ export class PrimaryExchange extends pulumi.ComponentResource {
     this.unroutableQueues = outputs.apply(({ unroutableQueues }) => unroutableQueues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
     this.registerOutputs({ vhost, note });
+  }
+
+  protected override async initialize(): Promise<void> {
+    await childrenDeclared(this);
   }
 
   get resources(): Resources {

@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { RedeliveryChainDeclaration } from "../model/declaration/arguments";
 import { planRedeliveryChain } from "../model/plan";
-import { declare, resourcesOf } from "./internal/declare";
+import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -31,6 +31,10 @@ export class RedeliveryChain extends pulumi.ComponentResource {
     this.limit = outputs.apply(({ limit }) => limit);
     this.unprocessedQueue = outputs.apply(({ unprocessedQueue }) => unprocessedQueue);
     this.registerOutputs({ vhost, note });
+  }
+
+  protected override async initialize(): Promise<void> {
+    await childrenDeclared(this);
   }
 
   get resources(): Resources {

@@ -45,7 +45,6 @@ export class Topology extends pulumi.ComponentResource {
     this.registerOutputs({ vhost, note });
   }
 
-  /** Whatever depends on a component waits for this before it looks at the children, some of which come late. */
   protected override async initialize(): Promise<void> {
     await childrenDeclared(this);
   }

@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { UnroutableExchangeDeclaration } from "../model/declaration/arguments";
 import { planUnroutableExchange } from "../model/plan";
-import { declare, resourcesOf } from "./internal/declare";
+import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -28,6 +28,10 @@ export class UnroutableExchange extends pulumi.ComponentResource {
     this.queues = outputs.apply(({ queues }) => queues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
     this.registerOutputs({ vhost, note });
+  }
+
+  protected override async initialize(): Promise<void> {
+    await childrenDeclared(this);
   }
 
   get resources(): Resources {

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { WorkQueueDeclaration } from "../model/declaration/arguments";
 import type { QueueOutputs } from "../model/declaration/outputs";
 import { planWorkQueue } from "../model/plan";
-import { declare, resourcesOf } from "./internal/declare";
+import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -32,6 +32,10 @@ export class WorkQueue extends pulumi.ComponentResource {
     this.replayExchange = later(prepared.plan.outputs.replayExchange);
     this.arguments = outputs.apply((queue) => queue.arguments);
     this.registerOutputs({ vhost, note });
+  }
+
+  protected override async initialize(): Promise<void> {
+    await childrenDeclared(this);
   }
 
   get resources(): Resources {

@@ -89,6 +89,7 @@ export function declareLate(
 ): LateChildren {
   const late: LateChildren = { byGroup: new Map(), others: [], releasedKeys: [] };
   const transition = verdict?.transition;
+  const nameOf = scope.namesFromNow();
   const placing = (
     key: string,
     more: pulumi.CustomResourceOptions,
@@ -108,7 +109,7 @@ export function declareLate(
     append(
       late.byGroup,
       planned.group,
-      newPermissions(placing(objectKey(planned), opts), rights, scope.nameOf("user", user)),
+      newPermissions(placing(objectKey(planned), opts), rights, nameOf("user", user)),
     );
   }
   if (transition === undefined) return late;

@@ -10,8 +10,11 @@ import { cached } from "../../model/util/collections";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 
-/** Each object's name as its resource's output, by identity. */
-type Names = Map<string, pulumi.Output<string>>;
+/** Each object's name as its resource's output, by identity, and how many components the run had when it was declared. */
+type Names = Map<string, { output: () => pulumi.Output<string> | undefined; place: number }>;
+
+/** A name that makes its user depend on the object, if this run declares it. */
+export type NameOf = (kind: "exchange" | "queue" | "user", name: string) => pulumi.Input<string>;
 
 interface BrokerScope {
   /** The version of its image, if it is a `Broker` of this run. */
@@ -27,7 +30,7 @@ export class VhostScope {
   readonly parts: Part[] = [];
   createdVhost?: pulumi.Resource;
   /** The children that others may wait for: those of components that wait for nothing themselves. */
-  readonly children = new Map<PlannedObject, pulumi.Resource>();
+  readonly children = new Map<PlannedObject, () => pulumi.Resource>();
   private readonly objects: Names = new Map();
 
   constructor(readonly broker: BrokerScope) {}
@@ -40,14 +43,21 @@ export class VhostScope {
     currentRun().constructed.push(part);
   }
 
-  publish(planned: PlannedObject, name: pulumi.Output<string>): void {
-    this.namesFor(planned.kind).set(planned.identity, name);
+  publish(planned: PlannedObject, output: () => pulumi.Output<string> | undefined): void {
+    this.namesFor(planned.kind).set(planned.identity, { output, place: currentRun().constructed.length });
   }
 
-  /** A name that makes its user depend on the object, if this run declares it; a later component may do so yet. */
-  nameOf(kind: "exchange" | "queue" | "user", name: string): pulumi.Input<string> {
-    const declared = () => this.namesFor(kind).get(`${kind} ${name}`);
-    return declared() ?? pulumi.output(Promise.resolve().then(() => declared() ?? name));
+  /** Knows the components that the program constructs until it next yields. A later one may wait for the caller. */
+  namesFromNow(): NameOf {
+    const { constructed } = currentRun();
+    let last: number | undefined;
+    const yielded = Promise.resolve().then(() => (last = constructed.length));
+    const nameOf: NameOf = (kind, name) => {
+      const declared = this.namesFor(kind).get(`${kind} ${name}`);
+      if (declared && declared.place <= (last ?? Infinity)) return declared.output() ?? name;
+      return last === undefined ? pulumi.output(yielded.then(() => nameOf(kind, name))) : name;
+    };
+    return nameOf;
   }
 
   private namesFor(kind: PlannedObject["kind"]): Names {
