@@ -4,12 +4,14 @@ import { CONFIG_NAMESPACE, keysIn } from "../model/declaration/stack-config";
 import { Scope } from "../model/monitoring/scope";
 import type { VhostPlan } from "../model/plan/combine";
 import { DEFAULT_VHOST, type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
-import type { StackName } from "../model/rabbitmq/records";
+import { fits, type StackName } from "../model/rabbitmq/records";
 import { VhostIndex } from "../model/rabbitmq/routing/vhost";
+import { quote } from "../model/util/text";
 import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";
 import type { AmqpTarget } from "./amqp/connection";
 import { Management } from "./management";
+import { readRecordedStacks } from "./read";
 import { accessInStack, findStack, planConfig } from "./stack-file";
 
 export interface BrokerChoice {
@@ -48,6 +50,19 @@ export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): Brok
       name: stack.name,
     },
   };
+}
+
+/** Where a stack's program declares the components, only the broker's records say which vhosts they are in. */
+export async function findDeployed(choice: BrokerChoice): Promise<BrokerTarget> {
+  const target = findBroker(choice);
+  const { management, declared, stack: told } = target;
+  // With less of its name, it could be taken for another team's stack.
+  if (choice.vhost !== undefined || declared.size > 0 || !told?.project || !told.name) return target;
+  const found = (await readRecordedStacks(management)).filter(({ stack }) => fits(told, stack));
+  const stacks = [...new Set(found.map(({ stack }) => stack))].sort();
+  if (stacks.length > 1)
+    throw new Error(`The broker has the stacks ${stacks.map(quote).join(" and ")}. Give --stack the whole name.`);
+  return found.length > 0 ? { ...target, vhosts: found.map(({ vhost }) => vhost).sort() } : target;
 }
 
 /** The part of a vhost that a command is to report on and change. */

@@ -8,6 +8,7 @@ import {
   type Queue,
 } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
+import { RECORDS_PREFIX, stackOfExchange } from "../model/rabbitmq/records";
 import { quote } from "../model/util/text";
 import { BrokerError, type Management, unless } from "./management";
 
@@ -72,4 +73,14 @@ async function whyNotFound(management: Management, vhost: string): Promise<Broke
 export async function readVhostNames(management: Management): Promise<string[]> {
   const vhosts = await management.get<{ name: string }[]>(["vhosts"], { ...WITHOUT_STATISTICS, columns: "name" });
   return vhosts.map(({ name }) => name).sort();
+}
+
+/** Which stacks have records in which of the vhosts that the user can see. */
+export async function readRecordedStacks(management: Management): Promise<{ stack: string; vhost: string }[]> {
+  const query = { ...WITHOUT_STATISTICS, name: RECORDS_PREFIX, columns: "name,vhost" };
+  const exchanges = await management.list<{ name: string; vhost: string }>(["exchanges"], query);
+  return exchanges.flatMap(({ name, vhost }) => {
+    const stack = stackOfExchange(name);
+    return stack === undefined ? [] : { stack, vhost };
+  });
 }

@@ -7,7 +7,7 @@ import { scanQueue } from "../client/amqp/scan-queue";
 import { type BrokerTarget, findAmqp } from "../client/broker-target";
 import { FileError } from "../client/files";
 import { BrokerError, type Management } from "../client/management";
-import { readDefinitions } from "../client/read";
+import { readDefinitions, readQueue } from "../client/read";
 import { scanSaved } from "../client/saved-file";
 import { freshSamples, readTotal, SAMPLING_TIME } from "../client/statistics";
 import { deliveryCost } from "../model/held/delivery-cost";
@@ -121,7 +121,7 @@ export class HeldQueue {
   /** With a `file`, the messages are those that were saved there, and the queue itself is not read. */
   static async find(target: BrokerTarget, name: string, options: HeldQueueOptions, file?: string): Promise<HeldQueue> {
     const { management } = target;
-    const vhost = vhostOf(target, name);
+    const vhost = await vhostOf(target, name);
     const live = await readDefinitions(management, vhost);
     const present = new Set(live.queues.map((queue) => queue.name));
     const stated = target.declared.get(vhost)?.definitions.references ?? [];
@@ -218,11 +218,13 @@ export class HeldQueue {
   }
 }
 
-export function vhostOf({ vhosts, declared }: BrokerTarget, queue: string): string {
-  const having = vhosts.filter((vhost) => {
+export async function vhostOf({ vhosts, declared, management }: BrokerTarget, queue: string): Promise<string> {
+  const having: string[] = [];
+  for (const vhost of vhosts.length > 1 && queue !== "" ? vhosts : []) {
     const plan = declared.get(vhost);
-    return plan && new VhostIndex(plan.definitions).queues.has(queue);
-  });
+    if (plan ? new VhostIndex(plan.definitions).queues.has(queue) : await readQueue(management, vhost, queue))
+      having.push(vhost);
+  }
   const candidates = having.length > 0 ? having : vhosts;
   const [only, another] = candidates;
   if (only !== undefined && another === undefined) return only;

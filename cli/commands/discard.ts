@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { findBroker } from "../../client/broker-target";
+import { findDeployed } from "../../client/broker-target";
 import { counted, quote } from "../../model/util/text";
 import { discard, type DiscardResult } from "../../operations/discard";
 import { confirm, requireTerminal } from "../confirm";
@@ -52,7 +52,7 @@ function sayResult(result: DiscardResult): void {
 async function run(name: string, flags: DiscardFlags): Promise<void> {
   const { limit, save, dryRun, yes, json } = flags;
   if (!dryRun && !yes) requireTerminal();
-  const target = findBroker(flags);
+  const target = await findDeployed(flags);
   let wasAsked = false;
   const result = await runOnQueue(flags, await filterOf(name, flags), (shared, terminal) => {
     function ask(preview: DiscardResult): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { findBroker } from "../../client/broker-target";
+import { findDeployed } from "../../client/broker-target";
 import { commandLine } from "../../model/monitoring/command-line";
 import { shellWord } from "../../model/util/shell";
 import { counted, quote } from "../../model/util/text";
@@ -94,7 +94,7 @@ function sayOutcome({ plan, dryRun, finished, undone, unfinished, passes }: Migr
 
 async function run(queues: string[], flags: MigrateFlags): Promise<void> {
   const { allClassic, pause, undo, wait, amqp, dryRun, yes, json } = flags;
-  const target = findBroker(flags);
+  const target = await findDeployed(flags);
   const terminal = new ScanTerminal();
   const tell = json ? warn : say;
 

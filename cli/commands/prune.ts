@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { findBroker } from "../../client/broker-target";
+import { findDeployed } from "../../client/broker-target";
 import { formatDuration } from "../../model/util/duration";
-import { counted } from "../../model/util/text";
+import { counted, quote } from "../../model/util/text";
 import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
 import { DEFAULT_IDLE, DEFAULT_WAIT } from "../../operations/prune-vhost";
 import { confirm, requireTerminal } from "../confirm";
@@ -39,7 +39,7 @@ function retiredAsJson(retired: RetiredInVhost): object {
 
 async function run(flags: PruneFlags): Promise<void> {
   const { wait, idle, amqp, dryRun = false, yes, json } = flags;
-  const target = findBroker(flags);
+  const target = await findDeployed(flags);
   let found: RetiredInVhost[] = [];
   function ask(retired: RetiredInVhost[], drained: RetiredInVhost[]): Promise<boolean> {
     if (json) listRetired(retired).forEach(warn);
@@ -59,7 +59,7 @@ async function run(flags: PruneFlags): Promise<void> {
 
   if (stopped?.code === "declined") throw new Error("Nothing was deleted.");
   if (json) return printJson({ dryRun, retired: retired.map(retiredAsJson), deleted });
-  if (retired.length === 0) return say("Nothing is retired.");
+  if (retired.length === 0) return say(`Nothing is retired in vhost ${target.vhosts.map(quote).join(" or ")}.`);
   if (dryRun) return say("This was a dry run, so nothing was deleted.");
   const keptSince = retired.filter(({ keep }, at) => keep !== undefined && found[at]?.keep === undefined);
   for (const line of listRetired(keptSince)) say(line);

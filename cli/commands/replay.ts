@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { findBroker } from "../../client/broker-target";
+import { findDeployed } from "../../client/broker-target";
 import { isEmptyFilter } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
 import { replay, type ReplayResult } from "../../operations/replay";
@@ -66,7 +66,7 @@ function sayMoved(result: ReplayResult): void {
 }
 
 async function run(name: string, flags: ReplayFlags): Promise<void> {
-  const target = findBroker(flags);
+  const target = await findDeployed(flags);
   const filter = await filterOf(name, flags);
   const { limit, rate, from, dryRun } = flags;
   const own = { ...redirectionOf(flags), limit, rate, fromFile: from, dryRun };

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { findBroker } from "../../client/broker-target";
+import { findDeployed } from "../../client/broker-target";
 import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
 import { status, type StatusProgress } from "../../operations/status";
@@ -83,7 +83,7 @@ const problemAsJson = (problem: StatusProblem) => ({ ...problem, message: descri
 async function run(flags: StatusFlags): Promise<void> {
   const { wait, amqp, liveCount, settle: limit, queue: queues, json } = flags;
   if (queues && limit === undefined) throw new Error("--queue chooses what --settle waits for. Add --settle.");
-  const target = findBroker(flags);
+  const target = await findDeployed(flags);
   function onProgress(progress: StatusProgress): void {
     if (progress.step !== "settling" || (json && !process.stderr.isTTY)) return;
     const { vhost, messages } = progress;

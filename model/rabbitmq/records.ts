@@ -5,7 +5,7 @@ import { z } from "zod";
 import { type Binding, type Exchange, LONGEST_NAME, type Table } from "./definitions";
 import type { Rights } from "./permissions";
 
-const PREFIX = "rabbitmq-topology:";
+export const RECORDS_PREFIX = "rabbitmq-topology:";
 
 interface RecordContent {
   /** `awaits` stands in for a binding whose source exchange does not exist yet. */
@@ -32,13 +32,13 @@ export interface StackRecord extends RecordContent {
 }
 
 export function recordsExchange(stack: string): Exchange {
-  const name = (PREFIX + stack.replaceAll("/", ":")).slice(0, LONGEST_NAME);
+  const name = (RECORDS_PREFIX + stack.replaceAll("/", ":")).slice(0, LONGEST_NAME);
   return { name, type: "direct", durable: true, autoDelete: false, internal: false, arguments: {} };
 }
 
 /** The stack whose records an exchange of this name holds. */
 export function stackOfExchange(name: string): string | undefined {
-  return name.startsWith(PREFIX) ? name.slice(PREFIX.length).replaceAll(":", "/") : undefined;
+  return name.startsWith(RECORDS_PREFIX) ? name.slice(RECORDS_PREFIX.length).replaceAll(":", "/") : undefined;
 }
 
 export function recordBinding({ stack, says, ...content }: StackRecord): Binding {
@@ -74,16 +74,18 @@ export interface StackName {
   name?: string;
 }
 
+export function fits({ organization, project, name }: StackName, stack: string): boolean {
+  return [organization, project, name].every((part, at) => part === undefined || part === stack.split("/")[at]);
+}
+
 /** A name in part may fit several teams' stacks. The one that owns most of the `declared` identities is then meant. */
 export function recordedAs(
-  { organization, project, name }: StackName,
+  told: StackName,
   records: StackRecord[] = [],
   declared?: ReadonlySet<string>,
 ): string | undefined {
-  const fitting = [...new Set(records.map(({ stack }) => stack))].filter((stack) =>
-    [organization, project, name].every((part, at) => part === undefined || part === stack.split("/")[at]),
-  );
-  const isNamed = name !== undefined && (project !== undefined || declared === undefined);
+  const fitting = [...new Set(records.map(({ stack }) => stack))].filter((stack) => fits(told, stack));
+  const isNamed = told.name !== undefined && (told.project !== undefined || declared === undefined);
   if (isNamed && fitting.length === 1) return fitting[0];
 
   const owned = new Map<string, number>();

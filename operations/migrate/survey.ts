@@ -167,7 +167,7 @@ async function exposureOf(
 export async function surveyMoves(target: BrokerTarget, options: MigrateOptions): Promise<Survey> {
   const { management } = target;
   const { queues = [], allClassic, undo } = options;
-  const vhost = vhostOf(target, queues[0] ?? "");
+  const vhost = await vhostOf(target, queues[0] ?? "");
   const [index, user] = await Promise.all([readUnlocked(management, vhost), readUser(management)]);
   const begun = unfinishedMoves(index);
   for (const name of queues) if (!begun.has(name)) requireObject(index, "queue", name);

@@ -1,13 +1,16 @@
 // What `up` retires, and the stale routes that a lost state leaves, on a broker that reports its statistics often.
 
 import assert from "node:assert/strict";
-import { findBroker } from "../../client/broker-target";
+import { writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { findBroker, findDeployed } from "../../client/broker-target";
 import { deleteBinding } from "../../client/changes";
 import { readDefinitions } from "../../client/read";
 import { readCounts } from "../../client/statistics";
 import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { parseDefinitions } from "../../model/rabbitmq/parse-export";
+import { peek } from "../../operations/peek";
 import { prune, type PruneOptions } from "../../operations/prune";
 import { replay } from "../../operations/replay";
 import { status } from "../../operations/status";
@@ -365,6 +368,30 @@ describe("retired objects", () => {
 
       await pruned(withStack(vhost, ours), { idle: 0 });
       assert.deepEqual(await vhost.names("queues"), ["a", "b", "old-b"]);
+    });
+
+    it("with a stack whose program declares the components, finds its vhosts by their records", async () => {
+      const alone = { parking: { enabled: false } };
+      async function deployAs(stack: string, queue: string) {
+        const vhost = await deployIn({}, broker);
+        await edit(vhost, { queues: { [queue]: alone, old: alone } }, { queues: { [queue]: alone } }, { stack });
+        return vhost;
+      }
+      const ours = [await deployAs("acme/coded/dev", "a"), await deployAs("acme/coded/dev", "b")];
+      const theirs = await deployAs("acme/other/dev", "a");
+      const stack = stackFile({ "rabbitmq:insecure": true });
+      const choice = { stack, endpoint: broker.endpoint.replace("//", "//guest:guest@") };
+      assert.deepEqual((await findDeployed(choice)).vhosts, ["/"], "with no project, any stack called dev would fit");
+
+      writeFileSync(join(dirname(stack), "Pulumi.yaml"), "name: coded\nruntime: nodejs\n");
+      const target = await findDeployed(choice);
+      assert.equal((await peek(target, "b", { allowCostlyRead: true })).vhost, ours[1].name);
+      await pruned(target, { idle: 0 });
+      const left = await Promise.all([...ours, theirs].map((vhost) => vhost.names("queues")));
+      assert.deepEqual(left, [["a"], ["b"], ["a", "old"]]);
+
+      await deployAs("rival/coded/dev", "a");
+      await assert.rejects(findDeployed(choice), /"acme\/coded\/dev" and "rival\/coded\/dev". Give --stack the whole/);
     });
   });
 });
