@@ -64,7 +64,7 @@ export class Children {
     this.planned = new Set(plan.objects.filter((planned) => planned.kind !== "permissions"));
     this.nameOf = scope.namesFromNow();
     for (const planned of this.planned) {
-      scope.publish(planned, () => this.child(planned).name);
+      scope.publish(planned, declaring.vhost, () => this.child(planned).name);
       if (!hasDependencies) scope.children.set(planned, () => this.child(planned));
     }
     this.cleared = passed.then((verdict) => this.clear(verdict));

@@ -16,6 +16,7 @@ import type { Verdict } from "./judge";
 import { aliasTo, declareLate } from "./late-children";
 import type { Prepared } from "./prepare";
 import type { Resources } from "./resources";
+import { standsFor } from "./scope";
 import { withoutPromiseTraces, withoutStackTraces } from "./stack-traces";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
@@ -31,7 +32,7 @@ export interface Declared<Outputs> {
 const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
 
 // Not fields of the components, since Pulumi would publish those as outputs in other languages.
-const childrenByComponent = new WeakMap<pulumi.Resource, { children: Children; late: Promise<unknown> }>();
+const childrenByComponent = new WeakMap<pulumi.Resource, { children: Children; registered: Promise<unknown> }>();
 
 export function resourcesOf(component: pulumi.Resource): Resources {
   const none = { exchanges: {}, queues: {}, policies: {}, users: {}, bindings: [] };
@@ -40,12 +41,12 @@ export function resourcesOf(component: pulumi.Resource): Resources {
 
 /**
  * For a component's `initialize`, which whatever depends on the component waits for before it looks at the children.
- * It can be called before `declare`, from within `super`.
+ * It waits for the guards too: under `--target`, the engine can write its state out of order if a guard and another
+ * resource that both depended on a removed child are registered at once. It can be called before `declare`, from within `super`.
  */
 export async function childrenDeclared(component: pulumi.Resource): Promise<void> {
   await Promise.resolve();
-  const { children, late } = childrenByComponent.get(component) ?? {};
-  await Promise.all([children?.all, late]);
+  await childrenByComponent.get(component)?.registered;
 }
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
@@ -73,8 +74,9 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
 
   const declaring = { ...prepared, parent, passed, ready, late };
   const children = new Children(declaring);
-  childrenByComponent.set(parent, { children, late });
   const guards = withoutStackTraces(() => declareGuards(declaring, children));
+  const registered = Promise.all([children.all, late]).then(() => known(guards.map(({ urn }) => urn)));
+  childrenByComponent.set(parent, { children, registered });
 
   async function finish(): Promise<Note | undefined> {
     const [verdict, { others, releasedKeys }] = await Promise.all([passed, late]);
@@ -88,7 +90,10 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   const exist = pulumi.all<unknown>([note, ...guards.map((guard) => guard.urn)]);
   return {
     outputs: exist.apply(() => plan.outputs),
-    vhost: exist.apply(() => pulumi.output(vhost)),
+    vhost: standsFor(
+      exist.apply(() => pulumi.output(vhost)),
+      vhost,
+    ),
     note,
     later: (value) => (value === undefined ? undefined : exist.apply(() => value)),
   };

@@ -3,10 +3,11 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readFacts } from "../../client/facts";
 import { BrokerError, type Management } from "../../client/management";
-import { readSizes } from "../../client/statistics";
+import { freshSamples, readSizes, SAMPLING_TIME } from "../../client/statistics";
 import { Transition } from "../../model/change/transition";
 import { type Finding, isAboutChange } from "../../model/check";
 import type { BrokerFacts } from "../../model/check/broker-facts";
+import { identityOf } from "../../model/monitoring/scope";
 import { objectsOf, type VhostPlan } from "../../model/plan/combine";
 import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
 import { known } from "./inputs";
@@ -57,13 +58,20 @@ export async function judge(
   const { facts, before } = transition;
   if (management === undefined || before === undefined) return { transition, findings };
 
-  const atStake = [...(facts?.retirements ?? []), ...findings.filter(isAboutChange)].flatMap(({ objects }) => objects);
-  const queues = atStake
-    .filter(({ kind, name }) => kind === "queue" && before.queues.has(name))
-    .map(({ name }) => name);
+  const queuesOf = ({ objects }: Pick<Finding, "objects">) =>
+    objects.flatMap(({ kind, name }) => (kind === "queue" && before.queues.get(name)) || []);
+  const refused = findings.filter(isAboutChange).map(queuesOf);
+  const queues = [...(facts?.retirements ?? []).map(queuesOf), ...refused].flat().map(({ name }) => name);
   if (facts !== undefined && queues.length > 0) {
     const sizes = await readSizes(management, vhost, queues);
     facts.depths = new Map([...sizes].map(([name, { messages }]) => [name, messages]));
+    // A refusal that wrongly calls a queue empty invites accepting it, so that is worth the wait for new figures.
+    const seemEmpty = refused.flatMap(([main]) => (main && sizes.get(main.name)?.messages === 0 ? main : []));
+    const fresh = await freshSamples(management, vhost, seemEmpty, SAMPLING_TIME);
+    for (const queue of seemEmpty) {
+      const sample = fresh.get(identityOf(queue));
+      if (sample) facts.depths.set(queue.name, (sample.ready ?? 0) + (sample.unacknowledged ?? 0));
+    }
     findings = transition.review();
   }
   return { transition, findings, management };

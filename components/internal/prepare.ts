@@ -10,7 +10,7 @@ import { quote } from "../../model/util/text";
 import { batchOf } from "./batch";
 import { plainOr } from "./inputs";
 import { reportingProblems } from "./refusal";
-import { scopeOf, type VhostScope } from "./scope";
+import { originOf, scopeOf, type VhostScope } from "./scope";
 
 /** Where a component's objects go. */
 export interface VhostArgs {
@@ -46,7 +46,7 @@ export function prepare<Outputs>(
   planner: (input: unknown) => Plan<Outputs>,
 ): Prepared<Outputs> {
   return reportingProblems(quote(name), () => {
-    const plan = planner({ ...args, vhost: plainOr(args?.vhost, DEFAULT_VHOST) });
+    const plan = planner({ ...args, vhost: plainOr(args?.vhost && originOf(args.vhost), DEFAULT_VHOST) });
     const vhost = args?.vhost ?? DEFAULT_VHOST;
     const provider = providerIn(opts);
     const scope = scopeOf(provider, vhost);

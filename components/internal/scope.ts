@@ -10,8 +10,17 @@ import { cached } from "../../model/util/collections";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 
-/** Each object's name as its resource's output, by identity, and how many components the run had when it was declared. */
-type Names = Map<string, { output: () => pulumi.Output<string> | undefined; place: number }>;
+interface Published {
+  /** The object's name as its resource's output. */
+  output: () => pulumi.Output<string> | undefined;
+  /** How many components the run had when it was declared. */
+  place: number;
+  /** Its component takes its vhost from an earlier one, which therefore cannot wait for it. */
+  follows: boolean;
+}
+
+/** By identity. */
+type Names = Map<string, Published>;
 
 /** A name that makes its user depend on the object, if this run declares it. */
 export type NameOf = (kind: "exchange" | "queue" | "user", name: string) => pulumi.Input<string>;
@@ -43,18 +52,20 @@ export class VhostScope {
     currentRun().constructed.push(part);
   }
 
-  publish(planned: PlannedObject, output: () => pulumi.Output<string> | undefined): void {
-    this.namesFor(planned.kind).set(planned.identity, { output, place: currentRun().constructed.length });
+  publish(planned: PlannedObject, vhost: pulumi.Input<string>, output: Published["output"]): void {
+    const follows = originOf(vhost) !== vhost;
+    this.namesFor(planned.kind).set(planned.identity, { output, place: currentRun().constructed.length, follows });
   }
 
   /** Knows the components that the program constructs until it next yields. A later one may wait for the caller. */
   namesFromNow(): NameOf {
     const { constructed } = currentRun();
+    const now = constructed.length;
     let last: number | undefined;
     const yielded = Promise.resolve().then(() => (last = constructed.length));
     const nameOf: NameOf = (kind, name) => {
       const declared = this.namesFor(kind).get(`${kind} ${name}`);
-      if (declared && declared.place <= (last ?? Infinity)) return declared.output() ?? name;
+      if (declared && declared.place <= (declared.follows ? now : (last ?? Infinity))) return declared.output() ?? name;
       return last === undefined ? pulumi.output(yielded.then(() => nameOf(kind, name))) : name;
     };
     return nameOf;
@@ -105,7 +116,20 @@ export function brokerScopeOf(provider: pulumi.ProviderResource | undefined): Br
   }));
 }
 
+const givenVhosts = new WeakMap<object, pulumi.Input<string>>();
+
+/** Notes that a component's `vhost` output stands for the input that it was given. */
+export function standsFor(output: pulumi.Output<string>, given: pulumi.Input<string>): pulumi.Output<string> {
+  givenVhosts.set(output, originOf(given));
+  return output;
+}
+
+/** What the first component was given, where one takes its vhost from another. */
+export function originOf(vhost: pulumi.Input<string>): pulumi.Input<string> {
+  return (typeof vhost === "string" ? undefined : givenVhosts.get(vhost)) ?? vhost;
+}
+
 export function scopeOf(provider: pulumi.ProviderResource | undefined, vhost: pulumi.Input<string>): VhostScope {
   const broker = brokerScopeOf(provider);
-  return cached(broker.vhosts, vhost, () => new VhostScope(broker));
+  return cached(broker.vhosts, originOf(vhost), () => new VhostScope(broker));
 }

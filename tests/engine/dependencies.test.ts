@@ -1,6 +1,13 @@
 import assert from "node:assert/strict";
-import { sharedBroker, Vhost } from "../support/broker";
+import { sharedBroker, Vhost, waitFor } from "../support/broker";
 import { Stack } from "../support/stack";
+
+/** A script that publishes one confirmed message to a queue. */
+const publishing = (vhost: Vhost, queue: string) => `
+  require(${JSON.stringify(require.resolve("amqplib"))}).connect("${vhost.broker.amqpUrl(vhost.name)}").then(async (connection) => {
+    const channel = await connection.createConfirmChannel();
+    channel.sendToQueue("${queue}", Buffer.from("late"), {}, () => connection.close());
+  });`;
 
 describe("a component among a program's other resources", () => {
   let vhost: Vhost, stack: Stack;
@@ -56,5 +63,64 @@ describe("a component among a program's other resources", () => {
     assert.deepEqual(await urns(), before);
     await vhost.publish("orders", "a", "still");
     assert.equal((await vhost.take("audit")).content.toString(), "still");
+  });
+});
+
+describe("a component that takes its vhost from another", () => {
+  let vhost: Vhost, stack: Stack;
+
+  const program = ({ shop = "shop", mail = "mail", key = "paid", queue = true, more = "" } = {}) => `
+    const made = new rabbitmq.VHost("made", { name: "${vhost.name}" });
+    const shop = new ours.Topology("${shop}", {
+      vhost: made.name,
+      unroutable: { name: "unroutable" },
+      exchanges: { orders: { type: "topic" } },
+      queues: { billing: { bindings: [{ exchange: "orders", key: "${key}" }${more}] } },
+    });
+    const bindings = [{ exchange: "orders", key: "mail" }];
+    if (${queue}) new ours.WorkQueue("${mail}", { name: "mail", vhost: shop.vhost, bindings }, { dependsOn: [shop] });
+    new ours.PrimaryExchange("later", { vhost: shop.vhost, type: "topic" });`;
+
+  before(async () => {
+    vhost = new Vhost(await sharedBroker(), "taken-from-another");
+    stack = await Stack.create();
+    await stack.program(program()).succeed("up", "--yes");
+  });
+  after(() => vhost.remove());
+
+  it("is refused with the messages that the broker has yet to count", async () => {
+    await waitFor("the statistics", async () => (await vhost.api("GET", "queues", ["mail"])).messages === 0);
+    // The program itself publishes, a moment before its check reads the figures.
+    stack.program(
+      `const { execFileSync } = require("node:child_process");
+       execFileSync(process.execPath, ["-e", ${JSON.stringify(publishing(vhost, "mail"))}]);
+       ${program({ queue: false })}`,
+    );
+    assert.match(await stack.fail("preview"), /removal-protected {2}queue "mail"\s+.*"mail" holds 1 message\./);
+  });
+
+  it("is renamed in one run, and so is the other", async () => {
+    await vhost.publish("orders", "paid", "kept");
+    for (const names of [{ mail: "email" }, { shop: "store", mail: "email" }, {}]) {
+      const { output } = await stack.program(program(names)).up();
+      assert.doesNotMatch(output, /rabbitmq:index:\w+ \S+ (created|deleted|replaced)/);
+    }
+    assert.deepEqual([await vhost.depth("billing"), await vhost.depth("mail")], [1, 1]);
+  });
+
+  it("is not waited for by the other, which binds to its exchange", async () => {
+    await stack.program(program({ more: ', { exchange: "later", key: "late", existing: true }' })).up();
+    await vhost.publish("later", "late");
+    assert.equal(await vhost.depth("billing"), 2);
+    await stack.program(program()).up();
+  });
+
+  it("leaves a sound state when --target names the other's new binding and its old one", async () => {
+    const binding = (await stack.resources()).find(({ urn }) => urn.endsWith("[paid]")).urn;
+    const targets = ["paid", "settled"].flatMap((key) => ["--target", binding.replace("[paid]", `[${key}]`)]);
+    await stack.program(program({ key: "settled" })).succeed("up", "--skip-preview", "--yes", ...targets);
+    await stack.up();
+    await vhost.publish("orders", "settled");
+    assert.equal(await vhost.depth("billing"), 3);
   });
 });
