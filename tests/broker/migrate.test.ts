@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { COUNTS_OF_LOOKS } from "../../model/held/held-message";
+import { WINDOW } from "../../client/amqp/scan";
 import { readConnectionLimit, setConnectionLimit } from "../../client/connections";
 import { migrate } from "../../operations/migrate";
 import { Pause } from "../../operations/migrate/pause";
@@ -157,18 +158,20 @@ describe("migrate", () => {
   });
 
   it("says that a backlog is over the new queue's limit, before and when it stops, and goes on once there is room", async () => {
-    await fill(vhost, "in", 300);
+    // A quorum queue takes all that is already on its way when it fills.
+    const backlog = 3 * WINDOW;
+    await fill(vhost, "in", backlog);
     const stack = declaring({ jobs: { maxLength: 100 } });
     const args = ["migrate", "jobs", "--stack", stack, "--no-default-exchange", "--yes"];
     const { output } = await command(vhost, [...args, "--wait", "8s"]);
-    assert.match(output, /with 300 messages.*over the new queue's length limit/s);
+    assert.match(output, /with [\d,]+ messages.*over the new queue's length limit/s);
     assert.match(output, /Stopped.*it is full/);
 
     const taken = new Set();
     const channel = await vhost.channel();
     await channel.consume("jobs", (message) => (taken.add(message.content.toString()), channel.ack(message)));
     assert.deepEqual((await report(vhost, args)).finished, ["jobs"]);
-    await waitFor("every message", () => taken.size === 300);
+    await waitFor("every message", () => taken.size === backlog);
   });
 
   it("reopens the vhost when it is interrupted, and after a run that left it closed", async () => {
