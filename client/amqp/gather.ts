@@ -11,7 +11,7 @@ const rest = () => Atomics.wait(neverSet, 0, 0, GATHERING_TIME);
 
 function writeAll(): void {
   for (const write of writes.splice(0)) write();
-  // Once what was written has reached the sockets.
+  // Not at once, so that the last turn's writes have left amqplib's buffers.
   if (isBusy) setImmediate(rest);
   isBusy = false;
 }

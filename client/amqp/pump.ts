@@ -95,6 +95,11 @@ export class Pump<Objection> {
     return this.inFlight.length === 0;
   }
 
+  /** Messages are on their way, and `tend` has widened the first window. */
+  get isBusy(): boolean {
+    return this.inFlight.length > FIRST_WINDOW;
+  }
+
   /** Call it often: it starts the consumer, and fits its window to the largest message so far. */
   async tend(): Promise<void> {
     const window = this.largest === 0 ? FIRST_WINDOW : Math.min(WINDOW, Math.ceil(WINDOW_BYTES / this.largest));

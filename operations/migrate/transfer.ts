@@ -92,7 +92,7 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
 
   async function run(pump: Pump<MoveStop>): Promise<MoveStop | undefined> {
     total ||= (await pump.ready()) ?? 0;
-    for (; pump.fault === undefined; await sleep(pump.isIdle ? POLL_INTERVAL : BUSY_INTERVAL)) {
+    for (; pump.fault === undefined; await sleep(pump.isBusy ? BUSY_INTERVAL : POLL_INTERVAL)) {
       if (signal?.aborted) return { code: "aborted" };
       await pump.tend();
       if (pump.moved > 0) [lastMove, refusal] = [pump.lastMovedAt, undefined];
