@@ -59,6 +59,7 @@ export function run(): Promise<void> {
       theirs: () => measure(broker, MESSAGES, shovel),
     });
     const many = await measure(broker, MANY, replay);
+    const manyShovelled = await measure(broker, MANY, shovel);
 
     const speeds = (samples: ReplayRun[]) => samples.map(({ perSecond }) => perSecond);
     const peaks = (samples: ReplayRun[]) => samples.map(({ peakMib }) => peakMib ?? NaN);
@@ -67,6 +68,7 @@ export function run(): Promise<void> {
       [
         ["Shovel, on-confirm", formatNumber(MESSAGES), summary(speeds(theirs)), "in the broker"],
         ["replay", formatNumber(MESSAGES), summary(speeds(ours)), summary(peaks(ours))],
+        ["Shovel, one run", formatNumber(MANY), formatNumber(manyShovelled.perSecond), "in the broker"],
         ["replay, one run", formatNumber(MANY), formatNumber(many.perSecond), formatNumber(median(peaks([many])))],
       ],
     );
