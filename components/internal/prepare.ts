@@ -46,8 +46,11 @@ export function prepare<Outputs>(
   planner: (input: unknown) => Plan<Outputs>,
 ): Prepared<Outputs> {
   return reportingProblems(quote(name), () => {
-    const plan = planner({ ...args, vhost: plainOr(args?.vhost && originOf(args.vhost), DEFAULT_VHOST) });
     const vhost = args?.vhost ?? DEFAULT_VHOST;
+    const input: Record<string, unknown> = { ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) };
+    // The component that gives it the vhost is deployed first, and cannot wait for this one to create it.
+    if (originOf(vhost) !== vhost && input.createVhost === true) input.createVhost = false;
+    const plan = planner(input);
     const provider = providerIn(opts);
     const scope = scopeOf(provider, vhost);
     const type = typeToken(className);

@@ -79,7 +79,7 @@ describe("a component that takes its vhost from another", () => {
     });
     const bindings = [{ exchange: "orders", key: "mail" }];
     if (${queue}) new ours.WorkQueue("${mail}", { name: "mail", vhost: shop.vhost, bindings }, { dependsOn: [shop] });
-    new ours.PrimaryExchange("later", { vhost: shop.vhost, type: "topic" });`;
+    new ours.Topology("follower", { vhost: shop.vhost, createVhost: true, exchanges: { later: { type: "topic" } } });`;
 
   before(async () => {
     vhost = new Vhost(await sharedBroker(), "taken-from-another");
