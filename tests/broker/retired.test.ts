@@ -96,6 +96,10 @@ describe("retired objects", () => {
       assert.deepEqual(await objectsOf(vhost), before);
       await completed(replay(targetOf(vhost), "billing.parked"));
       const received = await drain(vhost, "billing");
+      // Counters that arrive late would look like a client that is still at work.
+      const published = async () => (await vhost.api("GET", "exchanges", ["billing.replay"])).message_stats?.publish_in;
+      await waitFor("the replay to be counted", async () => (await published()) >= backlog);
+      await waitFor("a quiet look", async () => keptIn(await pruned(targetOf(vhost), { dryRun: true })).length === 0);
 
       const { stdout, status: exitStatus } = await command(vhost, ["prune", "--yes", "--idle", "1s"]);
       assert.equal(exitStatus, 0);
