@@ -42,7 +42,7 @@ export class Project {
     const inherited = Object.entries(process.env).filter(([key]) => !/^(PULUMI|RABBITMQ)_/.test(key));
     const project = new Project(folder, {
       ...Object.fromEntries(inherited),
-      ...(await findPulumi()).env,
+      ...(await findPulumi()),
       PULUMI_BACKEND_URL: `file://${folder}`,
       PULUMI_CONFIG_PASSPHRASE: "",
       ...env,

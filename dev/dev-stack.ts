@@ -57,14 +57,13 @@ export async function initStack(env: NodeJS.ProcessEnv): Promise<void> {
 }
 
 /** Why the broker cannot be a container, or undefined if it can. */
-export async function whyNotDocker(): Promise<string | undefined> {
+export function whyNotDocker(): string | undefined {
   if (isInDocker()) {
     if (hasDockerEngine()) return undefined;
     throw new Error("The dev broker is a container, and Docker is not running. Start Docker, and run this again.");
   }
   if (existsSync(localBroker().folder)) return "It began without Docker (`npm stop` starts afresh)";
-  if (!hasDockerEngine()) return "No Docker engine is running";
-  return (await findPulumi()).hasDockerProvider ? undefined : "This build of Pulumi has no Docker provider";
+  return hasDockerEngine() ? undefined : "No Docker engine is running";
 }
 
 type DevConfig = { config: Record<string, unknown>; encryptionsalt?: string };
@@ -98,5 +97,5 @@ export async function startLocalBroker(reason: string): Promise<LocalBroker> {
 /** The caller's environment, without anything that could point the dev stack at a real backend or broker. */
 export async function sealedEnv(): Promise<NodeJS.ProcessEnv> {
   const own = Object.entries(process.env).filter(([key]) => !/^(RABBITMQ_(?!TOPOLOGY_)|PULUMI_CONFIG)/.test(key));
-  return { ...Object.fromEntries(own), ...(await findPulumi()).env, ...dockerEnv(), ...STACK_ENV };
+  return { ...Object.fromEntries(own), ...(await findPulumi()), ...dockerEnv(), ...STACK_ENV };
 }

@@ -1,55 +1,58 @@
 // Finds a Pulumi CLI: on PATH, in the cache, by download, or by a build from Go modules.
 
 import { existsSync, mkdirSync, renameSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { CACHE, onPath, pathWith, run, say } from "./system";
+import { basename, delimiter, dirname, join } from "node:path";
+import { SemVer } from "semver";
+import { CACHE, memoized, onPath, pathWith, run, say } from "./system";
 
-export const PULUMI_VERSION = "3.248.0";
-const DOWNLOADED = join(CACHE, `pulumi-${PULUMI_VERSION}`);
-const BUILT = join(CACHE, `pulumi-${PULUMI_VERSION}-built`);
+/** The oldest that the package supports, on which nearly every test runs, and the newest. Each has a Go module. */
+export const PULUMI_RELEASES = {
+  oldest: { version: "3.248.0", module: "pulumi" },
+  newest: { version: "3.281.0", module: "pulumi-newest" },
+};
+type Release = keyof typeof PULUMI_RELEASES;
 
-/** The provider goes in a Pulumi home of its own, so that it never stands in for the official one elsewhere. */
-const BUILDS = [
-  { target: "tool", output: "bin/pulumi-language-nodejs" },
-  { target: ".", output: "home/plugins/resource-rabbitmq-v3.3.8/pulumi-resource-rabbitmq" },
-  { target: "tool", output: "bin/pulumi" },
+const builtFolder = (release: Release) => join(CACHE, `pulumi-${PULUMI_RELEASES[release].version}-built`);
+/** Every built CLI uses the language host and the providers that are here. */
+const SHARED = builtFolder("oldest");
+
+/** The providers go in a Pulumi home of their own, so that they never stand in for the official ones elsewhere. */
+const PLUGINS = [
+  { module: "pulumi-language-nodejs", target: "tool", output: "bin/pulumi-language-nodejs" },
+  { module: "providers", target: "./rabbitmq", output: "home/plugins/resource-rabbitmq-v3.3.8/pulumi-resource-rabbitmq" },
+  { module: "providers", target: "./docker", output: "home/plugins/resource-docker-v5.2.0/pulumi-resource-docker" },
 ];
 
 /** With no inlining and no debugging data, the compiler takes a third less time. */
 const QUICK_COMPILE = "-gcflags=all=-l -dwarf=false";
 
-export interface Pulumi {
-  /** What to add to the environment so that `pulumi` runs. */
-  env: Record<string, string>;
-  hasDockerProvider: boolean;
-}
-
-export async function findPulumi(): Promise<Pulumi> {
+/** What to add to the environment so that `pulumi` runs. The one on PATH stands in for the oldest. */
+export async function findPulumi(release: Release = "oldest"): Promise<Record<string, string>> {
+  const { version, module } = PULUMI_RELEASES[release];
   const env = { PULUMI_SKIP_UPDATE_CHECK: "true" };
-  const downloaded = { env: { ...env, PATH: pathWith(join(DOWNLOADED, "bin")) }, hasDockerProvider: true };
+  const built = join(builtFolder(release), "bin", "pulumi");
 
   if (!process.env.RABBITMQ_TOPOLOGY_BUILD_PULUMI) {
-    if (onPath("pulumi")) return { env, hasDockerProvider: true };
-    if (existsSync(join(DOWNLOADED, "bin", "pulumi"))) return downloaded;
-    if (!existsSync(join(BUILT, "bin", "pulumi")) && (await download())) return downloaded;
+    if (release === "oldest" && onPath("pulumi")) return env;
+    const root = join(CACHE, `pulumi-${version}`);
+    if (existsSync(join(root, "bin", "pulumi")) || (!existsSync(built) && (await download(version, root))))
+      return { ...env, PATH: pathWith(join(root, "bin")) };
   }
-  await build();
+  await buildPlugins();
+  await build(module, "tool", built, version);
   return {
-    env: {
-      ...env,
-      PATH: pathWith(join(BUILT, "bin")),
-      PULUMI_HOME: join(BUILT, "home"),
-      PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
-    },
-    hasDockerProvider: onPath("pulumi-resource-docker") !== undefined,
+    ...env,
+    PATH: pathWith([dirname(built), join(SHARED, "bin")].join(delimiter)),
+    PULUMI_HOME: join(SHARED, "home"),
+    PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true",
   };
 }
 
-async function download(): Promise<boolean> {
-  say(`Downloading Pulumi ${PULUMI_VERSION} into ${DOWNLOADED}.`);
+async function download(version: string, root: string): Promise<boolean> {
+  say(`Downloading Pulumi ${version} into ${root}.`);
   try {
     const { PulumiCommand } = await import("@pulumi/pulumi/automation/index.js");
-    await PulumiCommand.install({ root: DOWNLOADED });
+    await PulumiCommand.install({ root, version: new SemVer(version) });
     return true;
   } catch (error) {
     say(`The download failed: ${(error as Error).message}`);
@@ -57,25 +60,26 @@ async function download(): Promise<boolean> {
   }
 }
 
-async function build(): Promise<void> {
-  for (const [index, { target, output }] of BUILDS.entries()) {
-    const file = join(BUILT, output);
-    if (existsSync(file)) continue;
-    if (!onPath("go")) {
-      throw new Error(
-        "Pulumi is missing. Install it (https://www.pulumi.com/docs/install/), or install Go 1.26 to build it.",
-      );
-    }
-    const program = output.slice(output.lastIndexOf("/") + 1);
-    say(`Building ${program} (${index + 1} of ${BUILDS.length}). This takes minutes, and is done once.`);
-    mkdirSync(dirname(file), { recursive: true });
-    const flags = `-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=${PULUMI_VERSION}`;
-    const partial = `${file}.${process.pid}`;
-    const command = ["go", "build", QUICK_COMPILE, "-ldflags", flags, "-o", partial, target];
-    // Tests that need no Pulumi run meanwhile, and must not be starved.
-    await run("nice", command, { cwd: join(__dirname, "go", program) }).catch(() => {
-      throw new Error(`Go could not build ${program}.`);
-    });
-    renameSync(partial, file);
+const buildPlugins = memoized(async () => {
+  for (const { module, target, output } of PLUGINS)
+    await build(module, target, join(SHARED, output), PULUMI_RELEASES.oldest.version);
+});
+
+async function build(module: string, target: string, file: string, version: string): Promise<void> {
+  if (existsSync(file)) return;
+  if (!onPath("go")) {
+    throw new Error(
+      "Pulumi is missing. Install it (https://www.pulumi.com/docs/install/), or install Go 1.26.6 or later to build it.",
+    );
   }
+  say(`Building ${file}. This takes minutes, and is done once.`);
+  mkdirSync(dirname(file), { recursive: true });
+  const flags = `-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=${version}`;
+  const partial = `${file}.${process.pid}`;
+  const command = ["go", "build", QUICK_COMPILE, "-ldflags", flags, "-o", partial, target];
+  // Tests that need no Pulumi run meanwhile, and must not be starved.
+  await run("nice", command, { cwd: join(__dirname, "go", module) }).catch(() => {
+    throw new Error(`Go could not build ${basename(file)}.`);
+  });
+  renameSync(partial, file);
 }

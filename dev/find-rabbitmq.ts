@@ -6,7 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { compareVersions, seriesOf, TESTED_SERIES } from "../model/rabbitmq/capabilities";
-import { CACHE, memoized, onPath, pathWith, run, say } from "./system";
+import { HAS_CONDA_BUILDS, installFromConda } from "./conda";
+import { CACHE, memoized, onPath, pathWith, run, say, Unavailable } from "./system";
 
 export type Series = (typeof TESTED_SERIES)[number];
 
@@ -18,9 +19,6 @@ export interface Installation {
   bin: string;
   version: string;
 }
-
-/** This machine cannot have a series, which is a reason to skip its tests. */
-export class SeriesUnavailable extends Error {}
 
 interface PackageSource {
   name: string;
@@ -35,14 +33,13 @@ interface PackageSource {
 
 function conda(version: string): PackageSource {
   const folder = join(CACHE, `rabbitmq-${version}`);
-  const create = ["create", "--quiet", "--yes", "--prefix", folder, "--channel", "conda-forge"];
   return {
     name: "conda-forge",
     folder,
     bin: join(folder, "bin"),
-    hasBuild: process.platform === "linux" && process.arch === "x64",
+    hasBuild: HAS_CONDA_BUILDS,
     lacks: () => (onPath("micromamba") ? undefined : "micromamba"),
-    install: () => run("micromamba", [...create, `rabbitmq-server=${version}`]),
+    install: () => installFromConda(folder, `rabbitmq-server=${version}`),
   };
 }
 
@@ -61,10 +58,12 @@ function debian(suite: string): PackageSource {
   };
 }
 
+const DEBIAN_TESTING = debian("forky");
+
 const SOURCES: Record<Series, PackageSource> = {
   "3.13": conda("3.13.7"),
   "4.2": conda("4.2.5"),
-  "4.3": debian("forky"),
+  "4.3": DEBIAN_TESTING,
 };
 
 /** Undefined if nothing there runs. */
@@ -119,7 +118,7 @@ async function install(source: PackageSource): Promise<Installation> {
   return found;
 }
 
-/** Throws `SeriesUnavailable` if the series cannot be had, unless CI requires one that has a build for this machine. */
+/** Throws `Unavailable` if the series cannot be had, unless CI requires one that has a build for this machine. */
 export const findRabbitmq = memoized(async (series: Series): Promise<Installation> => {
   const source = SOURCES[series];
   for (const look of [named, () => cached(source), onSystem]) {
@@ -127,19 +126,28 @@ export const findRabbitmq = memoized(async (series: Series): Promise<Installatio
     if (found && seriesOf(found.version) === series) return found;
   }
   const missing = `RabbitMQ ${series} is not installed, and`;
-  if (!source.hasBuild) {
-    throw new SeriesUnavailable(`${missing} ${source.name} has no build for ${process.platform} on ${process.arch}.`);
-  }
+  const found = await provide(source, missing);
+  // Debian's testing suite moves on, which is no fault of this project's.
+  if (seriesOf(found.version) !== series) throw new Unavailable(`${missing} ${source.name} has ${found.version} now.`);
+  return found;
+});
+
+async function provide(source: PackageSource, missing: string): Promise<Installation> {
+  if (!source.hasBuild)
+    throw new Unavailable(`${missing} ${source.name} has no build for ${process.platform} on ${process.arch}.`);
   try {
-    const found = cached(source) ?? (await install(source));
-    // Debian's testing suite moves on.
-    if (seriesOf(found.version) !== series) throw new Error(`${source.name} gave ${found.version} (${source.folder})`);
-    return found;
+    return cached(source) ?? (await install(source));
   } catch (error) {
-    const Failure = process.env.RABBITMQ_TOPOLOGY_REQUIRE_BROKERS ? Error : SeriesUnavailable;
+    const Failure = process.env.RABBITMQ_TOPOLOGY_REQUIRE_BROKERS ? Error : Unavailable;
     throw new Failure(`${missing} ${(error as Error).message.replace(/\.?$/, ".")}`);
   }
-});
+}
+
+/** The root of a small Debian system, to make an image from. */
+export async function findDebianSystem(): Promise<string> {
+  await provide(DEBIAN_TESTING, "There is no system to make an image from, and");
+  return join(DEBIAN_TESTING.folder, "root");
+}
 
 /** The series that RABBITMQ_TOPOLOGY_SERIES asks for. */
 export function chosenSeries(): Series | undefined {
@@ -166,9 +174,11 @@ export const findDefaultRabbitmq = memoized(async (): Promise<Installation> => {
     try {
       return instead(await findRabbitmq(series));
     } catch (error) {
-      if (!(error instanceof SeriesUnavailable)) throw error;
+      if (!(error instanceof Unavailable)) throw error;
       reasons.push(error.message);
     }
   }
+  const newer = cached(DEBIAN_TESTING);
+  if (newer) return instead(newer);
   throw new Error(`${reasons.join("\n")}\nInstall RabbitMQ and put it on PATH (on macOS: brew install rabbitmq).`);
 });

@@ -20,7 +20,7 @@ main(async () => {
     },
   });
 
-  const { PATH = process.env.PATH, ...toolDefaults } = (await findPulumi()).env;
+  const { PATH = process.env.PATH, ...toolDefaults } = await findPulumi();
   const env: NodeJS.ProcessEnv = { ...toolDefaults, ...process.env, PATH };
   // The empty passphrase and the stack's name belong to our backend, and are never applied to the caller's own.
   if (process.env.PULUMI_BACKEND_URL === undefined) {
@@ -34,7 +34,7 @@ main(async () => {
       flags.cwd === undefined &&
       DEPLOYING.includes(positionals[0] ?? "");
     if (isDevRun && flags["config-file"] === undefined) {
-      const reason = process.env.RABBITMQ_ENDPOINT ? "" : await whyNotDocker();
+      const reason = process.env.RABBITMQ_ENDPOINT ? "" : whyNotDocker();
       copyConfig(reason === undefined);
       if (reason === undefined) Object.assign(env, dockerEnv());
       if (reason) Object.assign(env, { ...(await startLocalBroker(reason)).env, ...env });

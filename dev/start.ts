@@ -29,7 +29,7 @@ main(async () => {
     throw new Error(`${file} has no rabbitmq-topology:broker, so it is for a broker that exists. Use pulumi up.`);
   const env = await sealedEnv();
   await initStack(env);
-  const reason = await whyNotDocker();
+  const reason = whyNotDocker();
   copyConfig(reason === undefined, file);
 
   const local = reason === undefined ? undefined : await startLocalBroker(reason);

@@ -17,6 +17,15 @@ export function say(message: string): void {
   console.error(message);
 }
 
+/** This machine cannot have a tool, which is a reason to skip the tests that need it. */
+export class Unavailable extends Error {}
+
+/** For `catch`. */
+export function unlessUnavailable(error: unknown): undefined {
+  if (error instanceof Unavailable) return undefined;
+  throw error;
+}
+
 export function onPath(program: string): string | undefined {
   return (process.env.PATH ?? "").split(delimiter).find((directory) => existsSync(join(directory, program)));
 }

@@ -1,4 +1,4 @@
-// `npm test [-- [--jobs N] files]`: runs every test on the newest broker, and the broker tests on the older ones too.
+// `npm test [-- [--jobs N] files]`: runs the unit tests, and then the others.
 // Each file runs in a process of its own, several at once, while the tools that other files need are being installed.
 
 import { spawn } from "node:child_process";
@@ -7,25 +7,12 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node
 import { availableParallelism, tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { seriesOf, TESTED_SERIES } from "../model/rabbitmq/capabilities";
-import { findPrometheus } from "./find-prometheus";
-import { findPulumi } from "./find-pulumi";
-import { findPython } from "./find-python";
-import { findDefaultRabbitmq, findRabbitmq, type Series, SeriesUnavailable } from "./find-rabbitmq";
-import { CHECKOUT, main, portShare } from "./system";
+import { CHECKOUT, main, portShare, Unavailable } from "./system";
+import { FOLDERS, type Job, planJobs } from "./test-jobs";
 import { closingLine, describeFailures, describeRun, type FileResult, parseReport } from "./test-report";
 
-/** The slowest come first, so that the run does not end with one core idle. */
-const FOLDERS = ["tests/engine", "tests/broker", "tests/unit"];
 /** Tests wait for much of their time, so more of them than there are cores keep the cores busy. */
 const DEFAULT_JOBS = Math.min(availableParallelism() + 2, 8);
-
-interface Job {
-  files: string[];
-  title: string;
-  /** Installs what the files need, and gives the series to run them on. */
-  prepare(): Promise<Series | undefined>;
-}
 
 function testFiles(path: string): string[] {
   if (!existsSync(join(CHECKOUT, path))) throw new Error(`There is no ${path}.`);
@@ -34,57 +21,19 @@ function testFiles(path: string): string[] {
   return names.filter((name) => name.endsWith(".test.ts")).map((name) => join(path, name));
 }
 
-async function planJobs(files: string[]): Promise<Job[]> {
-  const [engine = [], broker = []] = FOLDERS.map((folder) => files.filter((file) => file.startsWith(folder)));
-  const unit = files.filter((file) => !engine.includes(file) && !broker.includes(file));
-  const unitJobs =
-    unit.length > 0 ? [{ files: unit, title: "tests/unit", prepare: () => Promise.resolve(undefined) }] : [];
-  if (unit.length === files.length) return unitJobs;
-
-  const pulumi = engine.length > 0 ? findPulumi() : Promise.resolve();
-  // A failure is reported by the jobs that wait for it.
-  pulumi.catch(() => undefined);
-  // Before any broker, because both can need apt's lock.
-  await Promise.all([findPrometheus(), findPython()]);
-  const { version } = await findDefaultRabbitmq();
-  const first = TESTED_SERIES.find((series) => series === seriesOf(version));
-  const { RABBITMQ_TOPOLOGY_SERIES, RABBITMQ_TOPOLOGY_SERVER_BIN } = process.env;
-  const isChosen = Boolean(RABBITMQ_TOPOLOGY_SERIES || RABBITMQ_TOPOLOGY_SERVER_BIN);
-  const others = isChosen ? [] : TESTED_SERIES.filter((series) => series !== first).reverse();
-
-  const job = (file: string, on: string, prepare: Job["prepare"]) => ({
-    files: [file],
-    title: `${file} on ${on}`,
-    prepare,
-  });
-  // One after another, because micromamba locks its cache.
-  let installs: Promise<unknown> = Promise.resolve();
-  const otherJobs = others.flatMap((series) => {
-    const installed = installs.then(() => findRabbitmq(series)).then(() => series);
-    installs = installed.catch(() => undefined);
-    return broker.map((file) => job(file, series, () => installed));
-  });
-  return [
-    // Some of these start an older broker too.
-    ...engine.map((file) => job(file, seriesOf(version), () => Promise.all([pulumi, installs]).then(() => first))),
-    ...broker.map((file) => job(file, seriesOf(version), () => installs.then(() => first))),
-    ...otherJobs,
-    ...unitJobs,
-  ];
-}
-
-async function runMocha(args: string[], env: NodeJS.ProcessEnv): Promise<FileResult> {
+async function runMocha(args: string[], env: NodeJS.ProcessEnv, within: string[] = []): Promise<FileResult> {
   const folder = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
   const report = join(folder, "report.json");
   const reporter = ["--reporter", "json", "--reporter-option", `output=${report}`];
-  const child = spawn(process.execPath, [require.resolve("mocha/bin/mocha.js"), ...reporter, ...args], {
+  const [program = "", ...words] = [...within, process.execPath, require.resolve("mocha/bin/mocha.js")];
+  const child = spawn(program, [...words, ...reporter, ...args], {
     cwd: CHECKOUT,
     env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "pipe"],
   });
-  // The child ends its brokers on this signal.
   const interrupt = () => {
-    child.kill("SIGTERM");
+    // Mocha ends its brokers on SIGTERM. unshare ignores that, and takes all within it when it is killed.
+    child.kill(within.length > 0 ? "SIGKILL" : "SIGTERM");
     rmSync(folder, { recursive: true, force: true });
   };
   process.once("exit", interrupt);
@@ -98,16 +47,16 @@ async function runMocha(args: string[], env: NodeJS.ProcessEnv): Promise<FileRes
 }
 
 async function runJob(job: Job, ports: string): Promise<FileResult> {
-  let series;
+  let setting;
   try {
-    series = await job.prepare();
+    setting = await job.prepare();
   } catch (error) {
     const { message } = error as Error;
-    if (!(error instanceof SeriesUnavailable)) return parseReport(undefined, null, message);
+    if (!(error instanceof Unavailable)) return parseReport(undefined, null, message);
     const { passed, skipped, failures } = await runMocha(["--dry-run", ...job.files], {});
     return { passed: [], skipped: [...passed, ...skipped], failures, whySkipped: message };
   }
-  return runMocha(job.files, { RABBITMQ_TOPOLOGY_SERIES: series, RABBITMQ_TOPOLOGY_PORTS: ports });
+  return runMocha(job.files, { RABBITMQ_TOPOLOGY_SERIES: setting.series, RABBITMQ_TOPOLOGY_PORTS: ports }, setting.within);
 }
 
 main(async () => {
@@ -119,21 +68,26 @@ main(async () => {
   if (files.length === 0) throw new Error(`There are no tests in ${named.join(", ")}.`);
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(130));
 
+  const results = new Map<string, FileResult>();
+  async function runAndReport(job: Job, lane: number): Promise<void> {
+    const started = Date.now();
+    const result = await runJob(job, portShare(lane, lanes));
+    results.set(job.title, result);
+    console.log(describeRun(job.title, result, Date.now() - started));
+  }
+  const { unit, others } = planJobs(files);
+  if (unit !== undefined) await runAndReport(unit, 0);
+
   const waiting = new Map<Job, Promise<Job>>();
-  for (const job of await planJobs(files)) {
+  for (const job of await others()) {
     const settled = () => job;
     waiting.set(job, job.prepare().then(settled, settled));
   }
-  const results = new Map<string, FileResult>();
   async function runLane(lane: number): Promise<void> {
     while (waiting.size > 0) {
       // Of those whose tools are there, this is the first in the list.
       const job = await Promise.race(waiting.values());
-      if (!waiting.delete(job)) continue;
-      const started = Date.now();
-      const result = await runJob(job, portShare(lane, lanes));
-      results.set(job.title, result);
-      console.log(describeRun(job.title, result, Date.now() - started));
+      if (waiting.delete(job)) await runAndReport(job, lane);
     }
   }
   await Promise.all(Array.from({ length: lanes }, (_, lane) => runLane(lane)));

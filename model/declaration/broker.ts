@@ -9,10 +9,10 @@ import { validated } from "./validate";
 
 export const officialImage = (version: string) => `rabbitmq:${version}-management`;
 
-const DEFAULT_IMAGE = officialImage("4.3.6");
+export const DEFAULT_IMAGE = officialImage("4.3.8");
 /** The release of the plugin that is downloaded, which runs on its own series only. */
 export const DELAYED_PLUGIN_RELEASE = "4.2.0";
-const PLUGIN_IMAGE = officialImage("4.2.8");
+export const PLUGIN_IMAGE = officialImage("4.2.8");
 
 export interface BrokerPlan extends BrokerConfig {
   image: string;

@@ -10,10 +10,9 @@ import {
   findRabbitmq,
   PLUGIN_SERIES,
   type Series,
-  SeriesUnavailable,
 } from "../../dev/find-rabbitmq";
 import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
-import { waitFor } from "../../dev/system";
+import { Unavailable, waitFor } from "../../dev/system";
 import { can, type Capability, releasesWithout } from "../../model/rabbitmq/capabilities";
 import type { Definitions } from "../../model/rabbitmq/definitions";
 import { stackOfExchange } from "../../model/rabbitmq/records";
@@ -82,7 +81,7 @@ export async function needSeries(context, ...series: Series[]) {
   try {
     for (const one of series) await findRabbitmq(one);
   } catch (error) {
-    if (!(error instanceof SeriesUnavailable)) throw error;
+    if (!(error instanceof Unavailable)) throw error;
     skip(context, error.message);
   }
 }

@@ -22,7 +22,7 @@ export class Stack {
   static async create({ broker = undefined, env = {}, name = "test" } = {}) {
     const stack = new Stack(name);
     stack.env = {
-      ...(await findPulumi()).env,
+      ...(await findPulumi()),
       ...(broker === null ? {} : (broker ?? (await sharedBroker())).env),
       PULUMI_BACKEND_URL: `file://${stack.folder}`,
       PULUMI_CONFIG_PASSPHRASE: "",

@@ -72,7 +72,7 @@ describe("finding a broker, on a machine that can install none", () => {
   });
 
   it("does not pass another series off as the one asked for", async () => {
-    assert.match((await find('findRabbitmq("4.3")', "4.2.5")).stdout, /^SeriesUnavailable RabbitMQ 4.3 is not/);
+    assert.match((await find('findRabbitmq("4.3")', "4.2.5")).stdout, /^Unavailable RabbitMQ 4.3 is not/);
   });
 
   it("gives CI a failure, and no reason to skip", async function () {

@@ -6,7 +6,6 @@ import amqp from "amqplib";
 import { Management } from "../../client/management";
 import { canUseUsualSocket, contextHost } from "../../components/internal/docker-context";
 import { hasDockerEngine } from "../../dev/dev-stack";
-import { findPulumi } from "../../dev/find-pulumi";
 import { freePort, waitFor } from "../../dev/system";
 import { DELAYED_PLUGIN_FILE, needDelayedPluginFile, scratchFolder, skip } from "../support/broker";
 import { cli, execute } from "../support/process";
@@ -61,7 +60,6 @@ describe("Broker, on a Docker engine", () => {
   beforeEach(async function () {
     stack = undefined;
     if (!hasDockerEngine()) skip(this, "no Docker engine is running");
-    if (!(await findPulumi()).hasDockerProvider) skip(this, "this build of Pulumi has no Docker provider");
     stack = await Stack.create({ broker: null });
     ports = { amqp: await freePort(), management: await freePort(), prometheus: await freePort() };
   });
