@@ -2,7 +2,10 @@
 
 import type { Content } from "../model/plan/planner";
 import { type Binding, bindingIdentity, type Table } from "../model/rabbitmq/definitions";
+import { partsOfRecord } from "../model/rabbitmq/record-parts";
+import { recordBinding, type StackRecord } from "../model/rabbitmq/records";
 import { isPlainObject } from "../model/util/collections";
+import { inParallel } from "../model/util/parallel";
 import { BrokerError, type Management, unless } from "./management";
 
 interface ListedBinding {
@@ -20,16 +23,36 @@ export async function createBinding(management: Management, vhost: string, bindi
   await management.send("POST", pathBetween(vhost, binding), {}, body);
 }
 
-export async function deleteBinding(management: Management, vhost: string, binding: Binding): Promise<void> {
-  const path = pathBetween(vhost, binding);
-  const identity = bindingIdentity(binding);
-  for (const listed of (await management.get<ListedBinding[]>(path).catch(unless("not-found"))) ?? []) {
+export function deleteBinding(management: Management, vhost: string, binding: Binding): Promise<void> {
+  return deleteBindings(management, vhost, [binding]);
+}
+
+/** They must all have the same two ends. */
+export async function deleteBindings(management: Management, vhost: string, bindings: Binding[]): Promise<void> {
+  const [first] = bindings;
+  if (first === undefined) return;
+  const path = pathBetween(vhost, first);
+  const identities = new Set(bindings.map(bindingIdentity));
+  const all = (await management.get<ListedBinding[]>(path).catch(unless("not-found"))) ?? [];
+  await inParallel(all, async (listed) => {
     const table = isPlainObject(listed.arguments) ? listed.arguments : {};
-    if (bindingIdentity({ ...binding, routingKey: listed.routing_key, arguments: table }) !== identity) continue;
+    if (!identities.has(bindingIdentity({ ...first, routingKey: listed.routing_key, arguments: table }))) return;
     // A URL takes the key ".." for a step up, and the broker takes "null" for no key. It decodes this segment twice.
     const key = listed.properties_key.replace(/^[.nu]/, (first) => `%${first.charCodeAt(0).toString(16)}`);
     await management.send("DELETE", [...path, key]).catch(unless("not-found"));
-  }
+  });
+}
+
+export async function createRecord(management: Management, vhost: string, record: StackRecord): Promise<void> {
+  const whole = recordBinding(record);
+  const parts = partsOfRecord(whole);
+  await inParallel(parts.length > 0 ? parts : [whole], (binding) => createBinding(management, vhost, binding));
+}
+
+/** Of one stack. A broker from before the limit may hold a large one whole. */
+export function deleteRecords(management: Management, vhost: string, records: StackRecord[]): Promise<void> {
+  const stored = records.map(recordBinding).flatMap((whole) => [whole, ...partsOfRecord(whole)]);
+  return deleteBindings(management, vhost, stored);
 }
 
 export async function deletePolicy(management: Management, vhost: string, name: string): Promise<void> {

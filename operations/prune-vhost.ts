@@ -4,7 +4,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AmqpConnection } from "../client/amqp/connection";
 import { type BrokerTarget, findAmqp, scopeOf } from "../client/broker-target";
-import { deleteBinding, deletePolicy } from "../client/changes";
+import { deleteBinding, deletePolicy, deleteRecords } from "../client/changes";
 import { BrokerError } from "../client/management";
 import { readDefinitions } from "../client/read";
 import { freshSamples } from "../client/statistics";
@@ -14,7 +14,6 @@ import { isInScope, type Named, type RetiredUnit, retiredUnits } from "../model/
 import { identityOf, type Scope } from "../model/monitoring/scope";
 import { staleIn, type StaleRoute } from "../model/monitoring/stale";
 import { type Binding, bindingIdentity } from "../model/rabbitmq/definitions";
-import { recordBinding } from "../model/rabbitmq/records";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 import { deleteIfIdle, missingRight } from "./prune-object";
@@ -129,8 +128,8 @@ export class VhostPruner {
           await this.remove(unit.key, policy, () => deletePolicy(management, vhost, name));
       }
       if (unit.record === undefined || unit.keepsRecord || this.kept.has(unit.key)) continue;
-      const binding = recordBinding(unit.record);
-      await this.remove(unit.key, this.part(unit, "record"), () => deleteBinding(management, vhost, binding));
+      const { record } = unit;
+      await this.remove(unit.key, this.part(unit, "record"), () => deleteRecords(management, vhost, [record]));
       this.finished.add(unit.key);
     }
     await this.deleteStaleRoutes();

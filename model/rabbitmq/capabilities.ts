@@ -42,6 +42,8 @@ const CAPABILITIES = {
   priorityDelaysExpiry: { since: ["4.0"], until: ["4.3"] },
   /** Patterns of policies and permissions past `LONGEST_BROKER_PATTERN`. */
   longPatterns: { until: ["4.2.8", "4.3.2"] },
+  /** Requests for a binding past `LARGEST_BINDING_REQUEST`. */
+  largeBindings: { until: ["4.0.4"] },
   /** More than `MOST_HASH_WILDCARDS` in a topic binding. */
   manyHashWildcards: { until: ["4.3.5"] },
   /** `[\w-.]` in a pattern. It ends with Erlang 28, on which some builds of 4.3 run. */
@@ -62,6 +64,8 @@ const CAPABILITIES = {
 export type Capability = keyof typeof CAPABILITIES;
 
 export const LONGEST_BROKER_PATTERN = 1024;
+/** In bytes. AMQP, and an import of definitions, have no such limit. */
+export const LARGEST_BINDING_REQUEST = 5000;
 export const MOST_HASH_WILDCARDS = 2;
 
 /** Major, minor and patch. */

@@ -86,6 +86,8 @@ export interface Definitions {
   references: Reference[];
   /** What stacks have recorded on a broker. Their exchanges and bindings route nothing, and are in no list above. */
   records?: StackRecord[];
+  /** The bindings that a killed run left of a large record. They say nothing. */
+  looseParts?: Binding[];
 }
 
 /** In bytes, for any name or routing key. */

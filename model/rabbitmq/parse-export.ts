@@ -3,16 +3,18 @@
 import { z } from "zod";
 import {
   DEFAULT_VHOST,
+  type Binding,
   type Definitions,
   emptyDefinitions,
   type Permissions,
   type Policy,
   type Table,
 } from "./definitions";
+import { joinParts } from "./record-parts";
 import { recordOf, stackOfExchange } from "./records";
 import { formatPath, type Path } from "../util/problems";
 import { counted } from "../util/text";
-import { groupBy, isPlainObject } from "../util/collections";
+import { append, groupBy, isPlainObject } from "../util/collections";
 
 export const MOST_OBJECTS = 500_000;
 const DEEPEST_TABLE = 16;
@@ -156,6 +158,7 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST, { isLive =
       arguments: queue.arguments,
     });
   }
+  const recorded = new Map<Definitions, Binding[]>();
   for (const { vhost, source, destination, ...rest } of entries("bindings", bindingSchema)) {
     // Every queue is bound to the default exchange, and the router knows it.
     if (source === "") continue;
@@ -166,9 +169,13 @@ export function parseDefinitions(json: unknown, home = DEFAULT_VHOST, { isLive =
       routingKey: rest.routing_key ?? "",
       arguments: rest.arguments,
     };
-    const record = recordOf(binding);
-    if (record !== undefined) (inVhost(vhost).records ??= []).push(record);
-    else if (stackOfExchange(source) === undefined) inVhost(vhost).bindings.push(binding);
+    if (stackOfExchange(source) === undefined) inVhost(vhost).bindings.push(binding);
+    else append(recorded, inVhost(vhost), binding);
+  }
+  for (const [definitions, bindings] of recorded) {
+    const { whole, loose } = joinParts(bindings);
+    definitions.records = whole.flatMap((binding) => recordOf(binding) ?? []);
+    if (loose.length > 0) definitions.looseParts = loose;
   }
   for (const policy of entries("policies", policySchema)) {
     inVhost(policy.vhost).policies.push(toPolicy(policy.name, policy));

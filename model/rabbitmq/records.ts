@@ -1,9 +1,12 @@
 // What a stack writes on the broker, since no stack can read another's state: what it owns, and what it has retired.
-// Each stack has an exchange that is bound only to itself, and each of those bindings is one record. The format is permanent.
+// Each stack has an exchange that is bound only to itself, and each of those bindings is one record, or a part of a large one.
+// The format is permanent.
 
 import { z } from "zod";
 import { type Binding, type Exchange, LONGEST_NAME, type Table } from "./definitions";
 import type { Rights } from "./permissions";
+import { digestOf } from "./record-parts";
+import { fitsProvider } from "./refusals";
 
 export const RECORDS_PREFIX = "rabbitmq-topology:";
 
@@ -41,14 +44,22 @@ export function stackOfExchange(name: string): string | undefined {
   return name.startsWith(RECORDS_PREFIX) ? name.slice(RECORDS_PREFIX.length).replaceAll(":", "/") : undefined;
 }
 
+/** As one binding, whatever its size. */
 export function recordBinding({ stack, says, ...content }: StackRecord): Binding {
   const { name } = recordsExchange(stack);
   const table = JSON.parse(JSON.stringify(content)) as Table;
   return { source: name, destination: name, destinationType: "exchange", routingKey: says, arguments: table };
 }
 
+/** It is one resource, and so cannot be in parts. */
 export function awaitingRecord(stack: string, source: string, binding: string): StackRecord {
-  return { stack, says: "awaits", objects: [`exchange ${source}`, binding], generation: 1 };
+  const naming = (name: string): StackRecord => ({
+    stack,
+    says: "awaits",
+    objects: [`exchange ${source}`, name],
+    generation: 1,
+  });
+  return fitsProvider(recordBinding(naming(binding))) ? naming(binding) : naming(`binding ${digestOf(binding)}`);
 }
 
 export function recordOf({ source, routingKey, arguments: table }: Binding): StackRecord | undefined {

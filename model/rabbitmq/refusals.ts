@@ -1,7 +1,13 @@
 // Why one release of the broker refuses to create an object. Each function yields nothing for one that it accepts.
 
 import { counted, nearest, printable, quote } from "../util/text";
-import { can, LONGEST_BROKER_PATTERN, MOST_HASH_WILDCARDS, releasesWithout } from "./capabilities";
+import {
+  can,
+  LARGEST_BINDING_REQUEST,
+  LONGEST_BROKER_PATTERN,
+  MOST_HASH_WILDCARDS,
+  releasesWithout,
+} from "./capabilities";
 import {
   APPLY_TO,
   type Binding,
@@ -31,6 +37,7 @@ export interface Refusal {
 
 /** Any release compiles a pattern into at most 64 KiB, at about two bytes for each of its own. */
 const LONGEST_COMPILED_PATTERN = 30_000;
+const ROOM_FOR_VHOST = 300;
 const MATCH_MODES = oneOf("all", "any", "all-with-x", "any-with-x");
 
 function* valueRefusals(name: string, value: Value | undefined, rule: ValueRule | undefined): Iterable<Refusal> {
@@ -91,12 +98,30 @@ export function* exchangeRefusals({ type, arguments: table }: Exchange): Iterabl
 }
 
 /** `routingType` is the source's. Where that is unknown, the binding is judged as the type that it was written for. */
+/** Whether the management API takes our request for this binding. */
+export function fitsRequest({ routingKey, arguments: table }: Binding): boolean {
+  return Buffer.byteLength(JSON.stringify({ routing_key: routingKey, arguments: table })) <= LARGEST_BINDING_REQUEST;
+}
+
+/** The provider's request also has both ends and the vhost, and takes six bytes for a character that HTML would escape. */
+export function fitsProvider(binding: Binding): boolean {
+  const request = JSON.stringify(binding).replace(/[<>&\u2028\u2029]/g, "escape");
+  return Buffer.byteLength(request) <= LARGEST_BINDING_REQUEST - ROOM_FOR_VHOST;
+}
+
 export function* bindingRefusals(
   binding: Binding,
   { routingType, queueType }: { routingType?: string; queueType?: string },
   version: string,
 ): Iterable<Refusal> {
   const { routingKey, arguments: table } = binding;
+  if (!can(version, "largeBindings") && Object.keys(table).length > 0 && !fitsProvider(binding)) {
+    yield {
+      reason: `a binding from ${quote(binding.source)} is too large for the management API, which takes ${LARGEST_BINDING_REQUEST.toLocaleString("en-US")} bytes`,
+      fix: "Give it fewer or shorter headers.",
+      canBePermitted: true,
+    };
+  }
   if (routingType === undefined || routingType === "headers")
     yield* valueRefusals("x-match", table["x-match"], MATCH_MODES);
   if (routingType === "x-consistent-hash" && !/^\+?0*[1-9]\d*$/.test(routingKey))

@@ -26,6 +26,10 @@ export function cached<Key, Item>(cache: Cache<Key, Item>, key: Key, make: () =>
   return made;
 }
 
+export function inBatches<Item>(items: Item[], size: number): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
+}
+
 export function without<Item>(items: Iterable<Item>, others: Iterable<Item>): Item[] {
   const excluded = new Set(others);
   return [...items].filter((item) => !excluded.has(item));
