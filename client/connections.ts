@@ -79,18 +79,28 @@ export async function namesOf(
   return undefined;
 }
 
-/** Only the list for one user is live. The users are those with permissions, and any that an external service let in. */
+/** By queue, the connection that owns each exclusive one. */
+export async function readQueueOwners(management: Management, vhost: string): Promise<Map<string, string>> {
+  type Owned = { name: string; owner_pid_details?: { name?: string } };
+  const queues = await management.list<Owned>(["queues", vhost], { columns: "name,owner_pid_details" });
+  return new Map(queues.flatMap(({ name, owner_pid_details: owner }) => (owner?.name ? [[name, owner.name]] : [])));
+}
+
+/**
+ * Only the list for one user is live. The users are those with permissions, and any that an external service let in.
+ * No user's list has the direct connections of shovels and federation, or those of other protocols.
+ */
 export async function liveConnections(management: Management, vhost: string): Promise<string[]> {
-  const known = await Promise.all(
-    ["permissions", "connections"].map((list) =>
-      management.get<{ user: string }[]>(["vhosts", vhost, list], { columns: "user" }),
-    ),
-  );
-  const users = new Set(known.flat().map(({ user }) => user));
+  const [permitted, listed] = await Promise.all([
+    management.get<{ user: string }[]>(["vhosts", vhost, "permissions"], { columns: "user" }),
+    management.get<Listed[]>(["vhosts", vhost, "connections"], { columns: "name,user" }),
+  ]);
+  const users = new Set([...permitted, ...listed].map(({ user }) => user));
   const lists = await Promise.all(
     [...users].map((user) => management.get<Listed[]>(["connections", "username", user]).catch(unless("not-found"))),
   );
-  return lists.flatMap((list = []) => list.filter((one) => one.vhost === vhost).map(({ name }) => name));
+  const live = lists.flatMap((list = []) => list.filter((one) => one.vhost === vhost));
+  return [...new Set([...live, ...listed].map(({ name }) => name))];
 }
 
 export async function closeConnection(management: Management, name: string): Promise<void> {

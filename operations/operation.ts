@@ -3,9 +3,10 @@
 
 import type { PublishStop } from "../client/amqp/publisher";
 import type { DeliveryCost } from "../model/held/delivery-cost";
+import type { FragileLink } from "../model/move/bystanders";
 import type { MoveObstacle } from "../model/move/obstacles";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
-import type { Exposure } from "./migrate/types";
+import type { Bystander, Exposure } from "./migrate/types";
 
 export interface AwaitingStatistics {
   step: "awaiting-statistics";
@@ -45,6 +46,8 @@ export type RefusalReason =
   | { code: "unchanged" }
   | { code: "cannot-move"; queue: string; obstacle: MoveObstacle }
   | { code: "needs-pause"; exposure: Exposure }
+  | { code: "temporary-queues"; queues: Bystander[] }
+  | { code: "fragile-link"; link: FragileLink }
   | { code: "needs-tag"; tag: string }
   | { code: "migrate-running"; vhost: string }
   | { code: "already-deleted"; queue: string }

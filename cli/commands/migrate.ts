@@ -4,6 +4,7 @@ import { commandLine } from "../../model/monitoring/command-line";
 import { shellWord } from "../../model/util/shell";
 import { counted, quote } from "../../model/util/text";
 import {
+  DEFAULT_MAX_PAUSE,
   DEFAULT_WAIT,
   migrate,
   type MigrateProgress,
@@ -24,6 +25,8 @@ import { describeExposure, describeMoveStop, describeObstacle, describePlan } fr
 interface MigrateFlags extends ConnectOptions {
   allClassic?: boolean;
   pause?: boolean;
+  maxPause?: number;
+  dropTemporary?: boolean;
   defaultExchange: boolean;
   undo?: boolean;
   wait?: number;
@@ -43,6 +46,8 @@ export function define(command: Command): void {
     .argument("[queues...]", "the queues to move; for a rename, the new name (default: any unfinished move)")
     .option("--all-classic", "move every classic queue that a quorum queue can replace")
     .option("--pause", "disconnect the vhost's clients for the seconds in which a queue is missing")
+    .addOption(durationOption("--max-pause", "reopen the vhost and undo the move after this long", DEFAULT_MAX_PAUSE))
+    .option("--drop-temporary", "pause although temporary queues hold messages, which are then lost")
     .addOption(
       new Option(
         "--no-default-exchange",
@@ -120,6 +125,8 @@ async function run(queues: string[], flags: MigrateFlags): Promise<void> {
     queues,
     allClassic,
     pause,
+    maxPause: flags.maxPause,
+    dropsTemporary: flags.dropTemporary,
     isBoundOnly: !flags.defaultExchange,
     undo,
     wait,

@@ -7,7 +7,7 @@ import { counted, quote } from "../../model/util/text";
 import type { StayReason } from "../../operations/mover";
 import type { RefusalReason, StopReason } from "../../operations/operation";
 import { figure } from "../report";
-import { describeExposure, describeObstacle } from "./moves";
+import { describeExposure, describeFragileLink, describeObstacle, describeTemporary } from "./moves";
 
 export const describeExchange = (name: string): string => describeObject({ kind: "exchange", name });
 export const listQueues = (names: string[]): string => names.map(quote).join(", ");
@@ -149,6 +149,10 @@ export function describeRefusal(reason: RefusalReason): string {
       return "The message would be the same, so nothing was sent. To send it as it is, use replay.";
     case "cannot-move":
       return `${quote(reason.queue)} cannot be moved: ${describeObstacle(reason.obstacle)}. Nothing was changed.`;
+    case "temporary-queues":
+      return `${describeTemporary(reason.queues)} Nothing was changed.`;
+    case "fragile-link":
+      return `${describeFragileLink(reason.link)} Nothing was changed.`;
     case "needs-pause": {
       const word =
         reason.exposure.code === "single-consumer"

@@ -1,10 +1,13 @@
 // The words for what `migrate` will do, cannot do, and stopped at.
 
 import type { Client } from "../../client/connections";
+import type { FragileLink } from "../../model/move/bystanders";
 import type { MoveObstacle } from "../../model/move/obstacles";
+import { describeUnmovable } from "../../model/rabbitmq/rebinding";
 import { groupBy } from "../../model/util/collections";
+import { formatDuration } from "../../model/util/duration";
 import { counted, printable, quote } from "../../model/util/text";
-import type { Exposure, MigrationPlan, MoveStop } from "../../operations/migrate";
+import type { Bystander, Exposure, MigrationPlan, MoveStop } from "../../operations/migrate";
 import type { StopReason } from "../../operations/operation";
 import { figure } from "../report";
 
@@ -16,6 +19,8 @@ export function describeObstacle(obstacle: MoveObstacle): string {
       return "only a classic or a quorum queue can be moved, and only to one of those. A stream's readers keep offsets into it";
     case "temporary":
       return "it is exclusive or auto-delete, and goes with its client. Have the client declare it anew";
+    case "expires":
+      return "it expires soon without a consumer, and so could go during the move, with its bindings. Have its client declare it anew";
     case "needs-origin":
       return "its messages go on by the exchange that they came through, or by their time in it, which a move cannot keep. Give the new queue another name";
     case "declared-classic":
@@ -25,7 +30,16 @@ export function describeObstacle(obstacle: MoveObstacle): string {
     case "owned-elsewhere":
       return `it belongs to the stack ${printable(obstacle.stack)}. Give that one with --stack`;
     case "header-present":
-      return `its binding from ${quote(obstacle.exchange)} asks only that a header be present, which the management API cannot copy. Have its client bind by a value`;
+      return `its ${describeUnmovable(obstacle)}. Have its client bind by a value`;
+    case "binding-too-large":
+    case "binding-has-effects":
+      return `its ${describeUnmovable(obstacle)}. Remove that binding for the move`;
+    case "hash-ring":
+      return `its ${describeUnmovable(obstacle)}. Stop the publishers, let every queue on the ring drain, and unbind it for the move`;
+    case "federation":
+      return "federation declares it, and a link would stop at another type. Set queue-type on the upstream, which the downstream broker defines";
+    case "local-shovel":
+      return `the shovel ${quote(obstacle.shovel)} reaches it by the protocol local, which has no connection to close. Give that shovel the protocol amqp091 for the move`;
     case "dead-lettered-by-name":
       return `${quote(obstacle.from)} dead-letters to it through the default exchange, which no pause stops`;
     case "name-taken":
@@ -59,6 +73,37 @@ export function describeExposure(exposure: Exposure): string {
   return `${who} publish through the default exchange, which drops a message while its queue is missing`;
 }
 
+const HOW_LOST: Record<Bystander["why"], string> = {
+  temporary: "is exclusive or auto-delete",
+  expires: "expires soon without a consumer",
+  "message-ttl": "has a short TTL",
+};
+
+function listed<Item>(items: Item[], describe: (item: Item) => string): string {
+  const rest = items.length - MOST_CLIENTS;
+  return items.slice(0, MOST_CLIENTS).map(describe).join(", ") + (rest > 0 ? ` and ${figure(rest)} more` : "");
+}
+
+const listHolding = (queues: Bystander[]) =>
+  listed(
+    queues,
+    ({ queue, why, messages }) => `${counted(messages, "message")} in ${quote(queue)}, which ${HOW_LOST[why]}`,
+  );
+
+export function describeTemporary(queues: Bystander[]): string {
+  return `The pause would lose ${listHolding(queues)}. Wait until consumers have taken them. To lose them, give --drop-temporary.`;
+}
+
+export function describeFragileLink({ kind, name, why }: FragileLink): string {
+  const harm = {
+    "ack-mode": "would lose the messages that it has in flight. Set its ack-mode to on-confirm",
+    "reconnect-delay": "would never connect again. Set its reconnect-delay above 0",
+    "src-exchange":
+      "would lose its own temporary queue, and miss what is published until it is back. Give it a src-queue that is bound to that exchange",
+  }[why];
+  return `The pause closes a connection of the ${kind} ${quote(name)}, which ${harm}.`;
+}
+
 export function describeMoveStop(stop: MoveStop, otherwise: (stop: StopReason) => string): string {
   const queue = quote(stop.queue ?? "");
   switch (stop.code) {
@@ -68,12 +113,19 @@ export function describeMoveStop(stop: MoveStop, otherwise: (stop: StopReason) =
       return `${queue} still has ${stop.count === undefined ? "messages" : counted(stop.count, "message")} that a consumer holds, or that it delays. Use --pause, or a longer --wait.`;
     case "redeclared":
       return `A client keeps declaring or binding the old ${queue}. Use --pause.`;
-    case "clients-remain":
-      return "Some connections to the vhost would not close.";
+    case "arrived":
+      return `A message reached ${queue} through the default exchange while the vhost was closed, so more may come while it is missing. Stop what sends it from inside the broker, such as a local shovel.`;
+    case "pause-limit":
+      return `The pause reached its limit of ${formatDuration(stop.seconds * 1000)}. If the move needs longer, give --max-pause.`;
+    case "temporary-queues":
+      return describeTemporary(stop.queues);
     case "unidentified":
       return "The broker does not list this command's own connections, so it cannot close only the others. Turn its statistics on.";
     case "foreign-user-id":
     case "header-present":
+    case "binding-too-large":
+    case "binding-has-effects":
+    case "hash-ring":
       return `${stop.queue === undefined ? "A queue" : queue} cannot be moved: ${describeObstacle(stop)}.`;
     case "too-large":
       return "A message is larger than the broker now accepts. Raise max_message_size.";
@@ -101,7 +153,7 @@ const messagesIn = (count: number | null) =>
   count === null ? "an unknown number of messages" : counted(count, "message");
 
 export function describePlan(
-  { vhost, queues, drains, left, clients, exposure, willPause, isClosed }: MigrationPlan,
+  { vhost, queues, drains, left, clients, exposure, willPause, isClosed, ...pause }: MigrationPlan,
   isUndo: boolean,
 ): string[] {
   const lines = isClosed ? [`An earlier move left vhost ${quote(vhost)} closed. It is reopened first.`] : [];
@@ -133,7 +185,16 @@ export function describePlan(
   if (clients.length > 0) lines.push(`Connected to vhost ${quote(vhost)}: ${listClients(clients)}.`);
   const why = exposure && `, since ${describeExposure(exposure)}`;
   if (willPause)
-    lines.push(`The vhost is paused for some seconds${why ?? ""}. All its connections are closed, and none can open.`);
+    lines.push(
+      `The vhost is paused for some seconds${why ?? ""}. All its connections are closed, and none can open. After ${formatDuration(pause.maxPauseSeconds * 1000)} it is reopened, and the move undone.`,
+    );
   else lines.push(why ? `The vhost must be paused${why}.` : "No pause is needed, and nobody is disconnected.");
-  return lines;
+  const holding = pause.temporaryQueues.filter(({ messages }) => messages > 0);
+  const empty = pause.temporaryQueues.filter(({ messages, why }) => messages === 0 && why !== "message-ttl");
+  if (empty.length > 0)
+    lines.push(
+      `These temporary queues are empty, and can go with their clients: ${listed(empty, ({ queue }) => quote(queue))}.`,
+    );
+  if (holding.length > 0) lines.push(`At risk: ${listHolding(holding)}.`);
+  return [...lines, ...pause.fragileLinks.map(describeFragileLink)];
 }

@@ -28,7 +28,7 @@ export interface OutgoingMessage {
 
 export interface Delivery {
   channel: number;
-  fields: { consumerTag: string; deliveryTag: number };
+  fields: { consumerTag: string; deliveryTag: number; redelivered: boolean };
   message: AmqpMessage;
 }
 
@@ -105,7 +105,11 @@ export class DeliveryReader {
       this.key.read(bytes, this.exchange.read(bytes, tag + 9));
       take({
         channel,
-        fields: { consumerTag: this.consumer.text, deliveryTag: readLong(bytes, tag) },
+        fields: {
+          consumerTag: this.consumer.text,
+          deliveryTag: readLong(bytes, tag),
+          redelivered: bytes[tag + 8] === 1,
+        },
         message: new AmqpMessage(
           this.exchange.text,
           this.key.bytes,

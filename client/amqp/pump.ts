@@ -68,14 +68,14 @@ export class Pump<Objection> {
     private readonly channel: Channel,
     private readonly publisher: Publisher,
     private readonly route: { queue: string; exchange: string },
-    private readonly objectionTo: (message: AmqpMessage) => Objection | undefined,
+    private readonly objectionTo: (message: AmqpMessage, isRedelivered: boolean) => Objection | undefined,
   ) {}
 
   /** A message that `objectionTo` has something against stays, and ends the pump. */
   static async open<Objection>(
     { reader, writer }: Connections,
     route: { queue: string; exchange: string },
-    objectionTo: (message: AmqpMessage) => Objection | undefined,
+    objectionTo: (message: AmqpMessage, isRedelivered: boolean) => Objection | undefined,
   ): Promise<Pump<Objection>> {
     const publisher = await Publisher.open(writer).catch(() => Promise.reject(writer.lost()));
     const channel = await reader.model.createChannel().catch(() => Promise.reject(reader.lost()));
@@ -158,7 +158,7 @@ export class Pump<Objection> {
     );
     this.inFlight.push(entry);
     this.largest = Math.max(this.largest, body.length, 1);
-    this.fault ??= this.objectionTo(message);
+    this.fault ??= this.objectionTo(message, decoded.fields.redelivered);
     this.unconfirmed++;
     this.reader.retain(body.length);
     if (this.fault === undefined) this.publisher.send(entry);

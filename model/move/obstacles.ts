@@ -6,15 +6,19 @@ import { LATEST_SERIES } from "../rabbitmq/capabilities";
 import type { Queue } from "../rabbitmq/definitions";
 import { movingNames } from "../rabbitmq/moves";
 import { keysSetBy, LIMIT_KEYS } from "../rabbitmq/policy-keys";
+import { firstUnmovable, type Unmovable } from "../rabbitmq/rebinding";
 import { queueRefusals } from "../rabbitmq/refusals";
-import { isHeaderPresent, MATCHERS } from "../rabbitmq/routing/matchers";
+import { MATCHERS } from "../rabbitmq/routing/matchers";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 
 export type MoveObstacle =
   /** `temporary`: exclusive or auto-delete. `needs-origin`: `replay`, or a wait, goes by what a move cannot keep. */
-  | { code: "stream" | "temporary" | "needs-origin" | "declared-classic" | "name-too-long" }
+  | { code: "stream" | "temporary" | "expires" | "needs-origin" | "declared-classic" | "name-too-long" }
   | { code: "owned-elsewhere"; stack: string }
-  | { code: "header-present"; exchange: string }
+  | Unmovable
+  /** `federation`: the queue in which an upstream keeps messages for a link. */
+  | { code: "federation" }
+  | { code: "local-shovel"; shovel: string }
   | { code: "dead-lettered-by-name"; from: string }
   | { code: "name-taken"; name: string }
   | { code: "broker-refuses"; reason: string }
@@ -46,6 +50,7 @@ function deadLetteringByName(index: VhostIndex, queue: RoutingNode): RoutingNode
 export function obstacleTo(index: VhostIndex, queue: RoutingNode, to: Queue): MoveObstacle | undefined {
   const { type, properties, marker, incoming, isWait, name } = queue;
   if ([type, to.type].some((one) => one !== "classic" && one !== "quorum")) return { code: "stream" };
+  if (queue.arguments["x-internal-purpose"] === "federation") return { code: "federation" };
   if (properties.autoDelete) return { code: "temporary" };
   if (isWait || (marker !== undefined && marker.role !== "work" && marker.role !== "parked"))
     return { code: "needs-origin" };
@@ -65,8 +70,8 @@ export function obstacleTo(index: VhostIndex, queue: RoutingNode, to: Queue): Mo
   const taken = [holding, back].find((one) => index.queues.has(one) || index.exchanges.has(one));
   if (taken !== undefined) return { code: "name-taken", name: taken };
 
-  const present = incoming.find(isHeaderPresent);
-  if (present !== undefined) return { code: "header-present", exchange: present.source };
+  const unmovable = firstUnmovable(index, incoming);
+  if (unmovable !== undefined) return unmovable;
   const source = deadLetteringByName(index, queue);
   if (source !== undefined) return { code: "dead-lettered-by-name", from: source.name };
 

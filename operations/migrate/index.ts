@@ -13,17 +13,24 @@ import { differs, isFresh } from "../../model/move/choice";
 import { limitBefore, LOCK_QUEUE, PAUSE_QUEUE, unfinishedMoves } from "../../model/rabbitmq/moves";
 import { inParallel } from "../../model/util/parallel";
 import { OperationRefusal } from "../operation";
+import { countBystanders, type Fragile, readFragile } from "./bystanders";
 import { Pause } from "./pause";
 import { declareIfMissing, QueueMove } from "./queue-move";
 import { type Survey, surveyMoves } from "./survey";
 import { type MoveContext, transfer, whenNoneReady } from "./transfer";
-import { type MigrateOptions, type MigrateResult, type MoveStop, MoveStopped } from "./types";
+import {
+  DEFAULT_WAIT,
+  type MigrateOptions,
+  type MigrateResult,
+  type MigrationPlan,
+  type MoveStop,
+  MoveStopped,
+} from "./types";
 
 export type * from "./types";
 
-export const DEFAULT_WAIT = 300_000;
-/** With every client shut out, nothing that holds a message is worth waiting longer for. */
-const WAIT_IN_PAUSE = 30_000;
+export { DEFAULT_MAX_PAUSE, DEFAULT_WAIT } from "./types";
+
 const LISTING_TIME = 20_000;
 /** How many messages are looked at for a foreign `user_id` before anything changes. */
 const MOST_INSPECTED = 10_000;
@@ -92,9 +99,10 @@ class Migration {
     private readonly result: MigrateResult,
     /** What our own connections are called. */
     private readonly label: string,
+    private readonly dropsTemporary: boolean,
   ) {
     const moving = survey.moves.filter(differs);
-    this.moves = moving.map((move) => new QueueMove(context, move, !survey.plan.willPause));
+    this.moves = moving.map((move) => new QueueMove(context, survey.index, move, !survey.plan.willPause));
     for (const [at, move] of this.moves.entries()) if (moving[at]?.isResumed) this.begun.add(move);
   }
 
@@ -116,8 +124,7 @@ class Migration {
     const { management, vhost } = this.context;
     for (const content of this.survey.moves.flatMap(({ prerequisites }) => prerequisites))
       await createObject(management, vhost, content);
-    for (const move of this.moves)
-      await this.each([move], () => move.begin(this.survey.index).finally(() => this.begun.add(move)));
+    for (const move of this.moves) await this.each([move], () => move.begin().finally(() => this.begun.add(move)));
     const old: QueueMove[] = [];
     for (const move of this.moves) {
       await this.each([move], async () => {
@@ -139,30 +146,52 @@ class Migration {
 
   private async replaceInPause(moves: QueueMove[]): Promise<void> {
     const { context, result } = this;
-    const { management, vhost, signal, onProgress, wait } = context;
+    const { management, vhost, onProgress } = context;
     const own = await namesOf(management, vhost, this.label, Object.keys(context.connections).length, LISTING_TIME);
     if (own === undefined) throw new MoveStopped({ code: "unidentified" });
     // What came while the other queues' backlogs moved, and whatever else need not wait for the pause.
     await this.each(moves, (move) => move.divert().then(() => move.moveBacklog()));
 
     const pause = new Pause(management, vhost, await readConnectionLimit(management, vhost));
+    const seconds = this.survey.plan.maxPauseSeconds;
     onProgress?.({ step: "pausing", reopen: (result.reopen = pause.reopenCommand) });
-    let started = performance.now();
+    let started: number | undefined;
     try {
-      context.wait = Math.min(wait, WAIT_IN_PAUSE);
       await pause.record();
+      const { queues, keepers } = await this.fragile(moves);
+      await this.requireEmpty(queues);
       started = performance.now();
-      await pause.close(own, signal);
+      context.pause = { endsAt: Date.now() + seconds * 1000, seconds };
+      // The publishers go first, so that a temporary queue's consumer can take what they sent last.
+      if (queues.length > 0) {
+        await pause.close([...own, ...keepers], context);
+        await this.requireEmpty(queues);
+      }
+      await pause.close(own, context);
       const pausedAt = Date.now();
       await this.each(moves, (move) => this.replace(move, pausedAt));
     } finally {
-      context.wait = wait;
+      context.pause = undefined;
       for (const move of this.survey.moves.filter(differs)) await declareIfMissing(management, vhost, move);
       await pause.reopen();
       result.reopen = undefined;
-      result.pausedSeconds = (performance.now() - started) / 1000;
-      onProgress?.({ step: "reopened", seconds: result.pausedSeconds });
+      if (started !== undefined) {
+        result.pausedSeconds = (performance.now() - started) / 1000;
+        onProgress?.({ step: "reopened", seconds: result.pausedSeconds });
+      }
     }
+  }
+
+  private async fragile(moves: QueueMove[]): Promise<Fragile> {
+    if (this.dropsTemporary) return { queues: [], keepers: [] };
+    const [{ management, vhost }, names] = [this.context, moves.map(({ name }) => name)];
+    return readFragile(management, vhost, names, this.survey.plan.maxPauseSeconds * 1000);
+  }
+
+  private async requireEmpty(fragile: Fragile["queues"]): Promise<void> {
+    const counted = await countBystanders(this.context.management, this.context.vhost, fragile);
+    const queues = counted.filter(({ messages }) => messages > 0);
+    if (queues.length > 0) throw new MoveStopped({ code: "temporary-queues", queues });
   }
 
   private async finishAll(): Promise<void> {
@@ -183,9 +212,23 @@ class Migration {
   }
 }
 
+function refuseHarm({ fragileLinks: [link], temporaryQueues }: MigrationPlan, dropsTemporary: boolean): void {
+  if (link !== undefined) throw new OperationRefusal({ code: "fragile-link", link });
+  const queues = temporaryQueues.filter(({ messages }) => messages > 0 && !dropsTemporary);
+  if (queues.length > 0) throw new OperationRefusal({ code: "temporary-queues", queues });
+}
+
 export async function migrate(target: BrokerTarget, options: MigrateOptions = {}): Promise<MigrateResult> {
   const { management } = target;
-  const { dryRun = false, undo = false, wait = DEFAULT_WAIT, signal, onProgress, confirm } = options;
+  const {
+    dryRun = false,
+    undo = false,
+    dropsTemporary = false,
+    wait = DEFAULT_WAIT,
+    signal,
+    onProgress,
+    confirm,
+  } = options;
   const survey = await surveyMoves(target, options);
   const { plan, user } = survey;
   const result: MigrateResult = { plan, dryRun, finished: [], undone: [], unfinished: [], passes: [] };
@@ -193,6 +236,8 @@ export async function migrate(target: BrokerTarget, options: MigrateOptions = {}
   if (dryRun || (plan.queues.length + plan.drains.length === 0 && !plan.isClosed)) return result;
   if (plan.exposure !== undefined && !plan.willPause)
     throw new OperationRefusal({ code: "needs-pause", exposure: plan.exposure });
+  // A vhost that was left closed must be reopened, whatever else is in the way.
+  if (!plan.isClosed) refuseHarm(plan, dropsTemporary);
   if (confirm && !(await confirm(plan))) return { ...result, stopped: { code: "declined" } };
   signal?.throwIfAborted();
 
@@ -218,7 +263,7 @@ export async function migrate(target: BrokerTarget, options: MigrateOptions = {}
         onProgress,
       };
       await refuseForeignUsers(context, survey);
-      await new Migration(context, survey, result, amqp.label).run(undo);
+      await new Migration(context, survey, result, amqp.label, dropsTemporary).run(undo);
     }),
   );
   return result;

@@ -11,9 +11,10 @@ import {
 } from "../../client/connections";
 import type { Management } from "../../client/management";
 import { PAUSE_QUEUE, pauseQueue } from "../../model/rabbitmq/moves";
+import { without } from "../../model/util/collections";
+import { type MoveContext, pauseOverrun } from "./transfer";
 import { MoveStopped } from "./types";
 
-const CLOSING_TIME = 40_000;
 /** A connection that was past the check as the limit came is listed by then. */
 const BETWEEN_LISTINGS = 150;
 
@@ -37,18 +38,18 @@ export class Pause {
     await createObject(this.management, this.vhost, { kind: "queue", object: pauseQueue(this.limit) });
   }
 
-  async close(own: string[], signal?: AbortSignal): Promise<void> {
+  /** Lets nobody in, and closes every connection but those `spared`. */
+  async close(spared: string[], context: MoveContext): Promise<void> {
     const { management, vhost } = this;
     await setConnectionLimit(management, vhost, 0);
-    const deadline = Date.now() + CLOSING_TIME;
-    const told = new Set(own);
+    const told = new Set<string>();
     for (let empty = 0; empty < 2;) {
-      const others = (await liveConnections(management, vhost)).filter((name) => !own.includes(name));
-      await Promise.all(others.filter((name) => !told.has(name)).map((name) => closeConnection(management, name)));
+      const others = without(await liveConnections(management, vhost), spared);
+      await Promise.all(without(others, told).map((name) => closeConnection(management, name)));
       for (const name of others) told.add(name);
       empty = others.length === 0 ? empty + 1 : 0;
-      if (signal?.aborted) throw new MoveStopped({ code: "aborted" });
-      if (Date.now() > deadline) throw new MoveStopped({ code: "clients-remain" });
+      const stop = context.signal?.aborted ? ({ code: "aborted" } as const) : pauseOverrun(context);
+      if (stop) throw new MoveStopped(stop);
       if (empty < 2) await sleep(others.length === 0 ? BETWEEN_LISTINGS : BETWEEN_LISTINGS / 5);
     }
   }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   createBinding,
   createObject,
-  deleteBinding,
+  deleteBindings,
   deleteExchange,
   deletePolicy,
   deleteQueue,
@@ -17,10 +17,12 @@ import type { Content } from "../../model/plan/planner";
 import { can } from "../../model/rabbitmq/capabilities";
 import type { Binding } from "../../model/rabbitmq/definitions";
 import { keepingPolicyName, type Move, movingNames } from "../../model/rabbitmq/moves";
-import { isHeaderPresent } from "../../model/rabbitmq/routing/matchers";
+import { firstUnmovable } from "../../model/rabbitmq/rebinding";
 import type { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { groupBy, inBatches } from "../../model/util/collections";
 import { inParallel } from "../../model/util/parallel";
-import { type MoveContext, transfer, whenEmpty, whenSmall } from "./transfer";
+import { watchArrivals } from "./arrivals";
+import { type MoveContext, type Objection, pauseOverrun, transfer, whenEmpty, whenSmall } from "./transfer";
 import { MoveStopped } from "./types";
 
 /** A message that was routed before a binding went, on any node, has arrived by then. */
@@ -29,6 +31,8 @@ const SETTLING_TIME = 1000;
 const REGISTERING_TIME = 3000;
 /** For a consumer's channel to find that its queue is gone. */
 const CANCELLING_TIME = 1000;
+/** Each deletion lists them all first, and until it a message reaches both queues. */
+const BINDINGS_AT_ONCE = 32;
 const MOST_ATTEMPTS = 5;
 
 /** For as long as a queue is missing, the default exchange drops what is sent to it. True if it was missing. */
@@ -54,6 +58,7 @@ export class QueueMove {
 
   constructor(
     private readonly context: MoveContext,
+    private readonly index: VhostIndex,
     private readonly move: PlannedMove,
     private readonly isBoundOnly: boolean,
   ) {
@@ -61,8 +66,8 @@ export class QueueMove {
     ({ holding: this.holding, back: this.back } = movingNames(this.name));
   }
 
-  async begin(index: VhostIndex): Promise<void> {
-    if (!this.move.isResumed) await this.create(holdingFor(index, this.move));
+  async begin(): Promise<void> {
+    if (!this.move.isResumed) await this.create(holdingFor(this.index, this.move));
     // A run that resumes may just have declared the missing queue.
     this.registeredAt = Date.now() + REGISTERING_TIME;
     await this.create(fanoutInto(this.holding, this.holding, this.name));
@@ -98,13 +103,13 @@ export class QueueMove {
 
       await this.divert();
       const closedAt = Math.max(this.unboundAt, pausedAt ?? 0);
-      const isEmpty = await transfer(
-        this.context,
-        this.outward,
-        whenEmpty(this.context, old, closedAt, pausedAt !== undefined),
-      );
-      if (!isEmpty) throw new MoveStopped({ code: "held" });
+      const isEmpty = whenEmpty(this.context, old, closedAt, pausedAt !== undefined);
+      const { hasEnded = isEmpty, ...watch } = pausedAt === undefined ? {} : watchArrivals(pausedAt, isEmpty);
+      if (!(await transfer(this.context, { ...this.outward, ...watch }, hasEnded)))
+        throw new MoveStopped({ code: "held" });
       if ((await this.bindingsTo(this.name)).length > 0) continue;
+      const overrun = pauseOverrun(this.context);
+      if (overrun) throw new MoveStopped(overrun);
       await deleteQueue(management, vhost, this.name, { ifEmpty: old.type === "classic" });
       const isConsumed = old.type === "quorum" && pausedAt === undefined;
       if (isConsumed && can(this.context.connections.reader.version, "silentResubscription"))
@@ -142,7 +147,9 @@ export class QueueMove {
   }
 
   private get outward() {
-    return { from: this.name, to: this.holding, exchange: this.holding, isBoundOnly: this.isBoundOnly };
+    const objectionTo: Objection = ({ exchange }) =>
+      this.isBoundOnly && exchange === "" ? { code: "default-exchange" } : undefined;
+    return { from: this.name, to: this.holding, exchange: this.holding, objectionTo };
   }
 
   private async create(objects: Content[]): Promise<void> {
@@ -158,11 +165,14 @@ export class QueueMove {
   private async swing(from: string, to: string): Promise<void> {
     const { management, vhost } = this.context;
     const bindings = await this.bindingsTo(from);
-    const present = bindings.find(isHeaderPresent);
-    if (present !== undefined) throw new MoveStopped({ code: "header-present", exchange: present.source });
-    await inParallel(bindings, async (binding) => {
-      await createBinding(management, vhost, { ...binding, destination: to });
-      await deleteBinding(management, vhost, binding);
+    // A client may have made it since the survey. On the way back, there is nothing else to do with it.
+    const unmovable = to === this.holding && firstUnmovable(this.index, bindings);
+    if (unmovable) throw new MoveStopped(unmovable);
+    await inParallel([...groupBy(bindings, ({ source }) => source).values()], async (sharing) => {
+      for (const some of inBatches(sharing, BINDINGS_AT_ONCE)) {
+        await inParallel(some, (binding) => createBinding(management, vhost, { ...binding, destination: to }));
+        await deleteBindings(management, vhost, some);
+      }
     });
     if (bindings.length > 0 || this.unboundAt === 0) this.unboundAt = Date.now() + SETTLING_TIME;
   }

@@ -3,11 +3,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type BrokerTarget, scopeOf } from "../../client/broker-target";
 import { type Client, readClients } from "../../client/connections";
+import { readLinks } from "../../client/links";
 import { type Management, unless } from "../../client/management";
 import { readDefinitions, readPermissions } from "../../client/read";
 import { type BrokerUser, mayActAs, mayBind, mayDelete, readUser } from "../../client/rights";
 import { freshSamples, readSizes, readTotal, type Size, SAMPLING_TIME } from "../../client/statistics";
 import { nodeDifferences } from "../../model/check/differences";
+import { endsSoon, fragileLinks, localShovelAt } from "../../model/move/bystanders";
 import { type Choice, chooseMoves, isFresh, type PlannedMove } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
 import { DEFAULT_EXCHANGE_RESOURCE } from "../../model/plan/patterns/application";
@@ -20,7 +22,8 @@ import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { inParallel } from "../../model/util/parallel";
 import { requireObject, vhostOf } from "../held-queue";
 import { OperationRefusal } from "../operation";
-import type { Exposure, MigrateOptions, MigrationPlan } from "./types";
+import { countBystanders, readFragile } from "./bystanders";
+import { DEFAULT_MAX_PAUSE, type Exposure, type MigrateOptions, type MigrationPlan } from "./types";
 
 /** The lock of a command that was killed goes with its connection, a moment later. */
 const LOCK_WAIT = 2000;
@@ -166,9 +169,13 @@ async function exposureOf(
 
 export async function surveyMoves(target: BrokerTarget, options: MigrateOptions): Promise<Survey> {
   const { management } = target;
-  const { queues = [], allClassic, undo } = options;
+  const { queues = [], allClassic, undo, maxPause = DEFAULT_MAX_PAUSE } = options;
   const vhost = await vhostOf(target, queues[0] ?? "");
-  const [index, user] = await Promise.all([readUnlocked(management, vhost), readUser(management)]);
+  const [index, user, links] = await Promise.all([
+    readUnlocked(management, vhost),
+    readUser(management),
+    readLinks(management),
+  ]);
   const begun = unfinishedMoves(index);
   for (const name of queues) if (!begun.has(name)) requireObject(index, "queue", name);
 
@@ -200,8 +207,11 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
     if (over) cramped.add(move);
     // A queue that drops its oldest would confirm the whole backlog, and keep a part.
     const loss = over?.dropsHead ? ({ code: "over-limit", ...over } as const) : undefined;
+    const shovel = localShovelAt(links, vhost, move.to.name);
     const obstacle = isFresh(move)
       ? (loss ??
+        (endsSoon(index.queues.get(move.to.name), "expires", maxPause) ? ({ code: "expires" } as const) : undefined) ??
+        (shovel && ({ code: "local-shovel", shovel: shovel.name } as const)) ??
         (await missingRight(management, index, move)) ??
         (await stuckIn(management, index, move.to.name, size?.deadLetters)))
       : undefined;
@@ -237,6 +247,10 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
     );
 
   const clients = toReplace.length > 0 ? await readClients(management, vhost) : [];
+  const exposure = toReplace.length > 0 ? await exposureOf(management, index, toReplace, clients, options) : undefined;
+  const mayPause = willPause || exposure !== undefined;
+  const moved = toReplace.map(({ to }) => to.name);
+  const fragile = mayPause ? (await readFragile(management, vhost, moved, maxPause)).queues : [];
   const depth = (name: string) => sizes.get(name)?.messages ?? null;
   const plan: MigrationPlan = {
     vhost,
@@ -262,8 +276,11 @@ export async function surveyMoves(target: BrokerTarget, options: MigrateOptions)
     drains: choice.drains.map((drain) => ({ ...drain, messages: depth(drain.from) })),
     left: choice.left,
     clients,
-    exposure: toReplace.length > 0 ? await exposureOf(management, index, toReplace, clients, options) : undefined,
+    exposure,
     willPause,
+    maxPauseSeconds: maxPause / 1000,
+    temporaryQueues: await countBystanders(management, vhost, fragile),
+    fragileLinks: mayPause ? fragileLinks(links, vhost) : [],
     isClosed,
   };
   return { ...choice, moves, plan, index, user };

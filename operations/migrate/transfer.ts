@@ -24,17 +24,26 @@ export interface MoveContext extends Pick<MigrateOptions, "signal" | "onProgress
   passes: Pass[];
   /** Milliseconds in which no message moves, after which a pass gives up. */
   wait: number;
+  /** Set while the vhost is closed. */
+  pause?: { endsAt: number; seconds: number };
 }
+
+/** Once the pause has reached its limit. */
+export function pauseOverrun({ pause }: MoveContext): MoveStop | undefined {
+  return pause && Date.now() > pause.endsAt ? { code: "pause-limit", seconds: pause.seconds } : undefined;
+}
+
+export type Objection = (message: AmqpMessage, isRedelivered: boolean) => MoveStop | undefined;
 
 export interface Route {
   from: string;
   to: string;
   exchange: string;
-  /** A message that came through the default exchange ends the pass. */
-  isBoundOnly?: boolean;
+  /** A message that this objects to stays, and ends the pass. */
+  objectionTo?: Objection;
 }
 
-type Ending = (pump: Pump<MoveStop>) => Promise<boolean>;
+export type Ending = (pump: Pump<MoveStop>) => Promise<boolean>;
 
 /** For a backlog, while publishers and consumers go on. */
 export function whenSmall(): Ending {
@@ -78,10 +87,9 @@ export function whenEmpty(
 export async function transfer(context: MoveContext, route: Route, hasEnded: Ending): Promise<boolean> {
   const { connections, user, signal, onProgress, management, vhost } = context;
   const { from, to, exchange } = route;
-  const objectionTo = (message: AmqpMessage): MoveStop | undefined => {
-    if (route.isBoundOnly && message.exchange === "") return { code: "default-exchange" };
-    return mayRepublish(user, message) ? undefined : { code: "foreign-user-id", userId: message.userId ?? "" };
-  };
+  const objectionTo: Objection = (message, isRedelivered) =>
+    route.objectionTo?.(message, isRedelivered) ??
+    (mayRepublish(user, message) ? undefined : { code: "foreign-user-id", userId: message.userId ?? "" });
   const pass = { from, to, moved: 0, seconds: 0 };
   context.passes.push(pass);
   const started = performance.now();
@@ -94,6 +102,8 @@ export async function transfer(context: MoveContext, route: Route, hasEnded: End
     total ||= (await pump.ready()) ?? 0;
     for (; pump.fault === undefined; await sleep(pump.isBusy ? BUSY_INTERVAL : POLL_INTERVAL)) {
       if (signal?.aborted) return { code: "aborted" };
+      const overrun = pauseOverrun(context);
+      if (overrun) return overrun;
       await pump.tend();
       if (pump.moved > 0) [lastMove, refusal] = [pump.lastMovedAt, undefined];
       const done = pass.moved + pump.moved;

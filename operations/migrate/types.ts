@@ -1,8 +1,14 @@
 import type { PumpFault } from "../../client/amqp/pump";
 import type { Client } from "../../client/connections";
+import type { FragileLink, FragileQueue } from "../../model/move/bystanders";
 import type { Drain } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
+import type { Unmovable } from "../../model/rabbitmq/rebinding";
 import type { OperationOptions } from "../operation";
+
+export const DEFAULT_WAIT = 300_000;
+/** The broker gives a client that does not answer 30 s to close. */
+export const DEFAULT_MAX_PAUSE = 60_000;
 
 export interface MigrateOptions extends OperationOptions<MigrateProgress> {
   /** With none, and without `allClassic`, whatever is unfinished. */
@@ -11,6 +17,10 @@ export interface MigrateOptions extends OperationOptions<MigrateProgress> {
   allClassic?: boolean;
   /** Close the vhost for the moment in which a queue is missing. */
   pause?: boolean;
+  /** Milliseconds after which the vhost is reopened, and each move that has not deleted its queue is undone. */
+  maxPause?: number;
+  /** The operator's word that the messages in temporary queues may be lost. */
+  dropsTemporary?: boolean;
   /** The operator's word that nothing reaches these queues through the default exchange. */
   isBoundOnly?: boolean;
   /** Put back the bindings and messages of a move that has not deleted its queue yet. */
@@ -28,6 +38,10 @@ export type Exposure =
   | { code: "may-publish"; users: string[] }
   | { code: "permissions-unread" }
   | { code: "single-consumer"; queue: string };
+
+export interface Bystander extends FragileQueue {
+  messages: number;
+}
 
 export interface QueuePlan {
   queue: string;
@@ -54,6 +68,10 @@ export interface MigrationPlan {
   /** Why it needs the pause, if it does. */
   exposure?: Exposure;
   willPause: boolean;
+  maxPauseSeconds: number;
+  /** What a pause could harm. Empty where none is needed or asked for. */
+  temporaryQueues: Bystander[];
+  fragileLinks: FragileLink[];
   /** An earlier run left the vhost closed. */
   isClosed: boolean;
 }
@@ -74,9 +92,14 @@ export type MoveStop = { queue?: string } & (
   | { code: "held"; count?: number }
   /** A client declares the old queue again, or binds it, each time. */
   | { code: "redeclared" }
-  | { code: "clients-remain" | "unidentified" }
+  | { code: "unidentified" }
+  /** A message came through the default exchange while the vhost was closed. */
+  | { code: "arrived" }
+  | { code: "pause-limit"; seconds: number }
+  | { code: "temporary-queues"; queues: Bystander[] }
   | { code: "broker-failed"; detail: string }
-  | Extract<MoveObstacle, { code: "foreign-user-id" | "header-present" }>
+  | Extract<MoveObstacle, { code: "foreign-user-id" }>
+  | Unmovable
   | PumpFault
 );
 

@@ -30,12 +30,12 @@ export const sampleOften = (broker) =>
   broker.control("eval", "application:set_env(rabbit, quorum_tick_interval, 500).");
 
 /** A private broker for `prune`, which waits for new samples. By default they come every 5 s. */
-export async function samplingBroker(settings = {}) {
+export async function samplingBroker(settings = {}, plugins: string[] = []) {
   const retention = ["global.minute", "basic.minute", "detailed.10"].map((kind) => [
     `management.sample_retention_policies.${kind}`,
     1,
   ]);
-  const broker = await privateBroker({ settings: { ...Object.fromEntries(retention), ...settings } });
+  const broker = await privateBroker({ plugins, settings: { ...Object.fromEntries(retention), ...settings } });
   await sampleOften(broker);
   return broker;
 }

@@ -1,6 +1,6 @@
 // Queues that are on their way to other arguments, or to another name.
 
-import { isHeaderPresent } from "../../rabbitmq/routing/matchers";
+import { describeUnmovable, firstUnmovable } from "../../rabbitmq/rebinding";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { nearest, printable, quote } from "../../util/text";
 import type { CheckContext } from "../context";
@@ -28,7 +28,7 @@ const moveUnfinished = defineRule({
 });
 
 function whyNotReplaceable(
-  { ownership, run }: CheckContext,
+  { ownership, run, before }: CheckContext,
   name: string,
   old: RoutingNode | undefined,
   takeOver: boolean,
@@ -48,9 +48,8 @@ function whyNotReplaceable(
     return ["It is a stream, or goes with its client, and so cannot forward.", otherwise];
   if (old.fallback.from === "argument" && !old.hasOurParking)
     return [`Its own x-dead-letter-exchange, ${quote(old.fallbackName)}, would get what it should forward.`, otherwise];
-  if (old.incoming.some(isHeaderPresent))
-    return ["One of its bindings asks only that a header be present, which the management API cannot copy.", otherwise];
-  return undefined;
+  const unmovable = before && firstUnmovable(before, old.incoming);
+  return unmovable && [`Its ${describeUnmovable(unmovable)}.`, otherwise];
 }
 
 const replacesImpossible = defineRule({
