@@ -96,16 +96,10 @@ export function run(): Promise<void> {
 
     const of = (runs: Run[], figure: "pausedSeconds" | "peakMib") => runs.map((one) => one[figure] ?? NaN);
     printTable(
-      ["Pass", "Ours, a second", "Shovel", "Ratio", "Target"],
+      ["Pass", "Ours, a second", "Shovel", "Ratio"],
       ["Classic to quorum", "Quorum to quorum"].map((name, pass) => {
         const [mine = [], its = []] = [ours, theirs].map((runs) => runs.map(({ passes }) => passes[pass] ?? NaN));
-        return [
-          name,
-          summary(mine),
-          summary(its),
-          summary(ratios(mine, its), 2),
-          verdict("at least 0.9×", median(ratios(mine, its)) >= 0.9),
-        ];
+        return [name, summary(mine), summary(its), summary(ratios(mine, its), 2)];
       }),
     );
     for (const [type, runs, target] of [

@@ -37,7 +37,8 @@ export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): Brok
   // A program that declares its components itself has only the provider's settings in its config.
   const declares = stack && Object.keys(keysIn(CONFIG_NAMESPACE, stack.config)).length > 0;
   const declared = new Map((declares ? planConfig(stack).vhosts : []).map((plan) => [plan.definitions.vhost, plan]));
-  const management = new Management(accessForCommand(endpoint, stack ? accessInStack(stack) : {}));
+  const { amqpPort, ...settings } = stack ? accessInStack(stack) : {};
+  const management = new Management(accessForCommand(endpoint, settings), endpoint ? undefined : amqpPort);
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
   const [first, ...rest] = name?.split("/") ?? [];
   return {
@@ -75,5 +76,11 @@ export async function findAmqp(management: Management, vhost: string, override?:
   const { access } = management;
   const given = override ? parseAddress(override) : undefined;
   const overview = await management.get<{ cluster_name?: string; node?: string; listeners?: Listener[] }>(["overview"]);
-  return { address: given ?? deriveAddress(access.endpoint, overview), access, vhost, cluster: overview.cluster_name };
+  const derived = deriveAddress(access.endpoint, overview);
+  return {
+    address: given ?? { ...derived, port: management.amqpPort ?? derived.port },
+    access,
+    vhost,
+    cluster: overview.cluster_name,
+  };
 }

@@ -79,7 +79,11 @@ export class Management {
   readonly address: string;
   private tls?: HttpRoute["tls"];
 
-  constructor(readonly access: BrokerAccess) {
+  /** `amqpPort` is for a broker in a container, which knows only the port that it has inside. */
+  constructor(
+    readonly access: BrokerAccess,
+    readonly amqpPort?: number,
+  ) {
     const url = parseEndpoint(access.endpoint);
     this.address = url.origin + url.pathname.replace(/(\/api(\/.*)?)?\/*$/, "");
   }

@@ -2,7 +2,7 @@
 
 import { statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
-import { planBroker } from "../model/declaration/broker";
+import { dockerNameOf, planBroker } from "../model/declaration/broker";
 import { BROKER_ADDRESS, GUEST } from "../model/declaration/broker-settings";
 import { CONFIG_NAMESPACE, keysIn, PROVIDER_NAMESPACE } from "../model/declaration/stack-config";
 import { planStack, type StackPlan } from "../model/plan/stack";
@@ -12,6 +12,7 @@ import { quote } from "../model/util/text";
 import { accessSettings, type AccessSettings } from "./access";
 import { FileError, readDocument } from "./files";
 import { findProject, findUpwards, locate, type ProjectFolders, pulumiFileIn, type PulumiProject } from "./project";
+import { publishedPorts } from "./ports";
 
 export interface StackConfig {
   /** Every key has its namespace. A secret appears as `{ secure: ciphertext }`. */
@@ -95,12 +96,16 @@ export function findStack(stack: string): StackConfig {
 }
 
 /** How the stack reaches its broker: the one that it runs, or else the default provider's. */
-export function accessInStack({ config, folders }: StackConfig): AccessSettings {
+export function accessInStack({ config, folders, project, name }: StackConfig): AccessSettings & { amqpPort?: number } {
   const ours = keysIn(CONFIG_NAMESPACE, config);
   if ("broker" in ours) {
     const { address, ports, username = GUEST, password = GUEST } = planBroker(ours.broker);
-    const endpoint = `http://${address === "0.0.0.0" ? BROKER_ADDRESS : address}:${ports.management}`;
-    return accessSettings({ endpoint, username, password });
+    const { management, amqp } = {
+      ...ports,
+      ...(project && name && publishedPorts(dockerNameOf(project, name, "broker"))),
+    };
+    const endpoint = `http://${address === "0.0.0.0" ? BROKER_ADDRESS : address}:${management}`;
+    return { ...accessSettings({ endpoint, username, password }), amqpPort: amqp };
   }
   const settings = accessSettings(keysIn(PROVIDER_NAMESPACE, config));
   for (const key of ["cacertFile", "clientcertFile", "clientkeyFile"] as const) {

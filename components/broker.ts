@@ -1,25 +1,25 @@
 import type * as Docker from "@pulumi/docker";
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import { BrokerError } from "../client/management";
+import { logicalName } from "../model/change/logical-names";
+import { typeToken } from "../model/change/state";
 import { type BrokerPlan, planBroker, versionOfImage } from "../model/declaration/broker";
 import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import { brokerFiles, CONFIG_FOLDER, START_SCRIPT } from "../model/declaration/broker-files";
 import { BROKER_ADDRESS, BROKER_PORTS, GUEST } from "../model/declaration/broker-settings";
 import { quote } from "../model/util/text";
-import { type BrokerRecord, deployedBroker, reviewUpgrade } from "./internal/broker-upgrade";
+import { checkAhead } from "./internal/broker-check";
+import { BOOT_SECONDS } from "./internal/broker-container";
+import { asRefusal, dockerName, LATER, reviewBroker } from "./internal/broker-review";
+import { type BrokerRecord, REPLACES_LABEL } from "./internal/broker-upgrade";
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
-import { canUseUsualSocket, contextHost } from "./internal/docker-context";
-import { known, plainOr } from "./internal/inputs";
-import { typeToken } from "../model/change/state";
-import { logicalName } from "../model/change/logical-names";
-import { isUnderMocks } from "./internal/mocks";
-import { refusal, refusalFor, reportingProblems } from "./internal/refusal";
+import { findEngine } from "./internal/docker-context";
+import { plainOr } from "./internal/inputs";
+import { refusal, reportingProblems } from "./internal/refusal";
 import { brokerScopeOf } from "./internal/scope";
-import { stackState } from "./internal/stack-state";
 
 export interface BrokerArgs extends BrokerDeclaration {
-  /** An official image with management. Changing it keeps the data; one that cannot open the data is refused. Default: `rabbitmq:4.3.6-management`, or `rabbitmq:4.2.8-management` with the delayed-message plugin. */
+  /** An official image with management. Changing it keeps the data; one that cannot open the data is refused. Default: `rabbitmq:4.3.8-management`, or `rabbitmq:4.2.8-management` with the delayed-message plugin. */
   image?: pulumi.Input<string>;
   /** The administrator. Changing it deletes the former one. Default: `guest`. */
   username?: pulumi.Input<string>;
@@ -35,8 +35,8 @@ export interface BrokerResources {
   provider: rabbitmq.Provider;
 }
 
-/** Stands for an input that is not known yet. */
-const LATER = "later";
+type Ports = BrokerPlan["ports"];
+
 const resourcesByBroker = new WeakMap<Broker, BrokerResources>();
 
 /** RabbitMQ in Docker, with management, Prometheus and shovel, and data that outlives the container. */
@@ -68,15 +68,28 @@ export class Broker extends pulumi.ComponentResource {
     this.username = pulumi.output(args.username ?? GUEST);
     this.password = pulumi.secret(args.password ?? GUEST);
     const engine = findEngine(this);
+    const review = reviewBroker(this, name, args, engine).catch(asRefusal(name));
+    const cleared = review.then(async ({ before, prepare }) => {
+      if (pulumi.runtime.isDryRun()) return;
+      if (before?.management) await checkAhead(provider, before).catch(asRefusal(name));
+      await prepare?.().catch(asRefusal(name));
+    });
+    const ports = review.then(({ movedPorts }) => ({ ...plan.ports, ...movedPorts }));
     const inDocker = {
       parent: this,
       provider: engine?.host ? new docker.Provider(logicalName(name, "docker"), engine, { parent: this }) : undefined,
       // So that a refused run changes nothing.
-      dependsOn: clearChange(this, name, args, engine).then(() => []),
+      dependsOn: cleared.then(() => []),
     };
     const image = new docker.RemoteImage(
       logicalName(name, "image"),
-      { name: args.image ?? plan.image, keepLocally: true },
+      {
+        name: args.image ?? plan.image,
+        keepLocally: true,
+        triggers: review.then(({ imageReplaces: replaces }) => replaces && { replaces }) as pulumi.Input<
+          Record<string, string>
+        >,
+      },
       inDocker,
     );
     const volume = new docker.Volume(
@@ -87,7 +100,10 @@ export class Broker extends pulumi.ComponentResource {
     const container = new docker.Container(
       logicalName(name, "container"),
       {
-        ...containerSettings(plan),
+        ...containerSettings(plan.address, ports),
+        labels: review.then(
+          ({ replaces: value }) => value && [{ label: REPLACES_LABEL, value }],
+        ) as Docker.ContainerArgs["labels"],
         name: volume.name,
         image: image.imageId,
         uploads: uploads(plan, this.username, this.password),
@@ -102,26 +118,33 @@ export class Broker extends pulumi.ComponentResource {
     );
 
     const address = plan.address === "0.0.0.0" ? BROKER_ADDRESS : plan.address;
-    // Unknown until the container is healthy, so that nothing calls the broker before then.
-    const at = (scheme: string, port: number, path = "") =>
-      container.id.apply(() => `${scheme}://${address}:${port}${path}`);
-    this.endpoint = at("http", plan.ports.management);
-    this.amqpAddress = at("amqp", plan.ports.amqp);
-    this.metricsUrl = at("http", plan.ports.prometheus, "/metrics");
+    // These wait for a healthy container. Before the first, a preview does not know them, so that nothing calls the broker.
+    const isDeployed = pulumi.output(review.then(({ before }) => before !== undefined));
+    const started = isDeployed.apply((is) => (is ? container.urn : container.id));
+    const at = (scheme: string, port: keyof Ports, path = "") =>
+      pulumi.all([started, ports]).apply(([, all]) => `${scheme}://${address}:${all[port]}${path}`);
+    this.endpoint = at("http", "management");
+    this.amqpAddress = at("amqp", "amqp");
+    this.metricsUrl = at("http", "prometheus", "/metrics");
     this.containerName = container.name;
 
     const { endpoint, username, password } = this;
-    const provider = new rabbitmq.Provider(
+    const provider: rabbitmq.Provider = new rabbitmq.Provider(
       logicalName(name, "provider"),
       { endpoint, username, password },
       { parent: this },
     );
-    brokerScopeOf(provider).release = versionOfImage(plan.image);
+    Object.assign(brokerScopeOf(provider), {
+      release: versionOfImage(plan.image),
+      volume,
+      before: review.then(({ before }) => before),
+    });
     resourcesByBroker.set(this, { image, volume, container, provider });
     const record: Record<keyof BrokerRecord, unknown> = {
       image: container.id.apply(() => image.name),
       hasPlugin: plan.delayedMessagePlugin?.enabled ?? false,
       contextHost: engine?.host,
+      movedPorts: review.then(({ movedPorts }) => movedPorts),
     };
     this.registerOutputs({ endpoint, ...record });
   }
@@ -136,48 +159,6 @@ export class Broker extends pulumi.ComponentResource {
   }
 }
 
-/** A Docker engine that the user did not name. With no host it is the provider's own default. */
-type FoundEngine = Pick<Docker.ProviderArgs, "registryAuth"> & { host?: string };
-
-function findEngine(broker: Broker): FoundEngine | undefined {
-  const config = new pulumi.Config("docker");
-  const isNamed = process.env.DOCKER_HOST || config.get("host") || broker.getProvider("docker:index/volume:Volume");
-  if (isNamed || isUnderMocks()) return undefined;
-  // The context comes last, or a broker that was deployed through the usual socket would move to another engine.
-  if (canUseUsualSocket()) return {};
-  return { host: contextHost(config.get("context")), registryAuth: config.getSecretObject("registryAuth") };
-}
-
-/** Judges what the constructor could not: inputs that came as outputs, and the change from what is deployed. */
-async function clearChange(broker: Broker, name: string, args: BrokerArgs, found?: FoundEngine): Promise<void> {
-  const valueOf = async (input?: pulumi.Input<string>) =>
-    input === undefined ? undefined : ((await known(input)) ?? (pulumi.runtime.isDryRun() ? LATER : undefined));
-  const [state = [], image, username, password] = await Promise.all([
-    stackState(),
-    valueOf(args.image),
-    valueOf(args.username),
-    valueOf(args.password),
-  ]);
-  try {
-    const plan = planBroker({ ...args, image, username, password });
-    const deployed = deployedBroker(state, name);
-    if (deployed === undefined) return;
-    if (found && deployed.contextHost && deployed.contextHost !== found.host) {
-      throw refusal(
-        `${quote(name)} has its data in the Docker engine at ${deployed.contextHost}, and this run would use another. ` +
-          `Name the engine: pulumi config set docker:host ${deployed.contextHost}`,
-      );
-    }
-    if (image === LATER) return;
-    const { warnings, prepare } = await reviewUpgrade(deployed, plan);
-    for (const warning of warnings) await pulumi.log.warn(warning, broker);
-    if (!pulumi.runtime.isDryRun()) await prepare?.();
-  } catch (error) {
-    if (error instanceof BrokerError) throw refusal(`${quote(name)} is left as it is. ${error.message}`);
-    throw refusalFor(quote(name), error);
-  }
-}
-
 /** Loaded only here, so that those who use no Broker need no Docker SDK. */
 function loadDocker(): typeof Docker {
   try {
@@ -189,12 +170,7 @@ function loadDocker(): typeof Docker {
   return require("@pulumi/docker") as typeof Docker;
 }
 
-/** Fixed, so that a broker whose state was lost finds its data again. */
-function dockerName(name: string): string {
-  return [pulumi.getProject(), pulumi.getStack(), name].join("-").replace(/[^\w.-]/g, "_");
-}
-
-function containerSettings({ address, ports }: BrokerPlan): Omit<Docker.ContainerArgs, "image"> {
+function containerSettings(address: string, ports: Promise<Ports>): Omit<Docker.ContainerArgs, "image"> {
   const listening = [BROKER_PORTS.amqp, BROKER_PORTS.management].map((port) => `: </dev/tcp/127.0.0.1/${port}`);
   return {
     // The node is named after the host, and its data folder after the node.
@@ -206,7 +182,7 @@ function containerSettings({ address, ports }: BrokerPlan): Omit<Docker.Containe
     ports: (["amqp", "management", "prometheus"] as const).map((port) => ({
       ip: address,
       internal: BROKER_PORTS[port],
-      external: ports[port],
+      external: ports.then((all) => all[port]),
     })),
     // RabbitMQ's own tools, run as root, can create the cookie first and crash the boot.
     healthcheck: {
@@ -217,7 +193,7 @@ function containerSettings({ address, ports }: BrokerPlan): Omit<Docker.Containe
       retries: 3,
     },
     wait: true,
-    waitTimeout: 300,
+    waitTimeout: BOOT_SECONDS,
   };
 }
 

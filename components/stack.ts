@@ -44,7 +44,7 @@ function newTopology(name: string, args: TopologyArgs, provider: pulumi.Provider
  * stands in for it, for as long as it has objects to retire or records of them to keep.
  */
 async function windDown(provider: pulumi.ProviderResource | undefined): Promise<void> {
-  const state = (await deployedComponents()) ?? [];
+  const state = await deployedComponents();
   const providerUrn = (provider && (await known(provider.urn))) ?? "";
   const { constructed } = currentRun();
   const vhosts = new Set(constructed.map(({ plan }) => plan.definitions.vhost));

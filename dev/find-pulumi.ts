@@ -19,7 +19,11 @@ const SHARED = builtFolder("oldest");
 /** The providers go in a Pulumi home of their own, so that they never stand in for the official ones elsewhere. */
 const PLUGINS = [
   { module: "pulumi-language-nodejs", target: "tool", output: "bin/pulumi-language-nodejs" },
-  { module: "providers", target: "./rabbitmq", output: "home/plugins/resource-rabbitmq-v3.3.8/pulumi-resource-rabbitmq" },
+  {
+    module: "providers",
+    target: "./rabbitmq",
+    output: "home/plugins/resource-rabbitmq-v3.3.8/pulumi-resource-rabbitmq",
+  },
   { module: "providers", target: "./docker", output: "home/plugins/resource-docker-v5.2.0/pulumi-resource-docker" },
 ];
 

@@ -1,6 +1,7 @@
 // `npm start [stack file]`: deploys the dev stack, and shows where three messages end.
 
 import { execFileSync, spawnSync } from "node:child_process";
+import { rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { readStackFile } from "../client/stack-file";
 import { GUEST } from "../model/declaration/broker-settings";
@@ -9,7 +10,9 @@ import {
   copyConfig,
   DEFAULT_STACK_FILE,
   DEV_CONFIG,
+  DEV_FOLDER,
   initStack,
+  isInDocker,
   sealedEnv,
   startLocalBroker,
   whyNotDocker,
@@ -28,24 +31,27 @@ main(async () => {
   if (brokerArgs === undefined)
     throw new Error(`${file} has no rabbitmq-topology:broker, so it is for a broker that exists. Use pulumi up.`);
   const env = await sealedEnv();
+  const deployed = () =>
+    (
+      JSON.parse(execFileSync("pulumi", ["stack", "output", "--json"], { cwd: CHECKOUT, env, encoding: "utf8" })) as {
+        broker?: Addresses;
+      }
+    ).broker;
+  const name = isInDocker() && whyNotDocker() === undefined ? deployed()?.containerName : undefined;
+  // With its data gone, nothing in the state is true any more.
+  if (name !== undefined && spawnSync("docker", ["volume", "inspect", name]).status !== 0)
+    rmSync(DEV_FOLDER, { recursive: true, force: true });
   await initStack(env);
   const reason = whyNotDocker();
   copyConfig(reason === undefined, file);
 
   const local = reason === undefined ? undefined : await startLocalBroker(reason);
   const options = { cwd: CHECKOUT, env: { ...env, ...local?.env } };
-  const container = () =>
-    (
-      JSON.parse(execFileSync("pulumi", ["stack", "output", "--json"], { ...options, encoding: "utf8" })) as {
-        broker?: Addresses;
-      }
-    ).broker;
 
-  // A run that was cut short leaves its lock, and a stopped container would fail the run.
+  // A run that was cut short leaves its lock.
   spawnSync("pulumi", ["cancel", "--yes"], options);
-  const name = local ? undefined : container()?.containerName;
-  const wasStarted = name !== undefined && spawnSync("docker", ["start", name]).status === 0;
-  if (wasStarted) await waitForContainer(name);
+  // Quicker than the new container that the run would make in its place.
+  const wasStarted = name !== undefined && spawnSync("docker", ["start", name]).status === 0 && (await isHealthy(name));
 
   // With --refresh, what was deleted by hand comes back. It needs a broker to ask.
   const refresh = local !== undefined || wasStarted ? ["--refresh"] : [];
@@ -57,7 +63,7 @@ main(async () => {
 
   const addresses = local
     ? { endpoint: local.endpoint, amqpAddress: `amqp://127.0.0.1:${local.ports.amqp}` }
-    : container();
+    : deployed();
   if (addresses === undefined) return;
   const username = (!local && brokerArgs.username) || GUEST;
   const password = (!local && typeof brokerArgs.password === "string" && brokerArgs.password) || GUEST;
@@ -68,8 +74,9 @@ main(async () => {
   console.log("`npm stop` removes it all.");
 });
 
-function waitForContainer(name: string): Promise<boolean> {
+async function isHealthy(name: string): Promise<boolean> {
   const health = () =>
-    spawnSync("docker", ["inspect", "--format", "{{.State.Health.Status}}", name], { encoding: "utf8" }).stdout;
-  return waitFor("the broker's container", () => health().trim() === "healthy", 300_000);
+    spawnSync("docker", ["inspect", "--format", "{{.State.Health.Status}}", name], { encoding: "utf8" }).stdout.trim();
+  await waitFor("the broker's container", () => health() !== "starting", 300_000);
+  return health() === "healthy";
 }

@@ -4,10 +4,10 @@ import { spawn, type SpawnOptions } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { createServer } from "node:net";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isTaken } from "../client/ports";
 
 export const CHECKOUT = resolve(__dirname, "..");
 export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rabbitmq-topology");
@@ -51,17 +51,6 @@ export async function run(command: string, args: string[], options: SpawnOptions
   if (status !== 0) throw new Error(`${command} ${args[0] ?? ""} failed.`);
 }
 
-async function isFree(port: number): Promise<boolean> {
-  const server = createServer();
-  try {
-    await once(server.listen(port, "127.0.0.1"), "listening");
-  } catch {
-    return false;
-  }
-  await once(server.close(), "close");
-  return true;
-}
-
 // Below the range that outgoing connections take their ports from, so that none takes one before its server does.
 const SPARE_PORTS = { first: 20_000, count: 12_000 };
 const [firstPort = SPARE_PORTS.first, portCount = SPARE_PORTS.count] =
@@ -76,10 +65,10 @@ export function portShare(index: number, shares: number): string {
 
 /** `preferred` if nothing listens there, and otherwise a port that this process has not handed out before. */
 export async function freePort(preferred = 0): Promise<number> {
-  if (preferred !== 0 && (await isFree(preferred))) return preferred;
+  if (preferred !== 0 && !(await isTaken(preferred))) return preferred;
   for (let tries = 0; tries < portCount; tries++) {
     const port = firstPort + (nextSpare++ % portCount);
-    if (await isFree(port)) return port;
+    if (!(await isTaken(port))) return port;
   }
   throw new Error("There is no free port on 127.0.0.1.");
 }

@@ -56,7 +56,11 @@ async function runJob(job: Job, ports: string): Promise<FileResult> {
     const { passed, skipped, failures } = await runMocha(["--dry-run", ...job.files], {});
     return { passed: [], skipped: [...passed, ...skipped], failures, whySkipped: message };
   }
-  return runMocha(job.files, { RABBITMQ_TOPOLOGY_SERIES: setting.series, RABBITMQ_TOPOLOGY_PORTS: ports }, setting.within);
+  return runMocha(
+    job.files,
+    { RABBITMQ_TOPOLOGY_SERIES: setting.series, RABBITMQ_TOPOLOGY_PORTS: ports },
+    setting.within,
+  );
 }
 
 main(async () => {

@@ -2,8 +2,8 @@
 // been removed from the program, whereas any other component may be yet to come.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import * as pulumi from "@pulumi/pulumi";
 import { FIRST_BATCH } from "../../model/change/succession";
+import { isPlugin } from "./hosting";
 import { currentRun } from "./scope";
 import { deployedComponents } from "./stack-state";
 
@@ -12,9 +12,6 @@ const QUIET_TIME = 1000;
 let batch: string | undefined = FIRST_BATCH;
 const endBatch = () => queueMicrotask(() => (batch = undefined));
 endBatch();
-
-/** For a program in another language, which sends each component in a request of its own. */
-const isPlugin = () => pulumi.runtime.getStackResource() === undefined;
 
 export function batchOf(type: string, name: string): string {
   if (isPlugin()) return `${type} ${name}`;
@@ -37,7 +34,7 @@ export function inConfigBatch<T>(construct: () => T): T {
 
 /** Resolves once the components that the program constructs together with this one are all here. */
 export async function restOfBatch(): Promise<void> {
-  if (!isPlugin() || !(await deployedComponents())?.length) return;
+  if (!isPlugin() || (await deployedComponents()).length === 0) return;
   const { constructed } = currentRun();
   for (let count = 0; count < constructed.length; await sleep(QUIET_TIME)) count = constructed.length;
 }

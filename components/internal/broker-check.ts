@@ -6,7 +6,7 @@ import { BrokerError, Management } from "../../client/management";
 import { findingsFor, reviewRun } from "../../model/change/run";
 import { summarize } from "../../model/change/summary";
 import type { Transition } from "../../model/change/transition";
-import { type Finding, formatFinding, isAboutChange, isAbsence } from "../../model/check";
+import { type Finding, formatFinding, isAbout, isAboutChange, isAbsence } from "../../model/check";
 import { Ownership } from "../../model/check/ownership";
 import { nameFault } from "../../model/declaration/names";
 import { combinePlans, forRelease, type VhostPlan } from "../../model/plan/combine";
@@ -14,11 +14,11 @@ import { quote } from "../../model/util/text";
 import { restOfBatch } from "./batch";
 import { known } from "./inputs";
 import { judge, type Verdict } from "./judge";
-import { isUnderMocks } from "./mocks";
+import { isUnderMocks } from "./hosting";
 import type { Prepared } from "./prepare";
 import { providerAccess } from "./provider-access";
-import { refusal, stopOnDeclaration, stopOnErrors } from "./refusal";
-import { currentRun, type VhostScope } from "./scope";
+import { HOW_TO_ACCEPT, refusal, stopOnDeclaration, stopOnErrors } from "./refusal";
+import { brokerScopeOf, currentRun, type RunningBroker, type VhostScope } from "./scope";
 import { deployedComponents } from "./stack-state";
 
 /** One judgement of a vhost's first `parts` components, which they share. */
@@ -34,9 +34,6 @@ const ofDeclarations: Judgements<{ findings: Finding[] }> = new WeakMap();
 const ofStates: Judgements<Verdict> = new WeakMap();
 const ofBrokers: Judgements<Verdict> = new WeakMap();
 const summarized = new WeakSet<Transition>();
-
-const HOW_TO_ACCEPT =
-  "To accept a finding, add { rule, name, reason } to the accept list of a component in this vhost.";
 
 /** Undefined under mocks, where there is neither a state nor a broker. */
 export async function brokerCheck(
@@ -69,10 +66,9 @@ async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown
   const verdict = isUnderMocks() ? undefined : await judgeRun(component, prepared);
   const { findings } = verdict ?? declared;
   const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && prepared.hasDependencies;
-  const due = findings.filter((finding) => !isDeferred(finding));
-  const vhost = quote(verdict?.transition.situation.vhost);
-  stopOnErrors(`This run was stopped before it changed vhost ${vhost}`, due.filter(isAboutChange), HOW_TO_ACCEPT);
-  stopOnErrors(`${quote(prepared.name)} cannot be deployed`, due);
+  const before = pulumi.runtime.isDryRun() ? await prepared.scope.broker.before : undefined;
+  const due = findings.filter((finding) => !isDeferred(finding) && stillHolds(finding, before));
+  stopOnFindings(quote(prepared.name), verdict?.transition.situation.vhost, due);
 
   for (const finding of due) if (finding.level === "warning") await warnOnce(formatFinding(finding));
   const deferred = findings.filter(isDeferred).flatMap(({ objects }) => objects.map(({ name }) => quote(name)));
@@ -82,6 +78,36 @@ async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown
     );
   }
   return verdict;
+}
+
+function stopOnFindings(subject: string, vhost: string | undefined, findings: Finding[]): void {
+  const changes = findings.filter(isAboutChange);
+  stopOnErrors(`This run was stopped before it changed vhost ${quote(vhost)}`, changes, HOW_TO_ACCEPT);
+  stopOnErrors(`${subject} cannot be deployed`, findings);
+}
+
+/** For a finding on a `Broker` whose container the run may replace. `up` checks the new one too. */
+function stillHolds(finding: Finding, before: RunningBroker | undefined): boolean {
+  return !(before?.gainsAbilities && isAbout("What the broker can do")(finding));
+}
+
+/** For an `up`, before a `Broker`'s container may go. A component's own check can only come after the next has started. */
+export async function checkAhead(provider: pulumi.ProviderResource, before: RunningBroker): Promise<void> {
+  const { vhosts, release } = brokerScopeOf(provider);
+  for (const [vhost, scope] of vhosts) {
+    // An output may be waiting for the container.
+    if (typeof vhost !== "string") continue;
+    const plans = scope.parts.map(({ plan }) => plan);
+    const { findings } = await judge(
+      { scope, provider },
+      forRelease(combinePlans(vhost, plans), release),
+      before.management,
+    );
+    const due = findings.filter(
+      (finding) => !(isAbsence(finding) && scope.hasDependencies) && stillHolds(finding, before),
+    );
+    stopOnFindings(`Vhost ${quote(vhost)}`, vhost, due);
+  }
 }
 
 function isNew(text: string): boolean {
@@ -121,6 +147,7 @@ async function ownShare<Result extends { findings: Finding[] }>(
 async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict> {
   // Asked for first, before any step of this run is in it. The broker is read meanwhile.
   const state = deployedComponents();
+  state.catch(() => undefined);
   await restOfBatch();
   // The component is registered after whatever it depends on, which may create what it refers to.
   if (prepared.hasDependencies) await known(component.urn);
@@ -131,9 +158,8 @@ async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>)
   const fault = vhost === undefined ? undefined : nameFault(vhost);
   if (fault !== undefined) throw refusal(`vhost: ${fault}`);
   try {
-    const access = await providerAccess(prepared.provider);
-    if (access !== undefined && vhost !== undefined)
-      return await judgeOnBroker(new Management(access), vhost, prepared);
+    const management = await managementFor(prepared);
+    if (management !== undefined && vhost !== undefined) return await judgeOnBroker(management, vhost, prepared);
     if (!pulumi.runtime.isDryRun())
       throw refusal("The broker cannot be checked: the provider's settings or the vhost are unknown.");
     const notice = "Did not check the broker, since this run has yet to create it or the vhost. `up` will.";
@@ -145,12 +171,20 @@ async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>)
     await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`);
   }
 
-  const stored = (await state)?.find(({ type, name }) => type === prepared.type && name === prepared.name);
+  const stored = (await state).find(({ type, name }) => type === prepared.type && name === prepared.name);
   const likely = vhost ?? stored?.vhost ?? prepared.plan.definitions.vhost;
   return ownShare(
     prepared,
     sharing(ofStates, prepared, likely, (whole) => judge(prepared, whole)),
   );
+}
+
+/** In a preview, a `Broker`'s provider has the address and the password of a container that may be yet to come. */
+async function managementFor({ scope, provider }: Prepared<unknown>): Promise<Management | undefined> {
+  const before = pulumi.runtime.isDryRun() ? await scope.broker.before : undefined;
+  if (before !== undefined) return before.management;
+  const access = await providerAccess(provider);
+  return access && new Management(access);
 }
 
 async function judgeOnBroker(management: Management, vhost: string, prepared: Prepared<unknown>): Promise<Verdict> {

@@ -2,6 +2,7 @@
 
 import { type BrokerAccess, BrokerError, Management } from "../../client/management";
 import { type BrokerPlan, versionOfImage } from "../../model/declaration/broker";
+import type { BrokerPorts } from "../../model/declaration/broker-arguments";
 import { type BrokerData, changeProblems, changesSeries, dropsPlugin } from "../../model/declaration/broker-change";
 import { START_SCRIPT } from "../../model/declaration/broker-files";
 import { DELAYED_PLUGIN } from "../../model/declaration/broker-settings";
@@ -11,36 +12,53 @@ import { quote } from "../../model/util/text";
 import { logicalName } from "../../model/change/logical-names";
 import { type StoredResource, typeToken } from "../../model/change/state";
 
+/** A container carries the id of the last that was found stopped or gone. A new value makes Pulumi replace it. */
+export const REPLACES_LABEL = "rabbitmq-topology.replaces";
+
 /** A Broker's registered outputs. They change only once a container is healthy, so they outlast one that failed. */
 export interface BrokerRecord {
   image: string;
   hasPlugin: boolean;
   /** The Docker context's socket, if the engine was found that way. */
   contextHost?: string;
+  /** The ports that it has in place of defaults that were taken. */
+  movedPorts?: BrokerPorts;
 }
 
 export interface DeployedBroker extends BrokerRecord {
+  urn: string;
   /** The last image that a run asked for, which may not have started. */
   pulledImage?: string;
+  imageId?: string;
+  imageReplaces?: string;
+  /** `ports` are the host's, and `plugins` is its file of them. */
+  container?: { id: string; replaces?: string; ports: number[]; plugins?: string };
   /** Undefined if there is no container. */
   running?: { access: BrokerAccess; hostname: string };
 }
 
 interface StoredContainer {
+  id: string;
   image: string;
   hostname: string;
-  uploads: { file: string }[];
+  uploads: { file: string; content?: string }[];
+  labels?: { label: string; value: string }[];
+  ports?: { external: number }[];
 }
 
 /** Undefined if the stack has no data of this broker's, or nothing that says what wrote it. */
 export function deployedBroker(state: StoredResource[], name: string): DeployedBroker | undefined {
-  const outputsOf = <T>(token: string, key?: string) =>
+  const stored = (token: string, key?: string) =>
     state.find(
       ({ type, urn }) => type === token && urn.endsWith(`::${key === undefined ? name : logicalName(name, key)}`),
-    )?.outputs as T | undefined;
+    );
+  const outputsOf = <T>(token: string, key?: string) => stored(token, key)?.outputs as T | undefined;
   if (outputsOf("docker:index/volume:Volume", "data") === undefined) return undefined;
 
-  const pulled = outputsOf<{ name: string; imageId: string }>("docker:index/remoteImage:RemoteImage", "image");
+  const pulled = outputsOf<{ name: string; imageId: string; triggers?: { replaces?: string } }>(
+    "docker:index/remoteImage:RemoteImage",
+    "image",
+  );
   const container = outputsOf<StoredContainer>("docker:index/container:Container", "container");
   const access = outputsOf<BrokerAccess>("pulumi:providers:rabbitmq", "provider");
   const record = outputsOf<Partial<BrokerRecord>>(typeToken("Broker"));
@@ -54,7 +72,17 @@ export function deployedBroker(state: StoredResource[], name: string): DeployedB
     image,
     hasPlugin: record?.hasPlugin ?? hasFile(DELAYED_PLUGIN),
     contextHost: record?.contextHost,
+    movedPorts: record?.movedPorts,
+    urn: stored(typeToken("Broker"))?.urn ?? "",
     pulledImage: pulled?.name,
+    imageId: pulled?.imageId,
+    imageReplaces: pulled?.triggers?.replaces,
+    container: container && {
+      id: container.id,
+      replaces: container.labels?.find(({ label }) => label === REPLACES_LABEL)?.value,
+      ports: container.ports?.map(({ external }) => external) ?? [],
+      plugins: container.uploads.find(({ file }) => file.endsWith("/enabled_plugins"))?.content,
+    },
     running: container &&
       access && {
         hostname: container.hostname,
@@ -99,7 +127,7 @@ export async function reviewUpgrade(deployed: DeployedBroker, plan: BrokerPlan):
   };
 }
 
-async function answering({ running }: DeployedBroker) {
+export async function answering({ running }: DeployedBroker) {
   if (running === undefined) return undefined;
   try {
     const management = new Management(running.access);

@@ -116,6 +116,7 @@ export class Children {
     return cached(this.constructed, planned, () => {
       const { name, vhost, parent } = this.declaring;
       const opts = { parent, ...this.checkedOptions(planned), ...removalOptions(planned) };
+      if (this.clearance?.verdict?.transition.plain.has(planned.identity)) opts.retainOnDelete = true;
       const placing = { name: logicalName(name, objectKey(planned)), vhost, opts };
       return withoutStackTraces(() => this.construct(planned, placing));
     });

@@ -14,9 +14,10 @@ import { beginRun, endRun } from "./direct-changes";
 import { known } from "./inputs";
 import type { Verdict } from "./judge";
 import { aliasTo, declareLate } from "./late-children";
+import { guardAgainstDrops } from "./plain-dropped";
 import type { Prepared } from "./prepare";
-import type { Resources } from "./resources";
-import { standsFor } from "./scope";
+import { type Resources, VHOST_SETTINGS } from "./resources";
+import { currentRun, noteComponent, standsFor } from "./scope";
 import { withoutPromiseTraces, withoutStackTraces } from "./stack-traces";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
@@ -27,9 +28,6 @@ export interface Declared<Outputs> {
   /** For a name that a component may not have. */
   later: (name: string | undefined) => pulumi.Output<string> | undefined;
 }
-
-/** From 3.4 the provider manages these too, and would erase whatever someone else has set. */
-const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
 
 // Not fields of the components, since Pulumi would publish those as outputs in other languages.
 const childrenByComponent = new WeakMap<pulumi.Resource, { children: Children; registered: Promise<unknown> }>();
@@ -51,7 +49,12 @@ export async function childrenDeclared(component: pulumi.Resource): Promise<void
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
   const { name, plan, scope, vhost, part } = prepared;
-  const passed = brokerCheck(parent, prepared).then(async (verdict) => (await beginRun(part, verdict), verdict));
+  noteComponent(parent, name);
+  const passed = brokerCheck(parent, prepared).then(async (verdict) => {
+    if (verdict !== undefined) await guardAgainstDrops(prepared, verdict);
+    await beginRun(part, verdict);
+    return verdict;
+  });
   prepared.registerAfter(passed);
 
   if (plan.createVhost && scope.createdVhost === undefined) {
@@ -85,7 +88,9 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     await endRun(part, verdict, await children.all);
     return noteFor(verdict.transition, part, releasedKeys);
   }
-  const note = pulumi.output(withJoinedDebugLines(withoutPromiseTraces(finish())));
+  const ending = withJoinedDebugLines(withoutPromiseTraces(finish()));
+  currentRun().endings.push(ending);
+  const note = pulumi.output(ending);
   // The URNs make whatever uses an output depend on the children.
   const exist = pulumi.all<unknown>([note, ...guards.map((guard) => guard.urn)]);
   return {

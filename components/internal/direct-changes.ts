@@ -2,7 +2,16 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
-import { createBinding, createObject, deleteBinding, deletePermissions, deletePolicy } from "../../client/changes";
+import {
+  createBinding,
+  createObject,
+  createRecord,
+  deleteBinding,
+  deleteBindings,
+  deletePermissions,
+  deletePolicy,
+  deleteRecords,
+} from "../../client/changes";
 import { BrokerError, type Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { freshSamples } from "../../client/statistics";
@@ -12,13 +21,14 @@ import type { Part } from "../../model/change/succession";
 import type { Transition } from "../../model/change/transition";
 import type { PlannedObject } from "../../model/plan/planner";
 import { bindingIdentity, type Definitions } from "../../model/rabbitmq/definitions";
-import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
+import { recordBinding, recordsExchange, type StackRecord } from "../../model/rabbitmq/records";
 import type { RoutingNode } from "../../model/rabbitmq/routing/vhost";
 import { cached } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { known } from "./inputs";
 import type { Verdict } from "./judge";
 import { refusal, stopOnErrors } from "./refusal";
+import { currentRun } from "./scope";
 
 /** The node that answers may hear of a change a moment after the one that made it. */
 const LOOKS = 3;
@@ -64,10 +74,20 @@ async function tryRecords(management: Management, { situation, owners }: Transit
   });
 }
 
+/** Only by the run's first reading of a vhost. A later one may have come while a record was being written. */
+async function removeLooseParts(management: Management, { situation }: Transition): Promise<void> {
+  const { stack, vhost, broker } = situation;
+  const loose = broker?.definitions.looseParts?.filter(({ source }) => source === recordsExchange(stack).name) ?? [];
+  await cached(currentRun().tidied, JSON.stringify([management.address, vhost]), () =>
+    deleteBindings(management, vhost, loose),
+  );
+}
+
 export function beginRun(part: Part, verdict: Verdict | undefined): Promise<void> {
   return inUpdate(verdict, async (management, vhost, transition) => {
     await cached(begun, transition, async () => {
       await tryRecords(management, transition);
+      await removeLooseParts(management, transition);
       await endForwarding(management, vhost, transition.resumed);
     });
     for (const route of transition.routesToRemoveFirst(part)) await deleteBinding(management, vhost, route);
@@ -167,13 +187,11 @@ async function keepRecords(
   live: Definitions,
 ): Promise<void> {
   const { stack, vhost } = transition.situation;
-  const held = new Set(live.records?.map((record) => bindingIdentity(recordBinding(record))));
-  const missing = transition
-    .recordsToKeep(part)
-    .map(recordBinding)
-    .filter((binding) => !held.has(bindingIdentity(binding)));
+  const identityOf = (record: StackRecord) => bindingIdentity(recordBinding(record));
+  const held = new Set(live.records?.map(identityOf));
+  const missing = transition.recordsToKeep(part).filter((record) => !held.has(identityOf(record)));
 
   if (missing.length > 0) await createObject(management, vhost, { kind: "exchange", object: recordsExchange(stack) });
-  for (const binding of missing) await createBinding(management, vhost, binding);
-  for (const record of transition.recordsToRemove(part)) await deleteBinding(management, vhost, recordBinding(record));
+  for (const record of missing) await createRecord(management, vhost, record);
+  await deleteRecords(management, vhost, transition.recordsToRemove(part));
 }

@@ -1,19 +1,18 @@
 // Gathers what a run knows of one vhost, from the state and the broker, and applies the rules to it.
 
 import * as pulumi from "@pulumi/pulumi";
+import { countMessages } from "../../client/depths";
 import { readFacts } from "../../client/facts";
 import { BrokerError, type Management } from "../../client/management";
-import { freshSamples, readSizes, SAMPLING_TIME } from "../../client/statistics";
 import { Transition } from "../../model/change/transition";
 import { type Finding, isAboutChange } from "../../model/check";
 import type { BrokerFacts } from "../../model/check/broker-facts";
-import { identityOf } from "../../model/monitoring/scope";
 import { objectsOf, type VhostPlan } from "../../model/plan/combine";
 import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
-import { known } from "./inputs";
 import type { Prepared } from "./prepare";
+import { urnsOf } from "./program";
 import { currentRun } from "./scope";
-import { deployedComponents, stackName } from "./stack-state";
+import { deployedComponents, stackName, storedPlainResources } from "./stack-state";
 
 export interface Verdict {
   transition: Transition;
@@ -23,7 +22,7 @@ export interface Verdict {
 }
 
 export async function judge(
-  { scope, provider }: Prepared<unknown>,
+  { scope, provider }: Pick<Prepared<unknown>, "scope" | "provider">,
   plan: VhostPlan,
   management?: Management,
 ): Promise<Verdict> {
@@ -47,11 +46,12 @@ export async function judge(
   const transition = new Transition({
     stack: stackName(),
     vhost,
-    provider: (provider && (await known(provider.urn))) ?? "",
+    provider: (provider && (await urnsOf(provider))[0]) ?? "",
     parts,
     constructed,
     plan,
     state: await deployedComponents(),
+    plain: [...(await storedPlainResources()).values()],
     broker,
   });
   let findings = transition.review(readFailure);
@@ -61,17 +61,10 @@ export async function judge(
   const queuesOf = ({ objects }: Pick<Finding, "objects">) =>
     objects.flatMap(({ kind, name }) => (kind === "queue" && before.queues.get(name)) || []);
   const refused = findings.filter(isAboutChange).map(queuesOf);
-  const queues = [...(facts?.retirements ?? []).map(queuesOf), ...refused].flat().map(({ name }) => name);
-  if (facts !== undefined && queues.length > 0) {
-    const sizes = await readSizes(management, vhost, queues);
-    facts.depths = new Map([...sizes].map(([name, { messages }]) => [name, messages]));
-    // A refusal that wrongly calls a queue empty invites accepting it, so that is worth the wait for new figures.
-    const seemEmpty = refused.flatMap(([main]) => (main && sizes.get(main.name)?.messages === 0 ? main : []));
-    const fresh = await freshSamples(management, vhost, seemEmpty, SAMPLING_TIME);
-    for (const queue of seemEmpty) {
-      const sample = fresh.get(identityOf(queue));
-      if (sample) facts.depths.set(queue.name, (sample.ready ?? 0) + (sample.unacknowledged ?? 0));
-    }
+  const queues = [...facts.retirements.map(queuesOf), ...refused].flat();
+  if (queues.length > 0) {
+    const vital = refused.flatMap(([main]) => main ?? []);
+    facts.depths = await countMessages(management, vhost, queues, vital);
     findings = transition.review();
   }
   return { transition, findings, management };

@@ -11,16 +11,7 @@ import { recordsExchange } from "../../model/rabbitmq/records";
 import { append, cached } from "../../model/util/collections";
 import type { Verdict } from "./judge";
 import type { Prepared } from "./prepare";
-import {
-  bindingInputs,
-  newBinding,
-  newExchange,
-  newPermissions,
-  newPolicy,
-  newQueue,
-  newUser,
-  type Placing,
-} from "./resources";
+import { newExchange, newPermissions, newRetained, type Placing } from "./resources";
 import { currentRun } from "./scope";
 
 export interface LateChildren {
@@ -31,21 +22,6 @@ export interface LateChildren {
   releasedKeys: string[];
 }
 
-const INPUTS = [
-  "name",
-  "vhost",
-  "settings",
-  "policy",
-  "source",
-  "destination",
-  "destinationType",
-  "routingKey",
-  "arguments",
-  "argumentsJson",
-  "password",
-  "tags",
-];
-
 /** The empty alias names the resource itself. Pulumi fails a run in which two resources carry on one. */
 export function aliasTo(stored: StoredChild | undefined): string | pulumi.Alias {
   const { carriedOn } = currentRun();
@@ -55,30 +31,16 @@ export function aliasTo(stored: StoredChild | undefined): string | pulumi.Alias 
 }
 
 /** Declared once more, unchanged, but retained and unprotected. The next run leaves it out, and Pulumi forgets it. */
-function release(
-  { name, vhost, opts }: Placing,
-  { child: { content }, fate }: Departure,
-  { owners }: Transition,
-): pulumi.Resource {
-  if (content === undefined) return new pulumi.ComponentResource(GUARD_TYPE, name, {}, opts);
-  const placing = { name, vhost, opts: { ...opts, retainOnDelete: true, ignoreChanges: INPUTS } };
-  switch (content.kind) {
-    case "exchange":
-      return newExchange(placing, content.object);
-    case "queue":
-      return newQueue(placing, content.object);
-    case "binding":
-      return newBinding(placing, bindingInputs(content.object));
-    case "policy":
-      return newPolicy(placing, content.object);
-    case "user":
-      return newUser(placing, content.object);
-    case "permissions": {
-      // It keeps what other stacks give it.
-      const { name: user } = content.object;
-      return newPermissions(placing, fate === "forget" ? owners.permissionsOf(user) : content.object, user);
-    }
-  }
+function release(placing: Placing, { child: { content }, fate }: Departure, { owners }: Transition): pulumi.Resource {
+  if (content === undefined) return new pulumi.ComponentResource(GUARD_TYPE, placing.name, {}, placing.opts);
+  if (content.kind !== "permissions" || fate !== "forget") return newRetained(placing, content);
+  // It keeps what other stacks give it.
+  const { name: user } = content.object;
+  return newPermissions(
+    { ...placing, opts: { ...placing.opts, retainOnDelete: true, ignoreChanges: ["vhost"] } },
+    owners.permissionsOf(user),
+    user,
+  );
 }
 
 export function declareLate(

@@ -9,8 +9,11 @@ import { DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
 import { quote } from "../../model/util/text";
 import { batchOf } from "./batch";
 import { plainOr } from "./inputs";
+import { watchPlainResources } from "./plain-edited";
 import { reportingProblems } from "./refusal";
 import { originOf, scopeOf, type VhostScope } from "./scope";
+
+watchPlainResources();
 
 /** Where a component's objects go. */
 export interface VhostArgs {
@@ -45,6 +48,7 @@ export function prepare<Outputs>(
   opts: pulumi.ComponentResourceOptions | undefined,
   planner: (input: unknown) => Plan<Outputs>,
 ): Prepared<Outputs> {
+  watchPlainResources();
   return reportingProblems(quote(name), () => {
     const vhost = args?.vhost ?? DEFAULT_VHOST;
     const input: Record<string, unknown> = { ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) };
@@ -57,6 +61,9 @@ export function prepare<Outputs>(
     const part = { type, name, plan, batch: batchOf(type, name) };
     scope.claim(part);
     const hasDependencies = typeof vhost !== "string" || opts?.dependsOn !== undefined || opts?.parent !== undefined;
+    scope.hasDependencies ||= hasDependencies;
+    // Its objects go with the broker's data, so a destroy needs no broker that answers.
+    if (scope.broker.volume) opts = { deletedWith: scope.broker.volume, ...opts };
 
     let registerAfter!: Prepared<Outputs>["registerAfter"];
     const checked = new Promise((resolve) => (registerAfter = resolve));

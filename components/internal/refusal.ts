@@ -2,10 +2,12 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import { FileError } from "../../client/files";
+import { typeToken } from "../../model/change/state";
 import { type Finding, formatFinding } from "../../model/check";
 import { cached } from "../../model/util/collections";
 import { DeclarationError } from "../../model/util/problems";
 import { counted } from "../../model/util/text";
+import { isInline } from "./hosting";
 import { currentRun } from "./scope";
 
 /** Also stops the run's other components, where they have yet to change anything. */
@@ -20,8 +22,18 @@ export function refusal(message: string): pulumi.RunError {
       message: { get: () => message, set: () => undefined },
     }),
   );
+  if (run.refusal === undefined && isInline()) stopEngine(error);
   run.refusal ??= error;
   return error;
+}
+
+/**
+ * The outputs of a resource that is held back never settle, and an inline program waits for them for ever. A step that
+ * fails makes the engine end the run without it.
+ */
+function stopEngine(error: Error): void {
+  const fail = new pulumi.ResourceHook("rabbitmq-topology", () => Promise.reject(error), { onDryRun: true });
+  new pulumi.ComponentResource(typeToken("Refusal"), "refused", {}, { hooks: { beforeCreate: [fail] } });
 }
 
 /** What to throw for an error that was met in reading the user's arguments. */
@@ -41,6 +53,8 @@ export function reportingProblems<T>(subject: string, step: () => T): T {
   }
 }
 
+export const HOW_TO_ACCEPT =
+  "To accept a finding, add { rule, name, reason } to the accept list of a component in this vhost.";
 const ACCEPT_ADVICE = "To go ahead all the same, list the rule and the name under accept.";
 
 export function stopOnErrors(heading: string, findings: Finding[], advice = ACCEPT_ADVICE): void {

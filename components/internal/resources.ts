@@ -14,7 +14,7 @@ import {
   type Value,
 } from "../../model/rabbitmq/definitions";
 import { isPrimary, PRIMARY_MARK } from "../../model/rabbitmq/roles";
-import type { PlannedObject } from "../../model/plan/planner";
+import type { Content, PlannedObject } from "../../model/plan/planner";
 
 /** The provider's resources that a component declares, by their names on the broker. */
 export interface Resources {
@@ -107,4 +107,33 @@ export function newPermissions(
   user: pulumi.Input<string>,
 ): rabbitmq.Permissions {
   return new rabbitmq.Permissions(name, { user, vhost, permissions: { configure, write, read } }, opts);
+}
+
+/** From 3.4 the provider manages these too, and would erase whatever someone else has set. */
+export const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
+
+const INPUTS = [
+  ...["name", "vhost", "settings", "policy", "password", "tags", "permissions", ...VHOST_SETTINGS],
+  ...["source", "destination", "destinationType", "routingKey", "arguments", "argumentsJson"],
+];
+
+/** For a resource in the state, which `opts` gives as an alias: it stays as it is, and is never deleted. No content is the vhost. */
+export function newRetained({ name, vhost, opts }: Placing, content: Content | undefined): pulumi.CustomResource {
+  const placing = { name, vhost, opts: { ...opts, retainOnDelete: true, ignoreChanges: INPUTS } };
+  switch (content?.kind) {
+    case undefined:
+      return new rabbitmq.VHost(name, { name: vhost }, placing.opts);
+    case "exchange":
+      return newExchange(placing, content.object);
+    case "queue":
+      return newQueue(placing, content.object);
+    case "binding":
+      return newBinding(placing, bindingInputs(content.object));
+    case "policy":
+      return newPolicy(placing, content.object);
+    case "user":
+      return newUser(placing, content.object);
+    case "permissions":
+      return newPermissions(placing, content.object, content.object.name);
+  }
 }

@@ -3,6 +3,8 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import type * as rabbitmq from "@pulumi/rabbitmq";
+import type { Management } from "../../client/management";
+import { declaredKey, logicalName } from "../../model/change/logical-names";
 import type { Part } from "../../model/change/succession";
 import { Claims } from "../../model/plan/combine";
 import type { PlannedObject } from "../../model/plan/planner";
@@ -25,9 +27,19 @@ type Names = Map<string, Published>;
 /** A name that makes its user depend on the object, if this run declares it. */
 export type NameOf = (kind: "exchange" | "queue" | "user", name: string) => pulumi.Input<string>;
 
-interface BrokerScope {
-  /** The version of its image, if it is a `Broker` of this run. */
+/** A `Broker` as the last run left it, which this run may replace. */
+export interface RunningBroker {
+  /** Undefined if it does not answer. */
+  management?: Management;
+  /** Its image or its plugins change, so what it cannot do says nothing. */
+  gainsAbilities: boolean;
+}
+
+export interface BrokerScope {
+  /** These three are set for a `Broker` of this run. The first is the version of its image. */
   release?: string;
+  volume?: pulumi.Resource;
+  before?: Promise<RunningBroker | undefined>;
   claims: Claims;
   users: Names;
   vhosts: Map<pulumi.Input<string>, VhostScope>;
@@ -38,6 +50,8 @@ interface BrokerScope {
 export class VhostScope {
   readonly parts: Part[] = [];
   createdVhost?: pulumi.Resource;
+  /** Some part waits for other resources, which may create what it refers to. */
+  hasDependencies = false;
   /** The children that others may wait for: those of components that wait for nothing themselves. */
   readonly children = new Map<PlannedObject, () => pulumi.Resource>();
   private readonly objects: Names = new Map();
@@ -84,10 +98,16 @@ interface Run {
   errors: Map<string, pulumi.RunError>;
   said: Set<string>;
   constructed: Part[];
+  /** Each resolves when a component's outputs do. */
+  endings: Promise<unknown>[];
   /** The URNs in the state that a resource of this run carries on. No other may. */
   carriedOn: Set<string>;
   /** By broker and vhost, the exchange that holds the stack's records. */
   records: Map<string, rabbitmq.Exchange>;
+  /** In the same way, the removal of what a killed run left of a record. */
+  tidied: Map<string, Promise<void>>;
+  /** As address:port, those that a `Broker` has asked for. */
+  claimedPorts: Set<string>;
 }
 
 // By stack, because the Automation API runs many programs in one process. A plugin has no stack, and serves one run.
@@ -100,11 +120,26 @@ export function currentRun(): Run {
     errors: new Map(),
     said: new Set(),
     constructed: [],
+    endings: [],
     carriedOn: new Set(),
     records: new Map(),
+    tidied: new Map(),
+    claimedPorts: new Set(),
   };
   runs.set(key, run);
   return run;
+}
+
+const componentNames = new WeakMap<pulumi.Resource, string>();
+
+export function noteComponent(component: pulumi.Resource, name: string): void {
+  componentNames.set(component, name);
+}
+
+/** Whether a resource of this name is one that we construct, since users may give a component children too. */
+export function isOurChild(parent: pulumi.Resource | undefined, name: string): boolean {
+  const component = parent && componentNames.get(parent);
+  return declaredKey(name) !== name || (component !== undefined && name.startsWith(logicalName(component, "")));
 }
 
 export function brokerScopeOf(provider: pulumi.ProviderResource | undefined): BrokerScope {

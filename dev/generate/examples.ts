@@ -84,7 +84,7 @@ queues:
       component: "Broker",
       name: "broker",
       code: `{
-  image: "rabbitmq:4.3.6-management",
+  image: "rabbitmq:4.3.8-management",
   address: "127.0.0.1",
   ports: { amqp: 5673, management: 15673, prometheus: 15693 },
   username: "admin",

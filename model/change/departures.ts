@@ -121,16 +121,17 @@ function transient({ content, identity }: StoredChild): string[] {
   return identity !== undefined && (role === "return" || traitsOf(role).isWait) ? [identity] : [];
 }
 
-/** `declared` has the identities of all that the run declares. */
+/** `declared` has the identities of all that the run declares, and `plain` those that plain resources hold. */
 export function departures(
   { children, leftOver }: Succession,
   plan: VhostPlan,
   declared: Set<string>,
   owners: Owners,
+  plain: string[],
 ): Departure[] {
   if (leftOver.length === 0) return [];
   const groups = new StoredGroups(children);
-  const referred = new Set(plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`));
+  const referred = new Set([...plan.definitions.references.map(({ kind, name }) => `${kind} ${name}`), ...plain]);
   const transients = new Set(children.flatMap(transient));
 
   // A group lasts while any of its queues and exchanges is declared.
@@ -158,7 +159,9 @@ export function departures(
   function fateOf(child: StoredChild, content: Content, identity: string): Pick<Departure, "fate" | "unit"> {
     if (declared.has(identity) || owners.otherOwner(identity) !== undefined) return { fate: "forget" };
     if (content.kind === "user")
-      return { fate: declared.has(`permissions ${content.object.name}`) ? "forget" : "delete" };
+      return {
+        fate: declared.has(`permissions ${content.object.name}`) || referred.has(identity) ? "forget" : "delete",
+      };
     if (content.kind === "permissions") return { fate: owners.isShared(content.object.name) ? "forget" : "delete" };
     if (referred.has(identity)) return { fate: "forget" };
 

@@ -5,14 +5,18 @@ import type { Note } from "./state";
 import type { Part } from "./succession";
 import type { Transition } from "./transition";
 
-export function noteFor({ situation, succession, owners }: Transition, part: Part, releasedKeys: string[]): Note {
+export function noteFor(
+  { situation, succession, owners, plain }: Transition,
+  part: Part,
+  releasedKeys: string[],
+): Note {
   const guarded = guardedGroup(part.plan);
   const kept: Note["kept"] = {};
   for (const planned of part.plan.objects) {
     const { kind, object, removal, group } = planned;
     kept[guardKey(guarded(group))] = guarded(group).protect;
     if (kind === "permissions") kept[objectKey(planned)] = owners.isShared(object.name);
-    else kept[objectKey(planned)] = removal === "refuse" && group.protect;
+    else kept[objectKey(planned)] = (removal === "refuse" && group.protect) || plain.has(planned.identity);
   }
   // Those of the last run are still in the state if this one is killed before Pulumi's deletions.
   const earlier = succession.own.get(part)?.note?.released ?? [];

@@ -95,6 +95,7 @@ export function runFacts(transition: Transition): RunFacts {
   return {
     isOurs: (identity) => owned.has(identity) || owners.isRecordedAsOurs(identity),
     isRetired: (identity) => retired.has(identity),
+    plainHolder: (identity) => transition.plain.get(identity)?.logicalName,
     otherOwner: (identity) => owners.otherOwner(identity),
     isShared: (user) => owners.isShared(user),
     deployed,

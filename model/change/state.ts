@@ -66,10 +66,20 @@ export function typeToken(className: string): string {
 export const GUARD_TYPE = typeToken("Guard");
 const NOT_DECLARING = [GUARD_TYPE, typeToken("Broker")];
 
+export const RESOURCE_TYPES = {
+  vhost: "rabbitmq:index/vHost:VHost",
+  exchange: "rabbitmq:index/exchange:Exchange",
+  queue: "rabbitmq:index/queue:Queue",
+  binding: "rabbitmq:index/binding:Binding",
+  policy: "rabbitmq:index/policy:Policy",
+  user: "rabbitmq:index/user:User",
+  permissions: "rabbitmq:index/permissions:Permissions",
+} as const;
+
 interface Outputs {
   name: string;
   tags?: string[];
-  settings: { type: string; durable: boolean; autoDelete: boolean; arguments?: Table; argumentsJson?: string };
+  settings: { type: string; durable?: boolean; autoDelete?: boolean; arguments?: Table; argumentsJson?: string };
   policy: { pattern: string; applyTo: string; priority: number; definition: Record<string, string> };
   user: string;
   permissions: { configure: string; write: string; read: string };
@@ -85,20 +95,22 @@ function tableOf({ arguments: table, argumentsJson }: Partial<Outputs>): Table {
   return argumentsJson ? (JSON.parse(argumentsJson) as Table) : (table ?? {});
 }
 
-function contentOf(type: string, outputs: Outputs): Content | undefined {
+/** From a resource's outputs, or its inputs. Undefined for a vhost, and for what is not RabbitMQ's. */
+export function contentOf(type: string, properties: StoredResource["outputs"]): Content | undefined {
+  const outputs = properties as unknown as Outputs;
   const { name, settings, source, destination, destinationType, routingKey } = outputs;
   switch (type) {
-    case "rabbitmq:index/exchange:Exchange": {
-      const { durable, autoDelete } = settings;
+    case RESOURCE_TYPES.exchange: {
+      const { durable = false, autoDelete = false } = settings;
       const object = { name, type: settings.type, durable, autoDelete, internal: false, arguments: tableOf(settings) };
       return { kind: "exchange", object };
     }
-    case "rabbitmq:index/queue:Queue": {
-      const [{ durable, autoDelete }, table] = [settings, tableOf(settings)];
+    case RESOURCE_TYPES.queue: {
+      const [{ durable = false, autoDelete = false }, table] = [settings, tableOf(settings)];
       const queueType = (table["x-queue-type"] ?? "classic") as string;
       return { kind: "queue", object: { name, type: queueType, durable, autoDelete, arguments: table } };
     }
-    case "rabbitmq:index/binding:Binding": {
+    case RESOURCE_TYPES.binding: {
       const object = {
         source,
         destination,
@@ -108,13 +120,13 @@ function contentOf(type: string, outputs: Outputs): Content | undefined {
       };
       return { kind: "binding", object };
     }
-    case "rabbitmq:index/policy:Policy": {
+    case RESOURCE_TYPES.policy: {
       const { pattern, applyTo, priority, definition } = outputs.policy;
       return { kind: "policy", object: { name, pattern, applyTo, priority, definition } };
     }
-    case "rabbitmq:index/user:User":
+    case RESOURCE_TYPES.user:
       return { kind: "user", object: { name, tags: outputs.tags ?? [] } };
-    case "rabbitmq:index/permissions:Permissions": {
+    case RESOURCE_TYPES.permissions: {
       const { configure, write, read } = outputs.permissions;
       return { kind: "permissions", object: { name: outputs.user, configure, write, read } };
     }
@@ -123,7 +135,7 @@ function contentOf(type: string, outputs: Outputs): Content | undefined {
 }
 
 /** A URN ends in the types of its ancestors and its own, and then its name. It does not name its parent. */
-function partsOf(urn: string): { types: string; name: string } {
+export function partsOf(urn: string): { types: string; name: string } {
   const [, , types = "", ...name] = urn.split("::");
   return { types, name: name.join("::") };
 }
@@ -146,7 +158,7 @@ export function storedComponents(resources: StoredResource[]): StoredComponent[]
     const key = declaredKey(storedKey);
     const releasedAs = key === storedKey ? undefined : storedKey;
     // Where a create was interrupted there are no outputs.
-    const content = Object.keys(outputs).length > 0 ? contentOf(type, outputs as unknown as Outputs) : undefined;
+    const content = Object.keys(outputs).length > 0 ? contentOf(type, outputs) : undefined;
     // A component of a run that failed has no outputs of its own.
     if (typeof outputs.vhost === "string") component.vhost ??= outputs.vhost;
     component.children.set(storedKey, {

@@ -1,6 +1,6 @@
 // What a run will do, in messages: the few lines that a reviewer reads before the resources.
 
-import { describeDepths } from "../check/rules/changes";
+import { depthsOf, describeDepths } from "../check/rules/changes";
 import { objectsOf } from "../plan/combine";
 import { describePlanned, identityOfBinding } from "../plan/planner";
 import { forwardOf } from "../rabbitmq/moves";
@@ -20,7 +20,7 @@ function few(lines: string[]): string[] {
 }
 
 function routing(transition: Transition): string[] {
-  const { before, after, plan, succession, departures, owners, facts } = transition;
+  const { before, after, plan, succession, departures, owners } = transition;
   if (before === undefined) return [];
   const stored = succession.children.flatMap(({ content, releasedAs }) =>
     content?.kind === "permissions" && releasedAs === undefined ? content.object : [],
@@ -37,7 +37,7 @@ function routing(transition: Transition): string[] {
     content?.kind === "permissions" && fate === "forget" ? owners.permissionsOf(content.object.name) : [],
   );
   const difference = compareVhosts(
-    { definitions: before.definitions, permissions: facts && had },
+    { definitions: before.definitions, permissions: had },
     {
       definitions: {
         ...after,
@@ -51,8 +51,8 @@ function routing(transition: Transition): string[] {
 }
 
 function retirements({ facts }: Transition): string[] {
-  return (facts?.retirements ?? []).map(({ objects }) => {
-    const depths = describeDepths(objects, facts?.depths ?? new Map<string, number>());
+  return facts.retirements.map(({ objects }) => {
+    const depths = describeDepths(depthsOf(objects, facts.depths));
     return `${describeObject(objects[0])} is retired: it stays on the broker until prune finds it drained. ${depths}`.trimEnd();
   });
 }
@@ -73,7 +73,7 @@ function replacements({ replacements: all, before }: Transition): string[] {
   });
 }
 
-function changesOfOwner({ plan, departures, owners }: Transition): string[] {
+function changesOfOwner({ plan, departures, owners, plain }: Transition): string[] {
   const taken = plan.objects.flatMap((planned) => {
     const owner =
       planned.kind !== "binding" && planned.object.name === planned.group.name && owners.otherOwner(planned.identity);
@@ -82,7 +82,9 @@ function changesOfOwner({ plan, departures, owners }: Transition): string[] {
   const given = departures.flatMap(({ child: { content, identity = "" }, fate, isHead }) => {
     if (content === undefined || fate !== "forget" || !isHead) return [];
     const owner = owners.otherOwner(identity);
-    const why = owner ? ` to the stack ${printable(owner)}` : ", since it is now only referred to";
+    const why = owner
+      ? ` to the stack ${printable(owner)}`
+      : `, since ${plain.has(identity) ? "a plain resource holds it" : "it is now only referred to"}`;
     return `${describePlanned(content)} is handed over${why}: it stays as it is, with all that serves it`;
   });
   return [...taken, ...given];

@@ -14,21 +14,20 @@ import { asDeployed } from "./carried-keys";
 import { type Departure, departures } from "./departures";
 import { Owners } from "./owners";
 import { objectKey, RECORDS_KEY, releasedKey } from "./logical-names";
+import { isIn, type PlainResource } from "./plain-resources";
 import { Order } from "./order";
 import { type Forwarding, forwardingsToEnd, type Replacement, replacementsIn, withForwarding } from "./replacement";
 import { afterRun } from "./run";
 import { runFacts } from "./run-facts";
 import { staleRoutes } from "./stale-routes";
-import type { StoredComponent } from "./state";
 import { type Part, type Succession, succession, type VhostRun } from "./succession";
 
-export interface Situation extends Omit<VhostRun, "state"> {
+export interface Situation extends VhostRun {
   /** As `organization/project/stack`. */
   stack: string;
   /** The parts' plans, combined. */
   plan: VhostPlan;
-  /** Undefined where it cannot be read. */
-  state?: StoredComponent[];
+  plain: PlainResource[];
   broker?: BrokerFacts;
 }
 
@@ -47,16 +46,18 @@ export class Transition {
   readonly replacements: Replacement[];
   /** Queues that were replaced, and that the plan uses again. */
   readonly resumed: Forwarding[];
-  /** Undefined with no state. */
-  readonly facts?: RunFacts;
+  /** By identity, the plain resources of this vhost. What they hold is never ours to delete. */
+  readonly plain: Map<string, PlainResource>;
+  readonly facts: RunFacts;
   private readonly deployed: Map<PlannedObject, PlannedObject>;
   private readonly stale: Binding[];
   private readonly records: Map<ProtectionGroup, StackRecord>;
 
   constructor(readonly situation: Situation) {
-    const { stack, plan, state, broker } = situation;
+    const { stack, vhost, plan, broker } = situation;
     const live = broker?.definitions;
-    this.succession = succession({ ...situation, state: state ?? [] });
+    this.succession = succession(situation);
+    this.plain = new Map(situation.plain.filter((one) => isIn(vhost, one)).map((one) => [one.identity, one]));
     const { children, resources } = this.succession;
 
     const formerNames = children.flatMap(({ key, content }) =>
@@ -66,7 +67,7 @@ export class Transition {
     this.records = this.owners.recordsFor(plan);
 
     const declared = new Set(plan.objects.map(({ identity }) => identity));
-    this.departures = departures(this.succession, plan, declared, this.owners);
+    this.departures = departures(this.succession, plan, declared, this.owners, [...this.plain.keys()]);
     this.stale = live ? staleRoutes(live, plan) : [];
 
     const replaced = [...resources.values()].flatMap((matched) => [...matched.values()]);
@@ -79,14 +80,12 @@ export class Transition {
     const isSeenTo = (identity: string) => going.has(identity) || this.owners.otherOwner(identity) !== undefined;
     this.replacements = this.before ? replacementsIn(this.before, plan, isSeenTo) : [];
     this.resumed = this.before ? forwardingsToEnd(this.before, plan) : [];
-    this.after = live
-      ? afterRun(withForwarding(live, this.replacements, this.resumed), plan, state && going)
-      : plan.definitions;
+    this.after = live ? afterRun(withForwarding(live, this.replacements, this.resumed), plan, going) : plan.definitions;
     const withRights = { ...plan, objects: plan.objects.map((planned) => this.withOthersRights(planned)) };
     this.plan = asDeployed(withRights, this.after);
     this.deployed = new Map(plan.objects.map((planned, at) => [planned, this.plan.objects[at] ?? planned]));
     this.order = new Order(plan, new VhostIndex(this.after), this.before);
-    this.facts = state && runFacts(this);
+    this.facts = runFacts(this);
   }
 
   review(readFailure?: string): Finding[] {

@@ -12,7 +12,7 @@ import { type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { cached } from "../util/collections";
 import type { BrokerFacts } from "./broker-facts";
 import { Ownership } from "./ownership";
-import type { RunFacts } from "./run-facts";
+import type { Deletion, RunFacts } from "./run-facts";
 import { MOST_HOPS, strayMessages } from "./samples";
 import { type FailureTrial, runTrials } from "./trials";
 
@@ -29,6 +29,7 @@ export interface CheckInput {
   readFailure?: string;
   /** Where the stack's state was read. */
   run?: RunFacts;
+  deletions?: Deletion[];
 }
 
 export interface Loss {
@@ -43,6 +44,7 @@ export class CheckContext {
   readonly broker?: BrokerFacts;
   readonly readFailure?: string;
   readonly run?: RunFacts;
+  readonly deletions: Deletion[];
   readonly router: Router;
   readonly index: VhostIndex;
   /** What a running broker holds now, where one was read. */
@@ -60,7 +62,8 @@ export class CheckContext {
   readonly overlaps: Overlaps;
   private taken?: FailureTrial[];
 
-  constructor({ definitions, plan, broker, deployed, readFailure, run }: CheckInput) {
+  constructor({ definitions, plan, broker, deployed, readFailure, run, deletions = [] }: CheckInput) {
+    this.deletions = deletions;
     this.run = run;
     this.definitions = definitions;
     this.plan = plan;

@@ -9,6 +9,7 @@ import { CheckContext, type CheckInput } from "./context";
 import { type Finding, LEVELS } from "./finding";
 import type { Occasion, Rule, RuleMatch } from "./rule";
 import { type RuleId, RULES, RULES_BY_TOPIC } from "./rules";
+import type { Deletion } from "./run-facts";
 
 export type { CheckInput } from "./context";
 export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
@@ -61,8 +62,13 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
   return { findings: worstFirst(findings), accepted, unused: [...unused].map(whyUnused) };
 }
 
-function occasionOf({ broker, deployed, readFailure, run }: CheckInput): Occasion {
-  if ((broker ?? readFailure ?? run) !== undefined) return "preview";
+/** The findings for these alone, since they are known later than all else. */
+export function reviewDeletions(plan: VhostPlan, deletions: Deletion[]): Finding[] {
+  return reviewSource({ definitions: plan.definitions, plan, deletions }).findings.filter(isAbout("Plain resources"));
+}
+
+function occasionOf({ broker, deployed, readFailure, run, deletions }: CheckInput): Occasion {
+  if ((broker ?? readFailure ?? run ?? deletions) !== undefined) return "preview";
   return deployed === undefined ? "check" : "status";
 }
 
@@ -82,10 +88,12 @@ export function isAbsence({ rule }: Finding): boolean {
   return RULES.some(({ id, isAbsence }) => id === rule && isAbsence);
 }
 
-/** Whether a finding is of what a run would do to that which is deployed. */
-export function isAboutChange({ rule }: Finding): boolean {
-  return RULES_BY_TOPIC.Changes.some(({ id }) => id === rule);
+export function isAbout(topic: keyof typeof RULES_BY_TOPIC): (finding: Finding) => boolean {
+  return ({ rule }) => RULES_BY_TOPIC[topic].some(({ id }) => id === rule);
 }
+
+/** Whether a finding is of what a run would do to that which is deployed. */
+export const isAboutChange = isAbout("Changes");
 
 export function worstFirst(findings: Finding[]): Finding[] {
   const order = new Map(RULES.map(({ id }, position) => [id, position]));

@@ -20,12 +20,33 @@ export interface Unordered {
   changes: "of its policies" | "routes that lead to it";
 }
 
+export interface Depth {
+  /** The queue's. */
+  name: string;
+  /** Undefined where the broker did not say. */
+  messages?: number;
+}
+
+/** An object that a plan needs, and that Pulumi would delete with a plain resource: one that the program constructs by hand. */
+export interface Deletion {
+  object: Named;
+  /** Such as: queue "billing". */
+  description: string;
+  /** The resource's name in the program. */
+  logicalName: string;
+  /** Why it would be replaced. Undefined if it has left the program. */
+  edits?: string[];
+  depths: Depth[];
+}
+
 /** What a run knows from its stack's state, and from the records of all stacks. Objects go by their identities. */
 export interface RunFacts {
   /** The state has it, or the stack has recorded it. */
   isOurs(identity: string): boolean;
   /** This stack has retired it, or has let go of it. */
   isRetired(identity: string): boolean;
+  /** The name of the plain resource that holds it, in the state. */
+  plainHolder(identity: string): string | undefined;
   otherOwner(identity: string): string | undefined;
   /** Other stacks have recorded rights that they give this user. */
   isShared(user: string): boolean;

@@ -8,7 +8,7 @@ export interface DelayedPluginArgs {
   file?: string;
 }
 
-/** The host's ports. */
+/** The host's ports. Where a default is taken, the broker gets the next free port, and keeps it. */
 export interface BrokerPorts {
   /** Default: 5672. */
   amqp?: number;

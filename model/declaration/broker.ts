@@ -26,6 +26,11 @@ export function versionOfImage(image: string): string | undefined {
   return /(?:^|\/)rabbitmq:([3-9]\.\d+(?:\.\d+)?)(?:$|[-@])/.exec(image)?.[1];
 }
 
+/** Of the container and its volume. Fixed, so that a broker whose state was lost finds its data again. */
+export function dockerNameOf(project: string, stack: string, component: string): string {
+  return [project, stack, component].join("-").replace(/[^\w.-]/g, "_");
+}
+
 export function planBroker(input: unknown): BrokerPlan {
   return validated(brokerSchema, input, (args, problems) => {
     const hasPlugin = args.delayedMessagePlugin?.enabled;

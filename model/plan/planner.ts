@@ -94,6 +94,12 @@ export function identityOf(content: Content): string {
 
 export const identityOfBinding = (object: Binding) => identityOf({ kind: "binding", object });
 
+/** A binding goes by its destination, and permissions by their user. */
+export function nameOf({ kind, object }: Content): { kind: ObjectKind | "policy" | "user"; name: string } {
+  if (kind === "binding") return { kind: object.destinationType, name: object.destination };
+  return { kind: kind === "permissions" ? "user" : kind, name: object.name };
+}
+
 export function describePlanned({ kind, object }: Content): string {
   if (kind === "permissions") return `permission set of ${quote(object.name)}`;
   if (kind !== "binding") return `${kind} ${quote(object.name)}`;

@@ -71,7 +71,13 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
   if (problems.length > 0) throw new DeclarationError(problems);
   const release = broker && versionOfImage(broker.image);
   const vhosts = combineByVhost(topologies.map(({ plan }) => plan)).map((plan) => forRelease(plan, release));
-  return { broker, release, topologies, vhosts };
+  // Without its default ports, which a Broker gives up where they are taken.
+  return {
+    broker: broker && { ...broker, ports: (config.broker as BrokerConfig | null)?.ports },
+    release,
+    topologies,
+    vhosts,
+  };
 }
 
 function duplicatesAcross(topologies: StackTopology[]): Problem[] {

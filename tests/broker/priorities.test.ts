@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { reject } from "../../bench/traffic";
-import { brokerCan, skip, waitFor } from "../support/broker";
+import { brokerCan, waitFor } from "../support/broker";
 import { consume, gaps, useTopologies } from "../support/consumer";
 
 const DELAY = 3000;
@@ -13,7 +13,8 @@ const URGENT = { count: 16, interval: 400 };
 describe("retries of plain messages, while messages with a priority keep failing", () => {
   const deploy = useTopologies();
 
-  it("are held back where priority delays expiry, keep their turn elsewhere, and are never early or lost", async function () {
+  /** The bodies of the retries, in the order that they came. */
+  async function retryOrder(): Promise<string[]> {
     const vhost = await deploy({
       exchanges: { orders: { type: "fanout" } },
       queues: { billing: { bindings: [{ exchange: "orders" }], retry: { delays: [`${DELAY}ms`] } } },
@@ -36,12 +37,15 @@ describe("retries of plain messages, while messages with a priority keep failing
     for (const { body, at } of retries) assert.ok(at - failures.find((one) => one.body === body).at >= DELAY, body);
 
     // The order shows it only if an urgent message was waiting throughout, and they came back over time.
-    if (Math.max(...gaps(failures)) > DELAY / 2 || Math.max(...gaps(retries)) > DELAY / 2) {
-      skip(this, "the machine stalled, so the order of the retries shows nothing");
-    }
+    const hasStalled = Math.max(...gaps(failures), ...gaps(retries)) > DELAY / 2;
+    return hasStalled ? retryOrder() : bodies(retries);
+  }
+
+  it("are held back where priority delays expiry, keep their turn elsewhere, and are never early or lost", async () => {
+    const order = await retryOrder();
     // This one fell due over 2 s after the last plain one.
-    const overtaken = bodies(retries.slice(bodies(retries).indexOf("urgent 6"))).filter((body) => /^plain/.test(body));
-    if (await brokerCan("priorityDelaysExpiry")) assert.ok(overtaken.length >= PLAIN / 2, bodies(retries).join());
+    const overtaken = order.slice(order.indexOf("urgent 6")).filter((body) => /^plain/.test(body));
+    if (await brokerCan("priorityDelaysExpiry")) assert.ok(overtaken.length >= PLAIN / 2, order.join());
     else assert.deepEqual(overtaken, []);
   });
 });

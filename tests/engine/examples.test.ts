@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parse } from "yaml";
 import { CHECKOUT } from "../../dev/system";
-import { pluginBroker, skip, Vhost, waitFor } from "../support/broker";
+import { pluginBroker, Vhost, waitFor } from "../support/broker";
 import { depths } from "../support/consumer";
 import { startScript } from "../support/process";
 import { Stack } from "../support/stack";
@@ -159,13 +159,10 @@ describe("the examples", () => {
         queues: [{ name: "oro.default", arguments: { "x-max-priority": 4 } }],
         bindings: ["oro.default", "oro.default.delayed"].map((source) => ({ source, destination: "oro.default" })),
       });
-      const due = Date.now() + 30_000;
-      await retry(2, "oro.job", "30000");
+      await retry(2, "oro.job", "60000");
       await deploy("orocommerce/Pulumi.stock.yaml");
       await vhost.api("DELETE", "bindings", ["e", "oro.default.delayed", "q", "oro.default", "~"]);
-      const returned = await vhost.depth("oro.default");
-      if (Date.now() >= due) skip(this, "the deployment took longer than the retry's delay");
-      assert.equal(returned, 0, "the retry should still be pending");
+      assert.equal(await vhost.depth("oro.default"), 0, "the retry should still be pending");
 
       await assertEnds(5, "oro.unprocessed");
       assert.equal((await vhost.take("oro.default")).content.toString(), "2");

@@ -1,40 +1,16 @@
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { CHECKOUT } from "../../dev/system";
-import { privateBroker, scratchFolder, Vhost } from "../support/broker";
+import { privateBroker, Vhost } from "../support/broker";
+import { installInto, pack, succeed } from "../support/packed";
 import { execute } from "../support/process";
 import { PAGES, samples } from "../support/samples";
 import { Stack } from "../support/stack";
 
-async function succeed(cwd: string, command: string, ...args: string[]) {
-  const result = await execute(command, args, { cwd });
-  assert.equal(result.status, 0, result.output);
-  return result.stdout;
-}
-
 describe("the package", () => {
-  const { devDependencies } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
-  const repository = scratchFolder();
-  let tarball: string, packed: string[];
-
-  // A repository of the files as they are now, so that uncommitted work is tested too.
-  before(async () => {
-    const files = await succeed(CHECKOUT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
-    for (const file of files.split("\0").filter((name) => name !== "" && existsSync(join(CHECKOUT, name)))) {
-      cpSync(join(CHECKOUT, file), join(repository, file));
-    }
-    for (const args of [
-      ["init"],
-      ["add", "."],
-      ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "test"],
-    ]) {
-      await succeed(repository, "git", ...args);
-    }
-    symlinkSync(join(CHECKOUT, "node_modules"), join(repository, "node_modules"));
-    const [{ filename, files: contents }] = JSON.parse(await succeed(repository, "npm", "pack", "--json", "--silent"));
-    [tarball, packed] = [join(repository, filename), contents.map(({ path }) => path)];
-  });
+  let repository: string, tarball: string, packed: string[];
+  before(async () => ({ repository, tarball, packed } = await pack()));
 
   it("ships only what users need", () => {
     const others = packed.filter(
@@ -56,31 +32,7 @@ describe("the package", () => {
       const broker = await privateBroker();
       const stack = await Stack.create({ broker });
       const { folder } = stack;
-      for (const name of ["node_modules", "index.js"]) rmSync(join(folder, name));
-      const compilerOptions = {
-        strict: true,
-        target: "ES2022",
-        module: "NodeNext",
-        moduleResolution: "NodeNext",
-        types: ["node"],
-        skipLibCheck: true,
-      };
-      stack
-        .write("package.json", JSON.stringify({ name: "user", type }))
-        .write("Pulumi.yaml", "name: rabbitmq-topology\nruntime: nodejs\nmain: index.ts\n")
-        .write("tsconfig.json", JSON.stringify({ compilerOptions }))
-        .write("index.ts", samples("README.md", "ts")[0]);
-      const tools = ["@pulumi/pulumi", "@pulumi/rabbitmq", "typescript", "ts-node", "@types/node"].map(
-        (name) => `${name}@${devDependencies[name].replace("^", "")}`,
-      );
-      await succeed(
-        folder,
-        "npm",
-        "install",
-        "--prefer-offline",
-        source === "a tarball" ? tarball : `git+file://${repository}`,
-        ...tools,
-      );
+      await installInto(stack, source === "a tarball" ? tarball : `git+file://${repository}`, type);
       assert.ok(!existsSync(join(folder, "node_modules/@pulumi/docker")));
 
       await stack.up();

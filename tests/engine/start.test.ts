@@ -3,42 +3,21 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { LocalBroker } from "../../dev/local-broker";
 import { CHECKOUT } from "../../dev/system";
-import { atExit, needSeries, scratchFolder, Vhost } from "../support/broker";
+import { needSeries, scratchFolder, Vhost } from "../support/broker";
+import { npmScripts } from "../support/npm-scripts";
 import { execute } from "../support/process";
 
-describe("the npm scripts", () => {
-  const folder = join(scratchFolder(), "dev");
+describe("the npm scripts, with no Docker engine", () => {
+  const { folder, npm, start, started, stop } = npmScripts({ DOCKER_HOST: `unix://${scratchFolder()}/none.sock` });
   const localFolder = join(folder, "broker");
-  const npm = (args: string[], env = {}) =>
-    execute("npm", ["--silent", ...args], { cwd: CHECKOUT, env: { RABBITMQ_TOPOLOGY_DEV_FOLDER: folder, ...env } });
   const gitStatus = async () =>
     (await execute("git", ["status", "--porcelain", "--", "Pulumi.*", ".pulumi"], { cwd: CHECKOUT })).output;
-  let statusBefore, running;
-
-  async function start(env = {}) {
-    const { status, stdout, output } = await npm(["start"], env);
-    assert.equal(status, 0, output);
-    assert.match(stdout, /good +order.paid +consumed from billing\n/);
-    assert.match(stdout, /mistyped +order.payed +kept in shop.unroutable\n/);
-    assert.match(stdout, /always failing +order.paid +kept in billing.parked, after 4 attempts\n/);
-    running = { output, endpoint: /Management: (\S+)/.exec(stdout)[1] };
-    assert.equal((await fetch(running.endpoint)).status, 200);
-    return running;
-  }
-  const started = () => running ?? start({ RABBITMQ_ENDPOINT: "http://127.0.0.1:1" });
-  async function stop() {
-    running = undefined;
-    assert.equal((await npm(["stop"])).status, 0);
-  }
-
-  before(async () => {
-    statusBefore = await gitStatus();
-    atExit(stop);
-  });
+  let statusBefore;
+  before(async () => (statusBefore = await gitStatus()));
 
   it("start deploys dev and shows where three messages end, whatever broker the environment names", async () => {
     const { output } = await started();
-    assert.equal(/RabbitMQ runs as a local process/.test(output), existsSync(localFolder));
+    assert.match(output, /RabbitMQ runs as a local process/);
   });
 
   it("pulumi runs on the same stack, unless the caller's environment names another backend", async () => {
@@ -53,8 +32,7 @@ describe("the npm scripts", () => {
 
   it("start works again after the broker has died, as in a reboot", async () => {
     await started();
-    if (existsSync(localFolder)) await new LocalBroker(localFolder).stop("SIGKILL");
-    else await execute("docker", ["kill", "rabbitmq-topology-dev-broker"]);
+    await new LocalBroker(localFolder).stop("SIGKILL");
     await start();
   });
 

@@ -4,13 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import amqp from "amqplib";
-import {
-  chosenSeries,
-  findDefaultRabbitmq,
-  findRabbitmq,
-  PLUGIN_SERIES,
-  type Series,
-} from "../../dev/find-rabbitmq";
+import { chosenSeries, findDefaultRabbitmq, findRabbitmq, PLUGIN_SERIES, type Series } from "../../dev/find-rabbitmq";
 import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
 import { Unavailable, waitFor } from "../../dev/system";
 import { can, type Capability, releasesWithout } from "../../model/rabbitmq/capabilities";

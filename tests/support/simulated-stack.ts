@@ -4,6 +4,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { guardedGroup, guardKey, objectKey, RECORDS_KEY } from "../../model/change/logical-names";
 import { noteFor } from "../../model/change/note";
+import { plainResources } from "../../model/change/plain-resources";
 import { GUARD_TYPE, storedComponents, typeToken } from "../../model/change/state";
 import { summarize } from "../../model/change/summary";
 import { Transition } from "../../model/change/transition";
@@ -105,6 +106,7 @@ export class SimulatedStack {
       constructed: parts,
       plan,
       state,
+      plain: plainResources(this.state, state),
       broker: this.broker.facts,
     });
     const findings = transition.review();

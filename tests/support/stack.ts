@@ -19,10 +19,10 @@ export class Stack {
   }
 
   /** The program is the project's own index.ts until `program` replaces it. */
-  static async create({ broker = undefined, env = {}, name = "test" } = {}) {
+  static async create({ broker = undefined, env = {}, name = "test", release = undefined } = {}) {
     const stack = new Stack(name);
     stack.env = {
-      ...(await findPulumi()),
+      ...(await findPulumi(release)),
       ...(broker === null ? {} : (broker ?? (await sharedBroker())).env),
       PULUMI_BACKEND_URL: `file://${stack.folder}`,
       PULUMI_CONFIG_PASSPHRASE: "",
@@ -56,6 +56,34 @@ export class Stack {
        const ours = require(${JSON.stringify(join(CHECKOUT, "components"))});
        ${source}`,
     );
+  }
+
+  /** The same source, as the body of an inline program that `inlineRun` runs. */
+  inline(source: string) {
+    return this.program(`
+      const [stackName, command] = process.argv.slice(2);
+      const program = async () => { ${source} };
+      const options = { stackName, projectName: "rabbitmq-topology", program };
+      pulumi.automation.LocalWorkspace.selectStack(options, { workDir: __dirname })
+        .then((stack) => stack[command]({ color: "never" }))
+        .then(({ stdout }) => console.log(stdout), (error) => (console.log(error.message), process.exitCode = 1));
+    `);
+  }
+
+  inlineRun(command: "preview" | "up") {
+    return start(process.execPath, ["index.js", this.env.PULUMI_STACK, command], { cwd: this.folder, env: this.env })
+      .done;
+  }
+
+  /** Serves the components as `plugin/` does to other languages, for a program that constructs them as remote. */
+  servePlugin() {
+    const dirname = JSON.stringify(join(CHECKOUT, "plugin"));
+    const host = `#!${process.execPath}
+      require("tsx/cjs");
+      const { componentProviderHost, getPulumiComponents } = require("@pulumi/pulumi/provider/experimental");
+      componentProviderHost({ name: "rabbitmq-topology", dirname: ${dirname}, components: getPulumiComponents(require(${dirname} + "/index.ts")) });`;
+    writeFileSync(join(this.folder, "pulumi-resource-rabbitmq-topology"), host, { mode: 0o755 });
+    this.env.PATH = `${this.folder}:${this.env.PATH ?? process.env.PATH}`;
   }
 
   /** Replaces the stack's config, and keeps its salt. */

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { PULUMI_VERSION } from "../../dev/find-pulumi";
+import { PULUMI_RELEASES } from "../../dev/find-pulumi";
 import { CHECKOUT } from "../../dev/system";
+import { BY_RELEASE } from "../../dev/test-jobs";
 import { scratchFolder, skip } from "../support/broker";
 import { execute, startScript } from "../support/process";
 
@@ -13,10 +14,10 @@ describe("a version that several files must state", () => {
   it("is the package's in the plugin for other languages", () =>
     assert.equal(JSON.parse(read("plugin/package.json")).version, version));
 
-  it("is the SDK's in the Pulumi that is built from Go modules", () => {
-    const sdk = devDependencies["@pulumi/pulumi"];
-    assert.equal(/pulumi\/pkg\/v3 v(\S+)/.exec(read("dev/go/pulumi/go.mod"))[1], sdk);
-    assert.equal(PULUMI_VERSION, sdk);
+  it("is the SDK's in the oldest Pulumi, and each Go module's in its own", () => {
+    assert.equal(PULUMI_RELEASES.oldest.version, devDependencies["@pulumi/pulumi"]);
+    for (const release of Object.values(PULUMI_RELEASES))
+      assert.equal(/pulumi\/pkg\/v3 v(\S+)/.exec(read(`dev/go/${release.module}/go.mod`))[1], release.version);
   });
 });
 
@@ -34,6 +35,13 @@ describe("npm test", () => {
     );
     assert.deepEqual([status, closing], [1, "2 passed, 1 failed, 1 skipped"]);
     assert.match(stdout, /- later\n[^]*Error: the cause/);
+  });
+
+  it("runs on the older brokers only files that exist", () => {
+    const missing = Object.keys(BY_RELEASE).filter(
+      (name) => !existsSync(join(CHECKOUT, `tests/broker/${name}.test.ts`)),
+    );
+    assert.deepEqual(missing, []);
   });
 
   it("counts a file that ends its process as a failure", async () => {
@@ -73,6 +81,19 @@ describe("finding a broker, on a machine that can install none", () => {
 
   it("does not pass another series off as the one asked for", async () => {
     assert.match((await find('findRabbitmq("4.3")', "4.2.5")).stdout, /^Unavailable RabbitMQ 4.3 is not/);
+  });
+
+  it("gives CI a reason to skip 4.3, and another broker, once Debian has moved on", async () => {
+    const cache = scratchFolder();
+    const debian = join(cache, "rabbitmq-topology", "rabbitmq-debian-forky");
+    mkdirSync(debian, { recursive: true });
+    writeFileSync(join(debian, "version"), "4.4.1");
+    const env = { XDG_CACHE_HOME: cache, RABBITMQ_TOPOLOGY_REQUIRE_BROKERS: "1" };
+    assert.match(
+      (await find('findRabbitmq("4.3")', "4.2.5", env)).stdout,
+      /^Unavailable .* Debian forky has 4.4.1 now/,
+    );
+    assert.equal((await find("findDefaultRabbitmq()", "4.2.5", env)).stdout, "4.2.5\n");
   });
 
   it("gives CI a failure, and no reason to skip", async function () {

@@ -1,6 +1,6 @@
 // What a run must not do to what is deployed. These need the stack's state, and stop every component of the vhost.
 
-import { describePlanned, type PlannedObject } from "../../plan/planner";
+import { describePlanned, nameOf, type PlannedObject } from "../../plan/planner";
 import { markerOf } from "../../rabbitmq/roles";
 import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { migrateCommand } from "../../util/shell";
@@ -8,16 +8,24 @@ import { counted, printable, quote } from "../../util/text";
 import { nodeDifferences } from "../differences";
 import { failuresOf, type Named } from "../finding";
 import { defineRule, type RuleMatch } from "../rule";
-import type { RunFacts } from "../run-facts";
+import type { Depth, RunFacts } from "../run-facts";
+
+const MOST_DEPTHS = 5;
 
 /** Such as: "audit" holds 12 messages, and "audit.parked" 3. */
-export function describeDepths(objects: Named[], depths: RunFacts["depths"]): string {
-  const queues = objects.filter(({ kind }) => kind === "queue");
-  const [first, ...rest] = queues.filter(({ name }, index) => index === 0 || depths.get(name));
+export function describeDepths(depths: Depth[]): string {
+  const [first, ...rest] = depths.filter(({ messages }, index) => index === 0 || messages);
   if (first === undefined) return "";
-  const depth = depths.get(first.name);
-  const others = rest.map(({ name }) => `, ${quote(name)} ${depths.get(name)?.toLocaleString("en-US")}`);
-  return `${quote(first.name)} holds ${depth === undefined ? "an unknown number of messages" : counted(depth, "message")}${others.join("")}.`;
+  const { name, messages } = first;
+  const others = rest
+    .slice(0, MOST_DEPTHS)
+    .map((one) => `, ${quote(one.name)} ${one.messages?.toLocaleString("en-US")}`);
+  const more = rest.length > MOST_DEPTHS ? `, and ${counted(rest.length - MOST_DEPTHS, "other queue")} some` : "";
+  return `${quote(name)} holds ${messages === undefined ? "an unknown number of messages" : counted(messages, "message")}${others.join("")}${more}.`;
+}
+
+export function depthsOf(objects: Named[], depths: RunFacts["depths"]): Depth[] {
+  return objects.filter(({ kind }) => kind === "queue").map(({ name }) => ({ name, messages: depths.get(name) }));
 }
 
 const removalProtected = defineRule({
@@ -35,7 +43,8 @@ const removalProtected = defineRule({
         level: "error",
         object,
         cause: describeObject(object),
-        message: `It is protected, and no longer declared. ${effect} ${describeDepths(objects, run.depths)}`.trimEnd(),
+        message:
+          `It is protected, and no longer declared. ${effect} ${describeDepths(depthsOf(objects, run.depths))}`.trimEnd(),
         fix: "Declare it again, or give it existing: true to hand it over. To retire it, accept this finding, or first deploy it with protect: false.",
       };
     }
@@ -48,7 +57,7 @@ function unmigrated({ depths }: RunFacts, queue: RoutingNode, changed: string[])
     object: queue,
     cause: `queue ${queue.name}`,
     isFinal: true,
-    message: `RabbitMQ cannot change a queue in place, and today ${changed.join("; ")}. ${describeDepths([queue], depths)}`,
+    message: `RabbitMQ cannot change a queue in place, and today ${changed.join("; ")}. ${describeDepths(depthsOf([queue], depths))}`,
     fix: queue.isWait
       ? "Undo the edit, or give names.waitPrefix a new value too, which makes new wait queues and lets these drain."
       : `Undo the edit, or first move it with its messages: ${migrateCommand(queue.name)}`,
@@ -165,12 +174,6 @@ const orderUnsafe = defineRule({
     }
   },
 });
-
-/** A binding goes by its destination, and permissions by their user. */
-function nameOf({ kind, object }: PlannedObject): Named {
-  if (kind === "binding") return { kind: object.destinationType, name: object.destination };
-  return { kind: kind === "permissions" ? "user" : kind, name: object.name };
-}
 
 const ownedElsewhere = defineRule({
   id: "owned-elsewhere",

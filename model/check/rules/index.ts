@@ -9,6 +9,7 @@ import { MOVE_RULES } from "./moves";
 import { NAME_RULES } from "./names";
 import { PARKING_RULES } from "./parking";
 import { PERMISSION_RULES } from "./permissions";
+import { PLAIN_RESOURCE_RULES } from "./plain-resources";
 import { POLICY_RULES } from "./policies";
 import { POLICY_RANK_RULES } from "./policy-ranks";
 import { QUEUE_RULES } from "./queues";
@@ -19,6 +20,7 @@ import { STALE_ROUTE_RULES } from "./stale-routes";
 export const RULES_BY_TOPIC = {
   "What the broker can do": BROKER_RULES,
   Changes: [...MOVE_RULES, ...CHANGE_RULES],
+  "Plain resources": PLAIN_RESOURCE_RULES,
   Names: NAME_RULES,
   "Parking by policy": PARKING_RULES,
   Drift: DRIFT_RULES,

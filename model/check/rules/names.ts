@@ -82,6 +82,12 @@ const taken = (object: Named, message: string, fix: string): RuleMatch<"error"> 
   fix,
 });
 
+/** Advice to stop declaring an object must not read as advice to drop the resource that has it. */
+function keeping(run: RunFacts | undefined, identity: string): string {
+  const holder = run?.plainHolder(identity);
+  return holder === undefined ? "" : ` and keep the resource ${quote(holder)} in the program`;
+}
+
 /** Nothing of ours is there yet, so whatever is there is someone else's. */
 function isFirstRun({ objects }: VhostPlan, before: VhostIndex): boolean {
   const policies = new Set(before.definitions.policies.map(({ name }) => name));
@@ -141,7 +147,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
       yield taken(
         live,
         `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. Pulumi would take it over, and could later delete it.`,
-        `Set existing: true to refer to it, or choose another name.${kind === "queue" && !live.marker ? ` To make it this stack's own, with its messages: ${migrateCommand(live.name)}` : ""}`,
+        `Set existing: true to refer to it${keeping(run, identity)}, or choose another name.${kind === "queue" && !live.marker && !run?.plainHolder(identity) ? ` To make it this stack's own, with its messages: ${migrateCommand(live.name)}` : ""}`,
       );
     }
   }
@@ -168,7 +174,7 @@ function* takenUsers(
       yield taken(
         { kind: "user", name },
         "The broker has a user of this name that this stack did not create. Pulumi would overwrite its password, and could then delete it.",
-        "Set existing: true to change only its permissions. If another environment has it, give this one's topology a userPrefix.",
+        `Set existing: true to change only its permissions${keeping(run, `user ${name}`)}. If another environment has it, give this one's topology a userPrefix.`,
       );
     } else if (
       user === undefined &&
@@ -197,7 +203,11 @@ const nameTaken = defineRule({
     if (plan === undefined || broker === undefined || before === undefined) return;
     if (plan.createVhost && broker.vhostHasSettings && (run ? !run.hasCreatedVhost : isFirstRun(plan, before))) {
       const message = "It exists, and creating it again would erase its description, tags and default queue type.";
-      yield taken({ kind: "vhost", name: plan.definitions.vhost }, message, "Remove createVhost.");
+      yield taken(
+        { kind: "vhost", name: plan.definitions.vhost },
+        message,
+        `Remove createVhost${keeping(run, `vhost ${plan.definitions.vhost}`)}.`,
+      );
     }
     yield* takenObjects(context, plan, before);
     yield* takenUsers(plan, broker, run);

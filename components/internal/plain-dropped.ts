@@ -1,0 +1,97 @@
+// Keeps Pulumi from deleting what a component needs, when a plain resource that holds it leaves the program.
+
+import * as pulumi from "@pulumi/pulumi";
+import { readDepths } from "../../client/depths";
+import { releasedKey } from "../../model/change/logical-names";
+import { bindingsOf, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
+import { partsOf } from "../../model/change/state";
+import { reviewDeletions } from "../../model/check";
+import { combinePlans } from "../../model/plan/combine";
+import { quote } from "../../model/util/text";
+import { isPlugin } from "./hosting";
+import { known } from "./inputs";
+import type { Verdict } from "./judge";
+import type { Prepared } from "./prepare";
+import { afterProgram, droppedOf, programEnd, programResources, within } from "./program";
+import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
+import { newRetained } from "./resources";
+import { currentRun } from "./scope";
+import { stackState, storedPlainResources } from "./stack-state";
+
+/** A program that is still busy by then is judged at its end. */
+const LONGEST_HOLD = 10_000;
+
+const FROM_PLUGIN = "If the program does still construct it, add it to the component's dependsOn.";
+
+/**
+ * Only the end of the program shows what it has dropped. A new component waits for that, so that a refused run leaves
+ * nothing of it. One that is deployed cannot, since the program may construct the resource from its outputs.
+ */
+export async function guardAgainstDrops(prepared: Prepared<unknown>, verdict: Verdict): Promise<void> {
+  const { situation, succession } = verdict.transition;
+  const stored = [...(await storedPlainResources()).values()];
+  const needed = neededBy(prepared.plan, situation.vhost, stored);
+  if (needed.length === 0) return;
+  const watched = [...new Set([...needed, ...bindingsOf(needed, stored)])];
+  const settle = (dropped: PlainResource[]) => refuseOrLetGo(prepared, verdict, dropped);
+  if (isPlugin()) return settle(await droppedOf(watched, () => []));
+
+  const names = new Set(programResources().map(({ name }) => name));
+  const isNew = succession.own.get(prepared.part)?.note === undefined;
+  if (isNew && needed.some(({ logicalName }) => !names.has(logicalName))) {
+    const dropped = programEnd().then(() =>
+      droppedOf(watched, (all) =>
+        all
+          .filter(({ resource, isOurs }) => pulumi.CustomResource.isInstance(resource) && !isOurs)
+          .map(({ resource }) => known(resource.urn)),
+      ),
+    );
+    if (await within(LONGEST_HOLD, dropped)) return settle(await dropped);
+  }
+  afterProgram(async () =>
+    settle(
+      await droppedOf(watched, (all) => [...currentRun().endings, ...all.map(({ resource }) => known(resource.urn))]),
+    ),
+  );
+}
+
+async function refuseOrLetGo(prepared: Prepared<unknown>, verdict: Verdict, dropped: PlainResource[]): Promise<void> {
+  if (dropped.length === 0) return;
+  const { management, transition } = verdict;
+  const { vhost } = transition.situation;
+  // By now this has the components that came later, one of which may declare the object or accept the finding.
+  const plan = combinePlans(
+    vhost,
+    prepared.scope.parts.map((part) => part.plan),
+  );
+  const needed = neededBy(prepared.plan, vhost, dropped);
+  const deletions = await Promise.all(
+    needed
+      .filter((resource) => !takesOver(plan, resource))
+      .map(async (resource) => ({ ...resource, depths: await readDepths(management, vhost, resource.object) })),
+  );
+  const errors = reviewDeletions(plan, deletions);
+  // Another component may need the same object.
+  if (errors.length > 0 && currentRun().refusal) throw currentRun().refusal as Error;
+  const advice = [HOW_TO_ACCEPT, ...(isPlugin() ? [FROM_PLUGIN] : [])].join(" ");
+  stopOnErrors(`This run was stopped before Pulumi deleted anything in vhost ${quote(vhost)}`, errors, advice);
+  await letGo(prepared, [...needed, ...bindingsOf(needed, dropped)]);
+}
+
+/** Each is declared once more, retained, under a name that says so. The next run leaves it out, and Pulumi forgets it. */
+async function letGo({ provider }: Prepared<unknown>, resources: PlainResource[]): Promise<void> {
+  const { carriedOn } = currentRun();
+  const state = await stackState();
+  const taken = new Set([...state.map(({ urn }) => partsOf(urn).name), ...programResources().map(({ name }) => name)]);
+  const registered = resources.flatMap(({ urn, logicalName, vhost = "", content, description }) => {
+    if (carriedOn.has(urn)) return [];
+    carriedOn.add(urn);
+    const name = releasedKey(logicalName, taken);
+    taken.add(name);
+    void pulumi.log.info(
+      `The ${description} stays on the broker. Its resource ${quote(logicalName)} leaves the state.`,
+    );
+    return newRetained({ name, vhost, opts: { provider, aliases: [urn], protect: false } }, content).urn;
+  });
+  await known(registered);
+}

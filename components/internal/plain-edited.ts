@@ -1,0 +1,100 @@
+// Keeps Pulumi from replacing a plain resource whose object a component needs. It would delete the object as soon as
+// the resource is registered, so each plain resource waits until its inputs have been compared with the state.
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import * as pulumi from "@pulumi/pulumi";
+import { readDepths } from "../../client/depths";
+import { Management, unless } from "../../client/management";
+import { isRabbitmqType, neededBy, type PlainResource, whyReplaced } from "../../model/change/plain-resources";
+import { reviewDeletions } from "../../model/check";
+import { combinePlans } from "../../model/plan/combine";
+import { quote } from "../../model/util/text";
+import { known } from "./inputs";
+import { isUnderMocks } from "./hosting";
+import { programEnd, programResources, urnsOf, within } from "./program";
+import { providerAccess } from "./provider-access";
+import { stopOnErrors } from "./refusal";
+import { currentRun, isOurChild } from "./scope";
+import { deployedComponents, storedPlainResources } from "./stack-state";
+
+/** How long an edit waits for components that the program may be yet to construct, unless it ends sooner. */
+const PATIENCE = { forNew: 5000, forDeployed: 60_000 };
+
+const watched = new WeakSet<object>();
+
+/** As early as it can be: when the package is loaded, or in an inline program, with its first component. */
+export function watchPlainResources(): void {
+  const stack = pulumi.runtime.getStackResource();
+  if (stack === undefined || watched.has(stack) || isUnderMocks()) return;
+  watched.add(stack);
+  void programEnd();
+
+  pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
+    if (!isRabbitmqType(type) || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
+    // The SDK reads this list only once `dependsOn` has resolved.
+    const ignoreChanges = [...(opts.ignoreChanges ?? [])];
+    const dependsOn = review(resource, props, opts).then((ignored) => {
+      ignoreChanges.push(...ignored);
+      return opts.dependsOn ?? [];
+    }) as Promise<pulumi.Resource[]>;
+    return { props, opts: { ...opts, dependsOn, ignoreChanges } };
+  });
+
+  // Only the engine can still hold these back. Asking it to slows every resource, so it is not the rule.
+  const earlier = programResources().filter(({ type }) => isRabbitmqType(type));
+  if (earlier.length === 0) return;
+  // The engine's call comes from outside the run's context.
+  const inRun = AsyncLocalStorage.snapshot();
+  pulumi.runtime.registerResourceTransform(async ({ type, name, props, opts }) => {
+    const found = earlier.find((one) => one.type === type && one.name === name);
+    const ignored = found ? await inRun(review, found.resource, props, opts) : [];
+    if (ignored.length === 0) return undefined;
+    return { props, opts: { ...opts, ignoreChanges: [...(opts.ignoreChanges ?? []), ...ignored] } };
+  });
+}
+
+/**
+ * Throws a refusal, or gives the inputs whose changes Pulumi must ignore. Those are settings that the user has not edited,
+ * which would otherwise be replaced for the type that the broker added, or for what a refresh in this run has found.
+ */
+async function review(
+  resource: pulumi.Resource,
+  props: pulumi.Inputs,
+  opts: pulumi.ResourceOptions,
+): Promise<string[]> {
+  const all = await storedPlainResources();
+  const [stored] = all.size > 0 ? (await urnsOf(resource)).flatMap((urn) => all.get(urn) ?? []) : [];
+  // What a preview does not know yet, `up` will.
+  const inputs: pulumi.Inputs | undefined = stored && (await known(props));
+  if (stored === undefined || inputs === undefined) return [];
+
+  const edits = whyReplaced(stored, inputs, opts.ignoreChanges);
+  if (edits.length > 0) await refuseIfNeeded(stored, edits, resource.getProvider(stored.type));
+  return edits.length === 0 && "settings" in stored.outputs ? ["settings"] : [];
+}
+
+async function refuseIfNeeded(stored: PlainResource, edits: string[], provider?: pulumi.ProviderResource) {
+  const { constructed, brokers } = currentRun();
+  const deployed = await deployedComponents();
+  const isAwaited = deployed.some(({ name }) => !constructed.some((part) => part.name === name));
+  await within(isAwaited ? PATIENCE.forDeployed : PATIENCE.forNew, programEnd());
+
+  for (const [given, { parts }] of [...brokers.values()].flatMap(({ vhosts }) => [...vhosts])) {
+    // An output may be waiting for this very resource.
+    const told = typeof given === "string" ? given : deployed.find(({ name }) => name === parts[0]?.name)?.vhost;
+    const vhost = stored.vhost ?? told ?? "";
+    const plan = combinePlans(
+      vhost,
+      parts.map((part) => part.plan),
+    );
+    if (neededBy(plan, told, [stored]).length === 0) continue;
+    const access = await providerAccess(provider).catch(unless("address"));
+    const depths = await readDepths(access && new Management(access), vhost, stored.object);
+    const errors = reviewDeletions(plan, [{ ...stored, edits, depths }]);
+    stopOnErrors(
+      `This run was stopped before Pulumi replaced ${quote(stored.logicalName)}`,
+      errors,
+      "Nothing was deleted.",
+    );
+  }
+}

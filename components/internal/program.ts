@@ -1,0 +1,129 @@
+// What the user's program has constructed, and when it has ended. The SDK says neither, so this reads five fields
+// that it leaves out of its types. It changes none.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
+import { partsOf } from "../../model/change/state";
+import { cached } from "../../model/util/collections";
+import { callEngine } from "./engine-function";
+import { isInline, isPlugin } from "./hosting";
+import { known } from "./inputs";
+import { isOurChild } from "./scope";
+
+interface Constructed extends pulumi.Resource {
+  __name: string;
+  __pulumiType: string;
+  __aliases?: pulumi.Input<string>[];
+  __parentResource?: Constructed;
+  __childResources?: Set<Constructed>;
+}
+
+export interface ProgramResource {
+  resource: pulumi.Resource;
+  type: string;
+  name: string;
+  isOurs: boolean;
+}
+
+/** A callback on an output that has just resolved has run by then. */
+const QUIET_TIME = 500;
+/** A program in another language may take this long to register one more resource. */
+const PLUGIN_PATIENCE = 10_000;
+
+/** The children of `parent`, at any depth. Default: all that the program has constructed so far. */
+export function programResources(
+  parent: pulumi.Resource | undefined = pulumi.runtime.getStackResource(),
+): ProgramResource[] {
+  return [...((parent as Constructed | undefined)?.__childResources ?? [])].flatMap((resource) => [
+    { resource, type: resource.__pulumiType, name: resource.__name, isOurs: isOurChild(parent, resource.__name) },
+    ...programResources(resource),
+  ]);
+}
+
+/** A resource's URN, and then every one that its own aliases and its ancestors' give it. It need not be registered. */
+export async function urnsOf(resource: pulumi.Resource): Promise<string[]> {
+  const {
+    __name: name,
+    __pulumiType: type,
+    __aliases: aliases = [],
+    __parentResource: parent,
+  } = resource as Constructed;
+  const own = (await known([pulumi.createUrn(name, type, parent), ...aliases])) ?? [];
+  if (parent === undefined) return own;
+  const [, ...formerParents] = await urnsOf(parent);
+  // As the engine does: a name that starts with the parent's follows it.
+  const under = (former: string, child: string) =>
+    child.startsWith(parent.__name) ? partsOf(former).name + child.slice(parent.__name.length) : child;
+  const inherited = formerParents.flatMap((former) =>
+    own.map((urn) => pulumi.createUrn(under(former, partsOf(urn).name), type, former)),
+  );
+  return [...own, ...((await known(inherited)) ?? [])];
+}
+
+const ends = new WeakMap<object, Promise<void>>();
+
+/**
+ * Resolves once the program has nothing left to do, but what waits for us. Pulumi has deleted nothing by then, and does
+ * not while work that starts here goes on. Never resolves after the program has thrown, since Pulumi then deletes nothing.
+ */
+export function programEnd(): Promise<void> {
+  const stack = pulumi.runtime.getStackResource();
+  if (stack === undefined) return Promise.resolve();
+  return cached(ends, stack, () => {
+    return new Promise<void>((resolve) => {
+      let hasThrown = false;
+      const returned = known(stack.outputs).catch(() => (hasThrown = true));
+      const end = () => hasThrown || resolve();
+      if (isInline()) void returned.then(end);
+      else process.prependOnceListener("beforeExit", end);
+    });
+  });
+}
+
+/** Keeps an inline program's run open for `work`. A rejection fails the run. */
+export function afterProgram(work: () => Promise<void>): void {
+  const done = isInline() ? pulumi.runtime.rpcKeepAlive() : undefined;
+  const finish = () => setImmediate(() => done?.());
+  known(pulumi.runtime.getStackResource()?.outputs).catch(finish);
+  // The SDK hears of the rejection before the run closes.
+  void programEnd().then(work).finally(finish);
+}
+
+/** Whether `work` ended in time. The wait does not keep the program from its end. */
+export async function within(milliseconds: number, work: Promise<unknown>): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => (timer = setTimeout(resolve, milliseconds, false).unref()));
+  // From then on an idle process would tell Pulumi to begin its deletions.
+  void programEnd().then(() => timer?.ref());
+  return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
+}
+
+/** Those of `stored` that no resource carries on, once `awaited` has settled and the program constructs no more. */
+export async function droppedOf<Stored extends { urn: string; type: string }>(
+  stored: Stored[],
+  awaited: (resources: ProgramResource[]) => Promise<unknown>[],
+): Promise<Stored[]> {
+  if (isPlugin()) return unregistered(stored);
+  const types = new Set(stored.map(({ type }) => type));
+  for (;;) {
+    const resources = programResources();
+    await Promise.allSettled(awaited(resources));
+    const candidates = resources.filter(({ type, isOurs }) => types.has(type) && !isOurs);
+    const carriedOn = new Set((await Promise.all(candidates.map(({ resource }) => urnsOf(resource)))).flat());
+    const dropped = stored.filter(({ urn }) => !carriedOn.has(urn));
+    if (dropped.length > 0) await sleep(QUIET_TIME);
+    if (dropped.length === 0 || programResources().length === resources.length) return dropped;
+  }
+}
+
+/** Only the engine knows what a program in another language has registered. */
+async function unregistered<Stored extends { urn: string }>(stored: Stored[]): Promise<Stored[]> {
+  const isRegistered = ({ urn }: Stored) => callEngine("pulumi:pulumi:getResource", { urn }).then(Boolean, () => false);
+  let missing = stored;
+  for (let deadline = Date.now() + PLUGIN_PATIENCE; ; await sleep(QUIET_TIME)) {
+    const found = await Promise.all(missing.map(isRegistered));
+    if (found.includes(true)) deadline = Date.now() + PLUGIN_PATIENCE;
+    missing = missing.filter((_, at) => !found[at]);
+    if (missing.length === 0 || Date.now() > deadline) return missing;
+  }
+}

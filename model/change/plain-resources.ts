@@ -1,0 +1,114 @@
+// The resources of @pulumi/rabbitmq that a program constructs by hand, and which of them a plan cannot do without.
+
+import { nodeDifferences } from "../check/differences";
+import type { Named } from "../check/finding";
+import type { VhostPlan } from "../plan/combine";
+import { type Content, describePlanned, identityOf, nameOf } from "../plan/planner";
+import { DEFAULT_VHOST } from "../rabbitmq/definitions";
+import { isPlainObject } from "../util/collections";
+import { quote } from "../util/text";
+import { declaredKey } from "./logical-names";
+import { contentOf, partsOf, RESOURCE_TYPES, type StoredComponent, type StoredResource } from "./state";
+
+type Properties = StoredResource["outputs"];
+
+export interface PlainResource extends StoredResource {
+  /** Its name in the program. */
+  logicalName: string;
+  /** Undefined for a user, which belongs to the whole broker. */
+  vhost?: string;
+  /** Undefined for a vhost. */
+  content?: Content;
+  identity: string;
+  object: Named;
+  /** Such as: queue "billing". */
+  description: string;
+}
+
+export const isRabbitmqType = (type: string): boolean => Object.values<string>(RESOURCE_TYPES).includes(type);
+
+function plainResource(stored: StoredResource): PlainResource {
+  const { urn, type, outputs } = stored;
+  const base = { ...stored, logicalName: partsOf(urn).name };
+  const content = contentOf(type, outputs);
+  if (content === undefined) {
+    const name = outputs.name as string;
+    const object = { kind: "vhost", name } as const;
+    return { ...base, vhost: name, identity: `vhost ${name}`, object, description: `vhost ${quote(name)}` };
+  }
+  const vhost = content.kind === "user" ? undefined : ((outputs.vhost as string | undefined) ?? DEFAULT_VHOST);
+  const description = describePlanned(content);
+  return { ...base, vhost, content, identity: identityOf(content), object: nameOf(content), description };
+}
+
+/** Without those that a run has let go of, which are retained. */
+export function plainResources(state: StoredResource[], components: StoredComponent[]): PlainResource[] {
+  const ours = new Set(components.flatMap(({ children }) => [...children.values()].map(({ urn }) => urn)));
+  return state
+    .filter(({ urn, type, outputs }) => isRabbitmqType(type) && !ours.has(urn) && Object.keys(outputs).length > 0)
+    .map(plainResource)
+    .filter(({ logicalName }) => declaredKey(logicalName) === logicalName);
+}
+
+/** With no `vhost` to go by, it may be. */
+export function isIn(vhost: string | undefined, resource: PlainResource): boolean {
+  return vhost === undefined || resource.vhost === undefined || resource.vhost === vhost;
+}
+
+/** Those whose object the plan declares, or counts on. */
+export function neededBy(plan: VhostPlan, vhost: string | undefined, resources: PlainResource[]): PlainResource[] {
+  if (resources.length === 0) return [];
+  const needed = new Set([
+    ...plan.objects.map(({ identity }) => identity),
+    ...plan.objects.flatMap(({ kind, object }) => (kind === "permissions" ? `user ${object.name}` : [])),
+    ...plan.definitions.references.flatMap(({ kind, name, role }) => (role === "temporary" ? [] : `${kind} ${name}`)),
+  ]);
+  return resources.filter((one) => isIn(vhost, one) && (one.content === undefined || needed.has(one.identity)));
+}
+
+/** Whether the plan simply carries the object on. A queue or an exchange changes hands only if the user says so. */
+export function takesOver(plan: VhostPlan, { content, identity }: PlainResource): boolean {
+  if (content === undefined) return plan.createVhost;
+  const isNode = content.kind === "queue" || content.kind === "exchange";
+  return !isNode && plan.objects.some((planned) => planned.identity === identity);
+}
+
+/** The bindings that lead to or from these queues and exchanges. */
+export function bindingsOf(nodes: PlainResource[], resources: PlainResource[]): PlainResource[] {
+  return resources.filter(({ content, vhost }) => {
+    if (content?.kind !== "binding") return false;
+    const { source, destinationType, destination } = content.object;
+    const ends = [`exchange ${source}`, `${destinationType} ${destination}`];
+    return nodes.some((node) => node.vhost === vhost && ends.includes(node.identity));
+  });
+}
+
+/** What Pulumi compares with the state. A path that goes deeper than two steps counts as its first two. */
+function effectiveInputs({ outputs }: PlainResource, inputs: Properties, ignoreChanges: string[]): Properties {
+  // A name that is left out was made up once, and stays.
+  const effective: Properties = { ...inputs, name: inputs.name ?? outputs.name };
+  for (const [first = "", second] of ignoreChanges.map((path) => path.match(/[^.["\]]+/g) ?? [])) {
+    if (first === "*") return outputs;
+    const [now, was] = [effective[first], outputs[first]];
+    const isPart = second !== undefined && second !== "*" && isPlainObject(now) && isPlainObject(was);
+    effective[first] = isPart ? { ...now, [second]: was[second] } : was;
+  }
+  return effective;
+}
+
+/** The edits in these inputs for which the provider would delete the object. */
+export function whyReplaced(stored: PlainResource, inputs: Properties, ignoreChanges: string[] = []): string[] {
+  const edited = plainResource({ ...stored, outputs: effectiveInputs(stored, inputs, ignoreChanges) });
+  if (edited.identity !== stored.identity) return [`it would be the ${edited.description}`];
+  if (edited.vhost !== stored.vhost) return [`it would be in vhost ${quote(edited.vhost)}`];
+  const [was, now] = [stored.content, edited.content];
+  if ((was?.kind !== "queue" && was?.kind !== "exchange") || now?.kind !== was.kind) return [];
+
+  // RabbitMQ 4 adds the type to a queue that was declared without it, which is no edit.
+  const implied = was.object.arguments["x-queue-type"] === "classic" && { "x-queue-type": "classic" };
+  const declared = { ...now.object, arguments: { ...implied, ...now.object.arguments } };
+  const changed = nodeDifferences(declared, was.object).map((difference) => `today ${difference}`);
+  const isJson = ({ outputs }: PlainResource) => Boolean((outputs.settings as Properties).argumentsJson);
+  const swaps = changed.length === 0 && isJson(edited) !== isJson(stored);
+  return swaps ? ["it would change between arguments and argumentsJson"] : changed;
+}

@@ -1,0 +1,52 @@
+// What Pulumi would do to an object that a plan needs, through a resource that the program constructs by hand.
+
+import { migrateCommand } from "../../util/shell";
+import { quote } from "../../util/text";
+import { defineRule } from "../rule";
+import { describeDepths } from "./changes";
+
+const resourceDropped = defineRule({
+  id: "resource-dropped",
+  levels: ["error"],
+  summary:
+    "A plain resource that has left the program, while a component needs its object. Accepting it takes the resource out of the state, and deletes nothing.",
+  onlyIn: ["preview"],
+  *find({ deletions }) {
+    for (const { object, description, logicalName, edits, depths } of deletions) {
+      if (edits !== undefined) continue;
+      yield {
+        level: "error",
+        object,
+        cause: logicalName,
+        message:
+          `The program no longer constructs the resource ${quote(logicalName)}, so Pulumi would delete the ${description}, which a component needs. ${describeDepths(depths)}`.trimEnd(),
+        fix: `Put the resource back; if you renamed it, give it an alias. To keep the object and take only the resource out of the state, accept this finding, with or without retainOnDelete.`,
+      };
+    }
+  },
+});
+
+const resourceReplaced = defineRule({
+  id: "resource-replaced",
+  levels: ["error"],
+  summary:
+    "A plain resource that Pulumi would replace, while a component needs its object. Accepting it deletes the object.",
+  onlyIn: ["preview"],
+  *find({ deletions }) {
+    for (const { object, description, logicalName, edits, depths } of deletions) {
+      if (edits === undefined) continue;
+      const move =
+        object.kind === "queue" ? ` Then declare what it should be, and run: ${migrateCommand(object.name)}` : "";
+      yield {
+        level: "error",
+        object,
+        cause: logicalName,
+        message:
+          `Pulumi would replace the resource ${quote(logicalName)}, and so delete the ${description}, which a component needs: ${edits.join("; ")}. ${describeDepths(depths)}`.trimEnd(),
+        fix: `Give the resource the settings that it has today. To part with it and keep its object, take it out of the program, and accept resource-dropped.${move}`,
+      };
+    }
+  },
+});
+
+export const PLAIN_RESOURCE_RULES = [resourceDropped, resourceReplaced];
