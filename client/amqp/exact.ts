@@ -3,15 +3,7 @@
 
 import type { Socket } from "node:net";
 import type { ChannelModel, ConfirmChannel, Message as Decoded } from "amqplib";
-import {
-  type Delivery,
-  DeliveryReader,
-  type OutgoingMessage,
-  propertiesRoom,
-  readHeader,
-  readKey,
-  writePublishes,
-} from "./frames";
+import { type OutgoingMessage, propertiesRoom, readHeader, readKey, writePublishes } from "./frames";
 import { AmqpMessage } from "./message";
 
 interface Frame {
@@ -35,7 +27,6 @@ interface ConnectionInternals {
 interface ChannelInternals {
   ch: number;
   connection: ConnectionInternals;
-  dispatchMessage(fields: Delivery["fields"], delivery: Delivery): void;
 }
 
 const internals = (model: ChannelModel) => model.connection as unknown as ConnectionInternals;
@@ -48,13 +39,7 @@ export function keepBytesExact(model: ChannelModel, isFull: () => boolean): void
     throw new Error("This version of amqplib cannot keep messages exact. Install the one that package.json names.");
   }
   const decode = connection.recvFrame.bind(connection);
-  const reader = new DeliveryReader();
-  const dispatch = (delivery: Delivery) =>
-    connection.channels[delivery.channel]?.channel.dispatchMessage(delivery.fields, delivery);
   connection.recvFrame = () => {
-    // Most messages are small, and come whole. amqplib puts the others together.
-    const taken = reader.read(unparsed.bytes, dispatch);
-    if (taken > 0) unparsed.keepOnly(unparsed.bytes.subarray(taken));
     if (isFull()) return false;
     const { bytes } = unparsed;
     const header = readHeader(bytes);
@@ -78,8 +63,7 @@ export function countAsHeard(model: ChannelModel): void {
   internals(model).recvSinceLastCheck = true;
 }
 
-export function exactMessage(decoded: Decoded | Delivery): AmqpMessage {
-  if ("message" in decoded) return decoded.message;
+export function exactMessage(decoded: Decoded): AmqpMessage {
   const { fields, properties, content } = decoded;
   const { keyBytes } = fields as unknown as { keyBytes: Buffer };
   return new AmqpMessage(fields.exchange, keyBytes, properties as unknown as Buffer, content);

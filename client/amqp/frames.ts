@@ -1,6 +1,4 @@
-// The frames of a message, read and written in place. A backlog is millions of them, so this is where a move spends its time.
-
-import { AmqpMessage } from "./message";
+// The frames of a message, as far as amqplib must not read or write them.
 
 const METHOD_FRAME = 1;
 const HEADER_FRAME = 2;
@@ -24,12 +22,6 @@ export interface OutgoingMessage {
   /** As they go on the wire. */
   properties: Buffer;
   body: Buffer;
-}
-
-export interface Delivery {
-  channel: number;
-  fields: { consumerTag: string; deliveryTag: number; redelivered: boolean };
-  message: AmqpMessage;
 }
 
 /** Properties cannot be split across frames. */
@@ -60,67 +52,6 @@ export function readKey(bytes: Buffer): Buffer {
     id === BASIC_RETURN ? afterShort(bytes, first + 2) : (id === BASIC_DELIVER ? afterShort(bytes, first) : first) + 9;
   const key = afterShort(bytes, exchange);
   return bytes.subarray(key + 1, afterShort(bytes, key));
-}
-
-/** A short string that is usually the same as in the last message, and is then not decoded again. */
-class Repeated {
-  bytes = Buffer.alloc(0);
-  text = "";
-
-  /** Returns where it ends. */
-  read(source: Buffer, at: number): number {
-    const end = afterShort(source, at);
-    let isSame = this.bytes.length === end - at - 1;
-    for (let index = 0; isSame && index < this.bytes.length; index++)
-      isSame = this.bytes[index] === source[at + 1 + index];
-    if (!isSame) {
-      this.bytes = Buffer.from(source.subarray(at + 1, end));
-      this.text = this.bytes.toString();
-    }
-    return end;
-  }
-}
-
-export class DeliveryReader {
-  private readonly consumer = new Repeated();
-  private readonly exchange = new Repeated();
-  private readonly key = new Repeated();
-
-  /** Takes the whole deliveries of one body frame that `bytes` start with, and returns how many bytes they were. */
-  read(bytes: Buffer, take: (delivery: Delivery) => void): number {
-    for (let start = 0; ;) {
-      const method = frameEnd(bytes, start, METHOD_FRAME);
-      const header = method && frameEnd(bytes, method + 1, HEADER_FRAME);
-      const end = header && frameEnd(bytes, header + 1, BODY_FRAME);
-      if (end === 0 || bytes.readUInt32BE(start + FRAME_START) !== ((BASIC_CLASS << 16) | BASIC_DELIVER)) return start;
-      const [channel, properties, body] = [
-        bytes.readUInt16BE(start + 1),
-        method + FRAME_OVERHEAD + HEADER_START,
-        header + FRAME_OVERHEAD,
-      ];
-      const isOneChannel = bytes.readUInt16BE(method + 2) === channel && bytes.readUInt16BE(header + 2) === channel;
-      if (!isOneChannel || readLong(bytes, properties - 8) !== end - body) return start;
-
-      const tag = this.consumer.read(bytes, start + FRAME_START + 4);
-      this.key.read(bytes, this.exchange.read(bytes, tag + 9));
-      take({
-        channel,
-        fields: {
-          consumerTag: this.consumer.text,
-          deliveryTag: readLong(bytes, tag),
-          redelivered: bytes[tag + 8] === 1,
-        },
-        message: new AmqpMessage(
-          this.exchange.text,
-          this.key.bytes,
-          bytes.subarray(properties, header),
-          bytes.subarray(body, end),
-          this.key.text,
-        ),
-      });
-      start = end + 1;
-    }
-  }
 }
 
 /** Publishes as mandatory. */

@@ -9,8 +9,7 @@ import {
   PROPERTY_KINDS,
   type PropertyName,
 } from "../../model/held/held-message";
-import { joinTable, longString, plainTable, shortString, splitTable, type TableField } from "./field-table";
-import { HeaderTable } from "./header-table";
+import { joinTable, longString, plainTable, plainValue, shortString, splitTable, type TableField } from "./field-table";
 
 /** Each property's bytes, without the length that comes before them. */
 export type MessageProperties = Partial<Record<PropertyName, Buffer>>;
@@ -49,17 +48,12 @@ export function joinProperties(properties: MessageProperties): Buffer {
   return Buffer.concat([Buffer.of(flags >> 8, flags & 0xff), ...parts]);
 }
 
-/** Returns where the copy ends. For a few bytes, a loop costs less than `copy`, which makes a view. */
-function copyInto(target: Buffer, at: number, source: Buffer, start: number, end: number): number {
-  for (let from = start; from < end; from++) target[at++] = source[from] as number;
-  return at;
-}
-
 export class AmqpMessage implements HeldMessage {
+  readonly key: string;
   /** The properties as they go on the wire. */
   private readonly wire: Buffer;
   private split?: MessageProperties;
-  private table?: HeaderTable;
+  private byName?: Map<string, TableField>;
   private digest?: string;
 
   constructor(
@@ -68,8 +62,8 @@ export class AmqpMessage implements HeldMessage {
     readonly keyBytes: Buffer,
     properties: MessageProperties | Buffer,
     readonly body: Buffer,
-    readonly key = keyBytes.toString(),
   ) {
+    this.key = keyBytes.toString();
     this.wire = properties instanceof Uint8Array ? properties : joinProperties(properties);
   }
 
@@ -86,11 +80,14 @@ export class AmqpMessage implements HeldMessage {
   }
 
   get headers(): Table {
-    return plainTable(this.wire, this.headerTable.start, this.headerTable.end);
+    const { headers = Buffer.alloc(0) } = this.properties;
+    return plainTable(headers, 0, headers.length);
   }
 
   header(name: string): Value | undefined {
-    return this.headerTable.get(name);
+    this.byName ??= new Map(this.headerFields.map((field) => [field.name.toString(), field]));
+    const field = this.byName.get(name);
+    return field && plainValue(field.value);
   }
 
   property(name: PlainProperty): string | number | undefined {
@@ -117,44 +114,18 @@ export class AmqpMessage implements HeldMessage {
    * By default the expiration is left out, as it is from a dead letter: it would start again, and could end the message.
    */
   propertiesWith(removed: ReadonlySet<string>, added?: Buffer, keepsExpiration = false): Buffer {
-    if (!keepsExpiration && this.has(FLAGS.expiration)) {
-      const lasting = { ...this.properties, expiration: undefined };
-      return new AmqpMessage(this.exchange, this.keyBytes, lasting, this.body).propertiesWith(removed, added);
-    }
-    if (added === undefined && !this.has(FLAGS.headers)) return this.wire;
-    const { wire, headerTable: table } = this;
-    const edges = table.without(removed);
-    let size = 0;
-    for (let at = 0; at < edges.length; at += 2) size += (edges[at + 1] as number) - (edges[at] as number);
-    if (added === undefined && size === table.end - table.start) return wire;
-
-    size += added?.length ?? 0;
-    const start = this.headersStart();
+    const { expiration } = this.properties;
+    const fields = this.headerFields;
+    const kept = fields.filter(({ name }) => !removed.has(name.toString()));
+    const isSame = added === undefined && kept.length === fields.length;
+    if (isSame && (keepsExpiration || expiration === undefined)) return this.wire;
+    const table = Buffer.concat([joinTable(kept), added ?? Buffer.alloc(0)]);
     // A table that held only bookkeeping goes with it.
-    const rewritten = Buffer.allocUnsafe(start + (size > 0 ? 4 + size : 0) + wire.length - table.end);
-    let next = copyInto(rewritten, 0, wire, 0, start);
-    rewritten.writeUInt16BE(size > 0 ? wire.readUInt16BE() | FLAGS.headers : wire.readUInt16BE() & ~FLAGS.headers);
-    if (size > 0) next = rewritten.writeUInt32BE(size, next);
-    for (let at = 0; at < edges.length; at += 2)
-      next = copyInto(rewritten, next, wire, edges[at] as number, edges[at + 1] as number);
-    if (added !== undefined) rewritten.set(added, next);
-    copyInto(rewritten, next + (added?.length ?? 0), wire, table.end, wire.length);
-    return rewritten;
+    const headers = isSame ? this.properties.headers : table.length > 0 ? table : undefined;
+    return joinProperties({ ...this.properties, headers, expiration: keepsExpiration ? expiration : undefined });
   }
 
   private has(flag: number): boolean {
     return (this.wire.readUInt16BE() & flag) !== 0;
-  }
-
-  private headersStart(): number {
-    const second = this.has(FLAGS.contentType) ? 3 + this.wire.readUInt8(2) : 2;
-    return this.has(FLAGS.contentEncoding) ? second + 1 + this.wire.readUInt8(second) : second;
-  }
-
-  private get headerTable(): HeaderTable {
-    if (this.table !== undefined) return this.table;
-    const at = this.headersStart();
-    const [start, size] = this.has(FLAGS.headers) ? [at + 4, this.wire.readUInt32BE(at)] : [at, 0];
-    return (this.table = new HeaderTable(this.wire, start, start + size));
   }
 }

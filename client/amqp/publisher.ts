@@ -5,7 +5,6 @@ import type { ConfirmChannel, Message as Decoded } from "amqplib";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { type Confirm, exactMessage, largestProperties, publishExact, takeConfirms } from "./exact";
 import type { OutgoingMessage } from "./frames";
-import { gather } from "./gather";
 
 const CONFIRM_TIMEOUT = 60_000;
 const TOO_LARGE = /message size \d+ is larger than (?:configured )?max size (\d+)/;
@@ -57,7 +56,7 @@ export class Publisher {
   }
 
   send(message: Publish): void {
-    if (this.waiting.push(message) === 1) gather(this.unconfirmed.length, () => this.flush());
+    if (this.waiting.push(message) === 1) setImmediate(() => this.flush());
   }
 
   /** For a connection that goes on. No confirm may be due. */

@@ -6,7 +6,6 @@ import type { Channel, Message as Decoded } from "amqplib";
 import { COUNTS_OF_LOOKS } from "../../model/held/held-message";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { byTag, exactMessage } from "./exact";
-import { gather } from "./gather";
 import type { AmqpMessage } from "./message";
 import { type Publish, Publisher, type PublishOutcome, type PublishStop } from "./publisher";
 import { WINDOW, WINDOW_BYTES } from "./scan";
@@ -168,7 +167,7 @@ export class Pump<Objection> {
   private readonly onOutcome = ({ outcome, body }: InFlight): void => {
     this.reader.release(body.length);
     if (outcome !== "sent") this.fault ??= this.publisher.stopReason ?? { code: "too-large" };
-    if (!this.isSettling) gather(this.inFlight.length, () => this.settle());
+    if (!this.isSettling) setImmediate(() => this.settle());
     this.isSettling = true;
     if (--this.unconfirmed === 0) this.onAllConfirmed?.();
   };

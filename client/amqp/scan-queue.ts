@@ -8,7 +8,6 @@ import { quote } from "../../model/util/text";
 import { BrokerError } from "../management";
 import { type AmqpConnection, reasonOf } from "./connection";
 import { channelLimit, exactMessage } from "./exact";
-import { gather } from "./gather";
 import { type MessageVisitor, type ScanOptions, type ScanResult, WINDOW, WINDOW_BYTES } from "./scan";
 import { type Fetched, ScanChannels, type ScanRound } from "./scan-channels";
 
@@ -183,7 +182,7 @@ class QueueScan {
     const decide = (remove: boolean) => {
       this.connection.release(bytes);
       delivery.remove = remove;
-      if (!this.settling) gather(remove ? this.unsettled.length : 0, () => this.settle());
+      if (!this.settling) setImmediate(() => this.settle());
       this.settling = true;
     };
     if (isReturned || this.finished()) return decide(false);

@@ -5,7 +5,6 @@ import fc from "fast-check";
 import { filterOf, grouping, withFilterOptions } from "../../cli/message-options";
 import { edited } from "../../client/amqp/edit";
 import { joinTable, numberValue, tagged } from "../../client/amqp/field-table";
-import { DeliveryReader, writePublishes } from "../../client/amqp/frames";
 import { AmqpMessage } from "../../client/amqp/message";
 import { errorInBody, factsAsJson, factsOf } from "../../model/held/facts";
 import { groupValue } from "../../model/held/grouping";
@@ -174,48 +173,5 @@ describe("an edit of a header", () => {
     const setTo = (text) => edited(held, { setHeaders: [["price", text]] }).headerFields[0].value;
     assert.deepEqual(setTo("19.90"), tagged("D", Buffer.from("02000007c6", "hex")));
     for (const text of ["-1", "4294967296", "cheap"]) assert.throws(() => setTo(text), /is of type decimal/);
-  });
-});
-
-describe("reading deliveries in place", () => {
-  it("takes the whole ones, wherever the bytes end", () => {
-    const bytes = (most: number, least = 0) => fc.uint8Array({ minLength: least, maxLength: most }).map(Buffer.from);
-    const one = fc.record({ exchange: fc.constantFrom("", "é", "orders"), key: bytes(3), body: bytes(20, 1) });
-    const property = fc.property(fc.array(one, { minLength: 1 }), fc.nat(), (sent, cut) => {
-      const frames = sent.map(({ exchange, key, body }, at) => {
-        const name = Buffer.from(exchange);
-        const method = Buffer.concat([
-          Buffer.of(0, 60, 0, 60, 1, 99, 0, 0, 0, 0, 0, 0, 0, at, 0, name.length),
-          name,
-          Buffer.of(key.length),
-          key,
-        ]);
-        // A publish has the same header and body frames.
-        const publish = writePublishes(
-          [{ exchange: "", key: Buffer.alloc(0), properties: Buffer.of(0, 0), body }],
-          3,
-          4096,
-        );
-        return Buffer.concat([
-          Buffer.of(1, 0, 3, 0, 0, 0, method.length),
-          method,
-          Buffer.of(0xce),
-          publish.subarray(17),
-        ]);
-      });
-      const all = Buffer.concat(frames);
-      const end = cut % (all.length + 1);
-      const got = [];
-      const taken = new DeliveryReader().read(all.subarray(0, end), ({ message, fields }) =>
-        got.push([fields.deliveryTag, { exchange: message.exchange, key: message.keyBytes, body: message.body }]),
-      );
-      const whole = frames.filter((_, at) => Buffer.concat(frames.slice(0, at + 1)).length <= end);
-      assert.equal(taken, Buffer.concat(whole).length);
-      assert.deepEqual(
-        got,
-        sent.slice(0, whole.length).map((message, at) => [at, { ...message }]),
-      );
-    });
-    fc.assert(property, { seed: 14 });
   });
 });
