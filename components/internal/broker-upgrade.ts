@@ -25,7 +25,9 @@ export interface BrokerRecord {
   movedPorts?: BrokerPorts;
 }
 
-export interface DeployedBroker extends BrokerRecord {
+export interface DeployedBroker extends Omit<BrokerRecord, "image"> {
+  /** Undefined if no run has ended with a healthy container, so that nothing says what wrote the data. */
+  image?: string;
   urn: string;
   /** The last image that a run asked for, which may not have started. */
   pulledImage?: string;
@@ -46,7 +48,7 @@ interface StoredContainer {
   ports?: { external: number }[];
 }
 
-/** Undefined if the stack has no data of this broker's, or nothing that says what wrote it. */
+/** Undefined if the stack has no data of this broker's. */
 export function deployedBroker(state: StoredResource[], name: string): DeployedBroker | undefined {
   const stored = (token: string, key?: string) =>
     state.find(
@@ -67,7 +69,6 @@ export function deployedBroker(state: StoredResource[], name: string): DeployedB
   const hasFile = (part: string) => container?.uploads.some(({ file }) => file.includes(part)) ?? false;
   const isUnrecorded = container?.image === pulled?.imageId && !hasFile(START_SCRIPT);
   const image = record?.image ?? (isUnrecorded ? pulled?.name : undefined);
-  if (image === undefined) return undefined;
   return {
     image,
     hasPlugin: record?.hasPlugin ?? hasFile(DELAYED_PLUGIN),
@@ -100,7 +101,7 @@ export interface UpgradeReview {
 /** Changes nothing. Throws a `DeclarationError` if the planned container cannot take over the data. */
 export async function reviewUpgrade(deployed: DeployedBroker, plan: BrokerPlan): Promise<UpgradeReview> {
   const isSameImage = deployed.image === plan.image && deployed.pulledImage === plan.image;
-  if (isSameImage && !dropsPlugin(deployed, plan)) return { warnings: [] };
+  if (deployed.image === undefined || (isSameImage && !dropsPlugin(deployed, plan))) return { warnings: [] };
 
   const live = await answering(deployed);
   const data: BrokerData = {

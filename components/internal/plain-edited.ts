@@ -5,7 +5,13 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import * as pulumi from "@pulumi/pulumi";
 import { readDepths } from "../../client/depths";
 import { Management, unless } from "../../client/management";
-import { isRabbitmqType, neededBy, type PlainResource, whyReplaced } from "../../model/change/plain-resources";
+import {
+  isRabbitmqType,
+  namingIt,
+  neededBy,
+  type PlainResource,
+  whyReplaced,
+} from "../../model/change/plain-resources";
 import { reviewDeletions } from "../../model/check";
 import { combinePlans } from "../../model/plan/combine";
 import { quote } from "../../model/util/text";
@@ -76,6 +82,7 @@ async function review(
 async function refuseIfNeeded(stored: PlainResource, edits: string[], provider?: pulumi.ProviderResource) {
   const { constructed, brokers } = currentRun();
   const deployed = await deployedComponents();
+  const all = [...(await storedPlainResources()).values()];
   const isAwaited = deployed.some(({ name }) => !constructed.some((part) => part.name === name));
   await within(isAwaited ? PATIENCE.forDeployed : PATIENCE.forNew, programEnd());
 
@@ -87,10 +94,15 @@ async function refuseIfNeeded(stored: PlainResource, edits: string[], provider?:
       vhost,
       parts.map((part) => part.plan),
     );
-    if (neededBy(plan, told, [stored]).length === 0) continue;
+    const needed = neededBy(plan, told, [stored, ...namingIt(stored, all)]);
+    if (needed.length === 0) continue;
     const access = await providerAccess(provider).catch(unless("address"));
-    const depths = await readDepths(access && new Management(access), vhost, stored.object);
-    const errors = reviewDeletions(plan, [{ ...stored, edits, depths }]);
+    const deletions = needed.map(async (one) => ({
+      ...one,
+      edits: one === stored ? edits : [`its arguments name the ${stored.description}, whose resource is replaced`],
+      depths: await readDepths(access && new Management(access), vhost, one.object),
+    }));
+    const errors = reviewDeletions(plan, await Promise.all(deletions));
     stopOnErrors(
       `This run was stopped before Pulumi replaced ${quote(stored.logicalName)}`,
       errors,

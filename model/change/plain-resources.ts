@@ -4,7 +4,7 @@ import { nodeDifferences } from "../check/differences";
 import type { Named } from "../check/finding";
 import type { VhostPlan } from "../plan/combine";
 import { type Content, describePlanned, identityOf, nameOf } from "../plan/planner";
-import { DEFAULT_VHOST } from "../rabbitmq/definitions";
+import { DEFAULT_VHOST, type Queue } from "../rabbitmq/definitions";
 import { isPlainObject } from "../util/collections";
 import { quote } from "../util/text";
 import { declaredKey } from "./logical-names";
@@ -26,6 +26,8 @@ export interface PlainResource extends StoredResource {
 }
 
 export const isRabbitmqType = (type: string): boolean => Object.values<string>(RESOURCE_TYPES).includes(type);
+
+const isNode = ({ content }: PlainResource) => content?.kind === "queue" || content?.kind === "exchange";
 
 function plainResource(stored: StoredResource): PlainResource {
   const { urn, type, outputs } = stored;
@@ -67,10 +69,9 @@ export function neededBy(plan: VhostPlan, vhost: string | undefined, resources: 
 }
 
 /** Whether the plan simply carries the object on. A queue or an exchange changes hands only if the user says so. */
-export function takesOver(plan: VhostPlan, { content, identity }: PlainResource): boolean {
-  if (content === undefined) return plan.createVhost;
-  const isNode = content.kind === "queue" || content.kind === "exchange";
-  return !isNode && plan.objects.some((planned) => planned.identity === identity);
+export function takesOver(plan: VhostPlan, resource: PlainResource): boolean {
+  if (resource.content === undefined) return plan.createVhost;
+  return !isNode(resource) && plan.objects.some(({ identity }) => identity === resource.identity);
 }
 
 /** The bindings that lead to or from these queues and exchanges. */
@@ -81,6 +82,18 @@ export function bindingsOf(nodes: PlainResource[], resources: PlainResource[]): 
     const ends = [`exchange ${source}`, `${destinationType} ${destination}`];
     return nodes.some((node) => node.vhost === vhost && ends.includes(node.identity));
   });
+}
+
+/** The queues and exchanges whose arguments name this one. If they take that from its output, Pulumi replaces them with it. */
+export function namingIt(named: PlainResource, resources: PlainResource[]): PlainResource[] {
+  if (!isNode(named)) return [];
+  return resources.filter(
+    (one) =>
+      one !== named &&
+      one.vhost === named.vhost &&
+      isNode(one) &&
+      Object.values((one.content?.object as Queue).arguments).includes(named.object.name),
+  );
 }
 
 /** What Pulumi compares with the state. A path that goes deeper than two steps counts as its first two. */

@@ -58,13 +58,29 @@ describe("plain resources beside a component", () => {
     await program.assertAllKept();
   });
 
+  it("are not replaced along with one that their arguments name", async () => {
+    program = await PlainProgram.create();
+    const withFailures = (settings) =>
+      `const failed = new rabbitmq.Queue("failed", { name: "failed", vhost, settings: ${settings} });` +
+      ALL.replace(
+        "{ durable: true }",
+        '{ durable: true, arguments: { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": failed.name } }',
+      );
+    await program.write(withFailures("{ durable: true }")).up();
+    await program.startTraffic();
+    await program
+      .write(withFailures('{ durable: true, arguments: { "x-queue-type": "quorum" } }'), topology(EXISTING))
+      .assertRefused(/resource-replaced {2}queue "billing"\s+.*its arguments name the queue "failed"/);
+    await program.assertAllKept();
+  });
+
   it("survive a refresh after migrate has changed their queue, and then ask for its new settings", async () => {
     await deploy();
     const { stack, vhost } = program;
     await report(vhost, ["migrate", "--all-classic", "--pause", "--yes"]);
     await stack.up("--refresh");
     await program.assertRefused(
-      /resource-replaced.*\s.*today type is "quorum", not "classic".*\s+Give the resource the settings/,
+      /resource-replaced.*\s.*today type is "quorum", not "classic".*\s+.*give the resource the settings/,
     );
     await program.write(asQuorum(ALL), topology(EXISTING)).up();
     await program.assertAllKept({ mayDuplicate: true });

@@ -116,7 +116,7 @@ describe("a deployed Broker", () => {
     const failed = [volume, pulled("4.3.6"), container("4.3.6", "/etc/rabbitmq/start.sh")];
     const record = stored("rabbitmq-topology:index:Broker", "mq", { image: image("4.1.8"), hasPlugin: false });
     assert.deepEqual(found(record, ...failed), [image("4.1.8"), false]);
-    assert.equal(found(...failed), undefined);
+    assert.deepEqual(found(...failed), [undefined, false]);
   });
 
   it("has no data once its volume is gone", () => assert.equal(found(pulled("4.2.8"), container("4.2.8")), undefined));

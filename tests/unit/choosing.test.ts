@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { deflateSync, gzipSync } from "node:zlib";
 import { Command } from "commander";
-import fc from "fast-check";
 import { filterOf, grouping, withFilterOptions } from "../../cli/message-options";
 import { edited } from "../../client/amqp/edit";
 import { joinTable, numberValue, tagged } from "../../client/amqp/field-table";

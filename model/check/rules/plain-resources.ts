@@ -43,7 +43,7 @@ const resourceReplaced = defineRule({
         cause: logicalName,
         message:
           `Pulumi would replace the resource ${quote(logicalName)}, and so delete the ${description}, which a component needs: ${edits.join("; ")}. ${describeDepths(depths)}`.trimEnd(),
-        fix: `Give the resource the settings that it has today. To part with it and keep its object, take it out of the program, and accept resource-dropped.${move}`,
+        fix: `Undo the edit, or if there was none, give the resource the settings that it has today. To part with it and keep its object, take it out of the program, and accept resource-dropped.${move}`,
       };
     }
   },
