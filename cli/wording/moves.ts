@@ -63,13 +63,16 @@ export function describeObstacle(obstacle: MoveObstacle): string {
   }
 }
 
+/** The broker gives this user to a connection from inside itself. */
+const whoIs = (user: string) => (user === "none" ? "a shovel or a federation link" : quote(user));
+
 export function describeExposure(exposure: Exposure): string {
   if (exposure.code === "single-consumer")
     return `${quote(exposure.queue)} delivers to one consumer alone, and has one`;
   const who =
     exposure.code === "permissions-unread"
       ? "only an administrator can see who may"
-      : `${exposure.users.slice(0, MOST_CLIENTS).map(quote).join(", ")} may`;
+      : `${exposure.users.slice(0, MOST_CLIENTS).map(whoIs).join(", ")} may`;
   return `${who} publish through the default exchange, which drops a message while its queue is missing`;
 }
 
@@ -140,7 +143,7 @@ function listClients(clients: Client[]): string {
   const groups = [
     ...groupBy(
       clients,
-      ({ user, label }) => `${quote(user)}${label === undefined ? "" : ` (${printable(label.slice(0, 60))})`}`,
+      ({ user, label }) => `${whoIs(user)}${label === undefined ? "" : ` (${printable(label.slice(0, 60))})`}`,
     ),
   ];
   const named = groups

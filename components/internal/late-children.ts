@@ -33,7 +33,8 @@ export function aliasTo(stored: StoredChild | undefined): string | pulumi.Alias 
 /** Declared once more, unchanged, but retained and unprotected. The next run leaves it out, and Pulumi forgets it. */
 function release(placing: Placing, { child: { content }, fate }: Departure, { owners }: Transition): pulumi.Resource {
   if (content === undefined) return new pulumi.ComponentResource(GUARD_TYPE, placing.name, {}, placing.opts);
-  if (content.kind !== "permissions" || fate !== "forget") return newRetained(placing, content);
+  if (content.kind !== "permissions" || fate !== "forget" || !owners.isShared(content.object.name))
+    return newRetained(placing, content);
   // It keeps what other stacks give it.
   const { name: user } = content.object;
   return newPermissions(
@@ -65,8 +66,10 @@ export function declareLate(
   for (const planned of plan.objects) {
     if (planned.kind !== "permissions") continue;
     const user = planned.object.name;
-    // Deleting shared permissions would take away what the other stacks give.
-    const opts = { deleteBeforeReplace: true, retainOnDelete: transition?.owners.isShared(user) ?? false };
+    // Deleting shared permissions would take away what other stacks, or a plain resource, give.
+    const isShared =
+      transition !== undefined && (transition.owners.isShared(user) || transition.plain.has(planned.identity));
+    const opts = { deleteBeforeReplace: true, retainOnDelete: isShared };
     const rights = transition?.owners.permissionsOf(user, planned.object) ?? planned.object;
     append(
       late.byGroup,

@@ -7,12 +7,13 @@ import { bindingsOf, neededBy, type PlainResource, takesOver } from "../../model
 import { partsOf } from "../../model/change/state";
 import { reviewDeletions } from "../../model/check";
 import { combinePlans } from "../../model/plan/combine";
+import { without } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { isPlugin } from "./hosting";
 import { known } from "./inputs";
 import type { Verdict } from "./judge";
 import type { Prepared } from "./prepare";
-import { afterProgram, droppedOf, programEnd, programResources, within } from "./program";
+import { afterProgram, carriedOnOf, programEnd, programResources, within } from "./program";
 import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
 import { newRetained } from "./resources";
 import { currentRun } from "./scope";
@@ -33,49 +34,73 @@ export async function guardAgainstDrops(prepared: Prepared<unknown>, verdict: Ve
   const needed = neededBy(prepared.plan, situation.vhost, stored);
   if (needed.length === 0) return;
   const watched = [...new Set([...needed, ...bindingsOf(needed, stored)])];
-  const settle = (dropped: PlainResource[]) => refuseOrLetGo(prepared, verdict, dropped);
-  if (isPlugin()) return settle(await droppedOf(watched, () => []));
+  const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(prepared, verdict, watched, heirs);
+  if (isPlugin()) return settle(await carriedOnOf(watched, () => []));
 
   const names = new Set(programResources().map(({ name }) => name));
   const isNew = succession.own.get(prepared.part)?.note === undefined;
   if (isNew && needed.some(({ logicalName }) => !names.has(logicalName))) {
-    const dropped = programEnd().then(() =>
-      droppedOf(watched, (all) =>
+    const heirs = programEnd().then(() =>
+      carriedOnOf(watched, (all) =>
         all
           .filter(({ resource, isOurs }) => pulumi.CustomResource.isInstance(resource) && !isOurs)
           .map(({ resource }) => known(resource.urn)),
       ),
     );
-    if (await within(LONGEST_HOLD, dropped)) return settle(await dropped);
+    if (await within(LONGEST_HOLD, heirs)) return settle(await heirs);
   }
   afterProgram(async () =>
     settle(
-      await droppedOf(watched, (all) => [...currentRun().endings, ...all.map(({ resource }) => known(resource.urn))]),
+      await carriedOnOf(watched, (all) => [...currentRun().endings, ...all.map(({ resource }) => known(resource.urn))]),
     ),
   );
 }
 
-async function refuseOrLetGo(prepared: Prepared<unknown>, verdict: Verdict, dropped: PlainResource[]): Promise<void> {
-  if (dropped.length === 0) return;
-  const { management, transition } = verdict;
+const UNSEEN_EDIT = "its inputs differ from the state, as they do for a queue with no x-queue-type on RabbitMQ 4";
+
+async function refuseOrLetGo(
+  prepared: Prepared<unknown>,
+  { management, transition }: Verdict,
+  watched: PlainResource[],
+  heirs: Map<string, boolean>,
+): Promise<void> {
   const { vhost } = transition.situation;
+  const kept = watched.filter(({ urn }) => heirs.has(urn));
+  const dropped = without(watched, kept);
+  // An edit that `plain-edited.ts` was too late to hold back. What the broker has lost is only being restored.
+  const replaced = kept.filter(
+    ({ urn, content }) =>
+      heirs.get(urn) &&
+      (content?.kind === "queue" || content?.kind === "exchange") &&
+      transition.before?.find({ kind: content.kind, name: content.object.name }),
+  );
+  if (dropped.length + replaced.length === 0) return;
   // By now this has the components that came later, one of which may declare the object or accept the finding.
   const plan = combinePlans(
     vhost,
     prepared.scope.parts.map((part) => part.plan),
   );
   const needed = neededBy(prepared.plan, vhost, dropped);
+  // A rename that was stopped half way leaves two resources for one object.
+  const isHeld = ({ identity }: PlainResource) => kept.some((other) => other.identity === identity);
   const deletions = await Promise.all(
-    needed
-      .filter((resource) => !takesOver(plan, resource))
-      .map(async (resource) => ({ ...resource, depths: await readDepths(management, vhost, resource.object) })),
+    [
+      ...needed.filter((resource) => !takesOver(plan, resource) && !isHeld(resource)),
+      ...replaced.map((resource) => ({ ...resource, edits: [UNSEEN_EDIT] })),
+    ].map(async (resource) => ({ ...resource, depths: await readDepths(management, vhost, resource.object) })),
   );
   const errors = reviewDeletions(plan, deletions);
   // Another component may need the same object.
   if (errors.length > 0 && currentRun().refusal) throw currentRun().refusal as Error;
   const advice = [HOW_TO_ACCEPT, ...(isPlugin() ? [FROM_PLUGIN] : [])].join(" ");
   stopOnErrors(`This run was stopped before Pulumi deleted anything in vhost ${quote(vhost)}`, errors, advice);
-  await letGo(prepared, [...needed, ...bindingsOf(needed, dropped)]);
+  await letGo(prepared, [
+    ...needed,
+    ...bindingsOf(
+      needed.filter((resource) => !isHeld(resource)),
+      dropped,
+    ),
+  ]);
 }
 
 /** Each is declared once more, retained, under a name that says so. The next run leaves it out, and Pulumi forgets it. */

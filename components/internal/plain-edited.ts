@@ -15,8 +15,8 @@ import {
 import { reviewDeletions } from "../../model/check";
 import { combinePlans } from "../../model/plan/combine";
 import { quote } from "../../model/util/text";
+import { isInline, isUnderMocks } from "./hosting";
 import { known } from "./inputs";
-import { isUnderMocks } from "./hosting";
 import { programEnd, programResources, urnsOf, within } from "./program";
 import { providerAccess } from "./provider-access";
 import { stopOnErrors } from "./refusal";
@@ -46,8 +46,8 @@ export function watchPlainResources(): void {
     return { props, opts: { ...opts, dependsOn, ignoreChanges } };
   });
 
-  // Only the engine can still hold these back. Asking it to slows every resource, so it is not the rule.
-  const earlier = programResources().filter(({ type }) => isRabbitmqType(type));
+  // Only the engine can still hold back what came before the first component. That slows every resource, so it is not the rule.
+  const earlier = isInline() ? programResources().filter(({ type }) => isRabbitmqType(type)) : [];
   if (earlier.length === 0) return;
   // The engine's call comes from outside the run's context.
   const inRun = AsyncLocalStorage.snapshot();

@@ -3,12 +3,13 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
-import { partsOf } from "../../model/change/state";
+import { partsOf, type StoredResource } from "../../model/change/state";
 import { cached } from "../../model/util/collections";
 import { callEngine } from "./engine-function";
 import { isInline, isPlugin } from "./hosting";
 import { known } from "./inputs";
 import { isOurChild } from "./scope";
+import { stackState } from "./stack-state";
 
 interface Constructed extends pulumi.Resource {
   __name: string;
@@ -98,32 +99,53 @@ export async function within(milliseconds: number, work: Promise<unknown>): Prom
   return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
 }
 
-/** Those of `stored` that no resource carries on, once `awaited` has settled and the program constructs no more. */
-export async function droppedOf<Stored extends { urn: string; type: string }>(
-  stored: Stored[],
+/** The outputs of a resource that say what it holds, where a preview knows them. */
+type Outputs = Partial<Record<"id" | "name" | "vhost" | "settings", unknown>>;
+
+/**
+ * By URN, those of `wanted` that a resource of the program carries on, once `awaited` has settled and the program constructs
+ * no more. True for one that a preview is sure to make anew.
+ */
+export async function carriedOnOf(
+  wanted: StoredResource[],
   awaited: (resources: ProgramResource[]) => Promise<unknown>[],
-): Promise<Stored[]> {
-  if (isPlugin()) return unregistered(stored);
-  const types = new Set(stored.map(({ type }) => type));
+): Promise<Map<string, boolean>> {
+  if (isPlugin()) return registeredOf(wanted);
+  const [types, urns] = [new Set(wanted.map(({ type }) => type)), new Set(wanted.map(({ urn }) => urn))];
+  const stored = new Set((await stackState()).map(({ urn }) => urn));
   for (;;) {
     const resources = programResources();
     await Promise.allSettled(awaited(resources));
-    const candidates = resources.filter(({ type, isOurs }) => types.has(type) && !isOurs);
-    const carriedOn = new Set((await Promise.all(candidates.map(({ resource }) => urnsOf(resource)))).flat());
-    const dropped = stored.filter(({ urn }) => !carriedOn.has(urn));
-    if (dropped.length > 0) await sleep(QUIET_TIME);
-    if (dropped.length === 0 || programResources().length === resources.length) return dropped;
+    const heirs = new Map<string, boolean>();
+    for (const { resource } of resources.filter(({ type, isOurs }) => types.has(type) && !isOurs)) {
+      // The engine takes the first that the state has, and deletes any other.
+      const urn = (await urnsOf(resource)).find((one) => stored.has(one));
+      if (urn !== undefined && urns.has(urn)) heirs.set(urn, await isMadeAnew(resource as Outputs));
+    }
+    if (heirs.size < urns.size) await sleep(QUIET_TIME);
+    if (heirs.size === urns.size || programResources().length === resources.length) return heirs;
   }
 }
 
+/** With inputs that it does not know, a preview only guesses at a replacement. */
+async function isMadeAnew({ id, name, vhost, settings }: Outputs): Promise<boolean> {
+  if (!pulumi.runtime.isDryRun()) return false;
+  const [knownId, inputs] = await Promise.all([known(id), known([name, vhost, settings])]);
+  return !knownId && inputs !== undefined && !JSON.stringify(inputs).includes(pulumi.runtime.unknownValue);
+}
+
 /** Only the engine knows what a program in another language has registered. */
-async function unregistered<Stored extends { urn: string }>(stored: Stored[]): Promise<Stored[]> {
-  const isRegistered = ({ urn }: Stored) => callEngine("pulumi:pulumi:getResource", { urn }).then(Boolean, () => false);
-  let missing = stored;
-  for (let deadline = Date.now() + PLUGIN_PATIENCE; ; await sleep(QUIET_TIME)) {
-    const found = await Promise.all(missing.map(isRegistered));
-    if (found.includes(true)) deadline = Date.now() + PLUGIN_PATIENCE;
-    missing = missing.filter((_, at) => !found[at]);
-    if (missing.length === 0 || Date.now() > deadline) return missing;
+async function registeredOf(wanted: StoredResource[]): Promise<Map<string, boolean>> {
+  const heirs = new Map<string, boolean>();
+  let deadline = Date.now() + PLUGIN_PATIENCE;
+  async function ask({ urn }: StoredResource): Promise<void> {
+    const reply = await callEngine("pulumi:pulumi:getResource", { urn }).catch(() => undefined);
+    if (reply === undefined) return;
+    heirs.set(urn, await isMadeAnew({ ...(reply.state as Outputs), id: reply.id }));
+    deadline = Date.now() + PLUGIN_PATIENCE;
+  }
+  for (; ; await sleep(QUIET_TIME)) {
+    await Promise.all(wanted.filter(({ urn }) => !heirs.has(urn)).map(ask));
+    if (heirs.size === wanted.length || Date.now() > deadline) return heirs;
   }
 }

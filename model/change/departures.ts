@@ -162,7 +162,8 @@ export function departures(
       return {
         fate: declared.has(`permissions ${content.object.name}`) || referred.has(identity) ? "forget" : "delete",
       };
-    if (content.kind === "permissions") return { fate: owners.isShared(content.object.name) ? "forget" : "delete" };
+    if (content.kind === "permissions")
+      return { fate: owners.isShared(content.object.name) || referred.has(identity) ? "forget" : "delete" };
     if (referred.has(identity)) return { fate: "forget" };
 
     const group = groups.of(child);

@@ -15,8 +15,8 @@ export function noteFor(
   for (const planned of part.plan.objects) {
     const { kind, object, removal, group } = planned;
     kept[guardKey(guarded(group))] = guarded(group).protect;
-    if (kind === "permissions") kept[objectKey(planned)] = owners.isShared(object.name);
-    else kept[objectKey(planned)] = (removal === "refuse" && group.protect) || plain.has(planned.identity);
+    const isKept = kind === "permissions" ? owners.isShared(object.name) : removal === "refuse" && group.protect;
+    kept[objectKey(planned)] = isKept || plain.has(planned.identity);
   }
   // Those of the last run are still in the state if this one is killed before Pulumi's deletions.
   const earlier = succession.own.get(part)?.note?.released ?? [];

@@ -34,7 +34,11 @@ function routing(transition: Transition): string[] {
     ...[...shared].map((user) => owners.recordedPermissions(user)),
   ];
   const left = departures.flatMap(({ child: { content }, fate }) =>
-    content?.kind === "permissions" && fate === "forget" ? owners.permissionsOf(content.object.name) : [],
+    content?.kind !== "permissions" || fate !== "forget"
+      ? []
+      : owners.isShared(content.object.name)
+        ? owners.permissionsOf(content.object.name)
+        : content.object,
   );
   const difference = compareVhosts(
     { definitions: before.definitions, permissions: had },

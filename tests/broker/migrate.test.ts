@@ -180,7 +180,7 @@ describe("migrate", () => {
 
     const pause = new Pause(broker.management, vhost.name, 9);
     await pause.record();
-    await pause.close([]);
+    await pause.close([], {});
     assert.match((await command(vhost, ["status"])).stdout, /vhost-closed/);
     assert.deepEqual((await report(vhost, ["migrate", "--yes"])).finished, ["jobs"]);
     assert.equal(await readConnectionLimit(broker.management, vhost.name), 9);

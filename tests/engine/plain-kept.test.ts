@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
+import { CHECKOUT } from "../../dev/system";
 import { report } from "../support/operations";
 import { accepting, asQuorum, plain, PlainProgram, STYLES, topology } from "../support/plain-programs";
 import { Stack } from "../support/stack";
@@ -40,15 +42,13 @@ describe("plain resources beside a component", () => {
       ALL.replace('"billing-queue"', '"team-billing"').replace("{ durable: true } })", `{ durable: true } }, ${opts})`);
     await program
       .write(renamed("{}"), topology(EXISTING))
-      .run("preview")
-      .then(({ output }) => assert.match(output, /resource-dropped.*\n.*"billing-queue"/));
+      .assertRefused(/resource-dropped.*\n.*"billing-queue".*\n.*give it an alias/);
+    // That up left both resources in the state, and the engine now passes over the alias.
+    await program.write(renamed('{ aliases: [{ name: "billing-queue" }] }'), topology(EXISTING)).up();
     const parent = (name, opts = "{}") =>
       `parent: new pulumi.ComponentResource("acme:index:Team", "${name}", {}, ${opts})`;
     await program
-      .write(
-        renamed(`{ ${parent("team")}, aliases: [{ name: "billing-queue", parent: pulumi.rootStackResource }] }`),
-        topology(EXISTING),
-      )
+      .write(renamed(`{ ${parent("team")}, aliases: [{ parent: pulumi.rootStackResource }] }`), topology(EXISTING))
       .up();
     const inherited = renamed(`{ ${parent("squad", '{ aliases: [{ name: "team" }] }')} }`).replace(
       "team-billing",
@@ -74,13 +74,28 @@ describe("plain resources beside a component", () => {
     await program.assertAllKept();
   });
 
+  it("stop the preview if one is to be replaced before the package is loaded", async () => {
+    await deploy();
+    const late = (theirs) =>
+      program.stack.write(
+        "index.js",
+        `require("tsx/cjs");
+         const rabbitmq = require("@pulumi/rabbitmq"), vhost = "${program.vhost.name}";
+         ${theirs}
+         billing.urn.apply(() => { const ours = require(${JSON.stringify(join(CHECKOUT, "components"))}); ${topology(EXISTING)} });`,
+      );
+    assert.match(await late(asQuorum(ALL)).fail("up", "--yes"), /resource-replaced {2}queue "billing"/);
+    await late(asQuorum(ALL).replace("quorum", "classic")).succeed("up", "--yes");
+    await program.assertAllKept();
+  });
+
   it("survive a refresh after migrate has changed their queue, and then ask for its new settings", async () => {
     await deploy();
     const { stack, vhost } = program;
     await report(vhost, ["migrate", "--all-classic", "--pause", "--yes"]);
     await stack.up("--refresh");
     await program.assertRefused(
-      /resource-replaced.*\s.*today type is "quorum", not "classic".*\s+.*give the resource the settings/,
+      /resource-replaced.*\s.*today type is "quorum", not "classic".*\s+.*give the resource what the broker has/,
     );
     await program.write(asQuorum(ALL), topology(EXISTING)).up();
     await program.assertAllKept({ mayDuplicate: true });
@@ -125,6 +140,10 @@ describe("plain resources beside a component", () => {
       applications: { [user]: { existing: true, consumesFrom: ["mail"] } },
       policies: { limit: { pattern: "^x$", applyTo: "queues", priority: 1, definition: { "max-length": 5 } } },
     };
+    await program.write(theirs, topology(args)).up();
+    await program.write(theirs, topology({ ...args, applications: {} })).up();
+    assert.equal((await program.vhost.api("GET", "permissions", [user])).user, user);
+
     await program.write("", topology(args)).assertRefused(/resource-dropped {2}user "plain-\d+-biller"/);
     await program.write("", topology({ ...args, ...accepting("resource-dropped", user) })).up();
     await program.write("", topology(args)).up();
@@ -154,15 +173,22 @@ describe("plain resources beside a component", () => {
     program = await PlainProgram.create();
     const { stack } = program;
     stack.servePlugin();
-    const remote = (args) =>
-      `new pulumi.ComponentResource("rabbitmq-topology:index:Topology", "shop", { vhost, ...${JSON.stringify(args)} }, {}, true);`;
-    await program.write(ALL).up();
+    // As in another language, the program itself loads nothing of ours.
+    const write = (theirs, args) =>
+      stack.write(
+        "index.js",
+        `const pulumi = require("@pulumi/pulumi"), rabbitmq = require("@pulumi/rabbitmq"), vhost = "${program.vhost.name}";
+         ${theirs}
+         new pulumi.ComponentResource("rabbitmq-topology:index:Topology", "shop", { vhost, ...${JSON.stringify(args)} }, {}, true);`,
+      );
+    await program.write(asQuorum(ALL)).up();
     await program.startTraffic();
-    await program.write(ALL, remote(EXISTING)).up();
-    await program.write(plain("exchange"), remote(EXISTING));
-    assert.match(await stack.fail("up", "--yes", "--skip-preview"), /resource-dropped[^]*dependsOn/);
-    await program.write(plain("exchange"), remote({ ...EXISTING, ...accepting("resource-dropped", "billing") })).up();
-    await program.write(plain("exchange"), remote(EXISTING)).up();
+    await write(asQuorum(ALL), EXISTING).succeed("up", "--yes");
+    assert.match(await write(ALL, EXISTING).fail("preview"), /resource-replaced {2}queue "billing"/);
+    const refusal = await write(plain("exchange"), EXISTING).fail("up", "--yes", "--skip-preview");
+    assert.match(refusal, /resource-dropped[^]*dependsOn/);
+    await write(plain("exchange"), { ...EXISTING, ...accepting("resource-dropped", "billing") }).up();
+    await write(plain("exchange"), EXISTING).up();
     await program.assertAllKept();
   });
 });

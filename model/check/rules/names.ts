@@ -173,7 +173,7 @@ function* takenUsers(
     if (user !== undefined && !tags.some((tag) => isOurTag(tag) && user.tags.includes(tag))) {
       yield taken(
         { kind: "user", name },
-        "The broker has a user of this name that this stack did not create. Pulumi would overwrite its password, and could then delete it.",
+        "The broker has a user of this name that this declaration did not create. Pulumi would overwrite its password, and could then delete it.",
         `Set existing: true to change only its permissions${keeping(run, `user ${name}`)}. If another environment has it, give this one's topology a userPrefix.`,
       );
     } else if (

@@ -1,6 +1,5 @@
 // What Pulumi would do to an object that a plan needs, through a resource that the program constructs by hand.
 
-import { migrateCommand } from "../../util/shell";
 import { quote } from "../../util/text";
 import { defineRule } from "../rule";
 import { describeDepths } from "./changes";
@@ -35,15 +34,13 @@ const resourceReplaced = defineRule({
   *find({ deletions }) {
     for (const { object, description, logicalName, edits, depths } of deletions) {
       if (edits === undefined) continue;
-      const move =
-        object.kind === "queue" ? ` Then declare what it should be, and run: ${migrateCommand(object.name)}` : "";
       yield {
         level: "error",
         object,
         cause: logicalName,
         message:
           `Pulumi would replace the resource ${quote(logicalName)}, and so delete the ${description}, which a component needs: ${edits.join("; ")}. ${describeDepths(depths)}`.trimEnd(),
-        fix: `Undo the edit, or if there was none, give the resource the settings that it has today. To part with it and keep its object, take it out of the program, and accept resource-dropped.${move}`,
+        fix: `Undo the edit, or if there was none, give the resource what the broker has. To part with it and keep its object, take it out of the program, and accept resource-dropped.`,
       };
     }
   },
