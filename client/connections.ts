@@ -1,6 +1,7 @@
 // Who is connected to a vhost, and how to keep them out. Keeping them out needs an administrator.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { without } from "../model/util/collections";
 import { type Management, unless } from "./management";
 
 const LIMIT = "max-connections";
@@ -99,8 +100,13 @@ export async function liveConnections(management: Management, vhost: string): Pr
   const lists = await Promise.all(
     [...users].map((user) => management.get<Listed[]>(["connections", "username", user]).catch(unless("not-found"))),
   );
-  const live = lists.flatMap((list = []) => list.filter((one) => one.vhost === vhost));
-  return [...new Set([...live, ...listed].map(({ name }) => name))];
+  const live = lists.flatMap((list = []) => list.filter((one) => one.vhost === vhost).map(({ name }) => name));
+  // The vhost's list is from the statistics, which can keep a connection that has gone.
+  const others = without(
+    listed.map(({ name }) => name),
+    live,
+  ).map((name) => management.get(["connections", name], { disable_stats: true }).then(() => name, unless("not-found")));
+  return [...live, ...(await Promise.all(others)).flatMap((name) => name ?? [])];
 }
 
 export async function closeConnection(management: Management, name: string): Promise<void> {

@@ -18,7 +18,6 @@ export const BY_RELEASE = {
   acceptance: "which keys, arguments and patterns are refused",
   alerts: "which metrics there are",
   check: "the default delivery limit, and what a finding's example meets",
-  container: "the output of rabbitmqctl, and the boot",
   live: "what the management API lists",
   losses: "the default delivery limit",
   migrate: "cancelled consumers, and the counts of a quorum queue",
@@ -33,6 +32,8 @@ export const BY_RELEASE = {
   trace: "routing",
   "true-counts": "AMQP 1.0, and requeueing",
 };
+/** These take several times as long as the others, and so start first. */
+const LONGEST = /\/(plain-|frameworks|changes)/;
 const ON_NEWEST_TOOLS = "tests/engine/releases.test.ts";
 
 export interface Job {
@@ -79,9 +80,10 @@ async function jobsOnBrokers(docker: string[], engine: string[], broker: string[
       return { series, within: docker.includes(file) ? await findDocker() : [] };
     },
   });
+  const inOrder = engine.toSorted((a, b) => Number(LONGEST.test(b)) - Number(LONGEST.test(a)));
   const byRelease = broker.filter((file) => basename(file, ".test.ts") in BY_RELEASE);
   return [
-    ...[...docker, ...engine].map((file) => job(file, first, file === ON_NEWEST_TOOLS ? newest : () => pulumi)),
+    ...[...docker, ...inOrder].map((file) => job(file, first, file === ON_NEWEST_TOOLS ? newest : () => pulumi)),
     ...broker.map((file) => job(file, first, () => brokers)),
     ...others.flatMap((series) => byRelease.map((file) => job(file, series, () => findRabbitmq(series)))),
   ];

@@ -52,9 +52,12 @@ ENTRY
 chmod +x /usr/local/bin/docker-entrypoint.sh
 SETUP
 
+# Busy waiting would take the cores that the other tests need.
+idle="+sbwt none +sbwtdcpu none +sbwtdio none"
 while [ "$1" != -- ]; do
   docker run --name setup --volume "$2:/server:ro" system bash -ec "$as_official" - "$2"
   docker commit --change 'ENV PATH=/opt/rabbitmq/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8' \
+    --change "ENV RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=\"$idle\" RABBITMQ_CTL_ERL_ARGS=\"$idle\"" \
     --change 'VOLUME /var/lib/rabbitmq' --change 'ENTRYPOINT ["docker-entrypoint.sh"]' --change 'CMD ["rabbitmq-server"]' \
     setup "$1" >/dev/null
   docker rm setup >/dev/null

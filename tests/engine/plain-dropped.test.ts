@@ -3,7 +3,7 @@ import { accepting, asQuorum, plain, PlainProgram, STYLES, topology } from "../s
 
 const EXISTING = { queues: { billing: { existing: true, retry: { delays: ["1s"] } } } };
 const DROPPED_QUEUE =
-  /resource-dropped {2}queue "billing"\s+.*resource "billing-queue".*"billing" holds [1-9]\d* messages\.\s+Put the resource back.*accept this finding/;
+  /resource-dropped {2}queue "billing"\s+.*resource "billing-queue".*"billing" holds [1-9][\d,]* messages\.\s+Put the resource back.*accept this finding/;
 const PAID = [{ exchange: "orders", key: "paid", existing: true }];
 
 for (const style of Object.keys(STYLES)) {

@@ -32,7 +32,9 @@ export class Stack {
       ...env,
     };
     symlinkSync(join(CHECKOUT, "node_modules"), join(stack.folder, "node_modules"));
-    stack.write("Pulumi.yaml", "name: rabbitmq-topology\nruntime: nodejs\nmain: index.js\n");
+    // tsx does the compiling, so Pulumi need not load TypeScript.
+    const runtime = { name: "nodejs", options: { typescript: false } };
+    stack.write("Pulumi.yaml", stringify({ name: "rabbitmq-topology", runtime, main: "index.js" }));
     stack.write("package.json", "{}");
     stack.main(`module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
     await stack.succeed("stack", "init", name);
