@@ -55,6 +55,7 @@ export default defineConfig(
   },
   { files: ["tests/**/*.ts"], extends: [typescript.configs.recommended], languageOptions: { globals: globals.mocha } },
   { files: ["examples/frameworks/**/*.ts"], extends: [typescript.configs.recommended] },
+  { files: ["**/*.js"], languageOptions: { sourceType: "commonjs" } },
   ...modelRules,
   { files: ["client/**"], rules: forbid(packages("@pulumi/*"), folders("operations", "cli", "components", "dev")) },
   { files: ["operations/**"], rules: forbid(packages("@pulumi/*", "commander"), folders("cli", "components", "dev")) },

@@ -3,9 +3,9 @@
 
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
+import { compilePackage } from "../dev/compile";
 import { main, say } from "../dev/system";
 import { withBrokers } from "./brokers";
-import { compilePackage } from "./edits/deployer";
 import { printReports } from "./edits/report";
 import { runSequence, type SequenceReport } from "./edits/sequence";
 import { controlLost, countWithControls, type Fault, NODE_LOSS, PARTITION, TWO_KILLS } from "./fault-run";

@@ -55,7 +55,7 @@ export class Project {
     return project;
   }
 
-  private write(name: string, content: string): void {
+  write(name: string, content: string): void {
     writeFileSync(join(this.folder, name), content);
   }
 
@@ -67,8 +67,17 @@ export class Project {
   }
 
   start(args: string[], env: NodeJS.ProcessEnv = {}): Command {
+    return this.spawn("pulumi", [...args, "--stack", NAME, "--non-interactive", "--color", "never"], env);
+  }
+
+  /** For a program that runs Pulumi itself. */
+  startNode(args: string[], env: NodeJS.ProcessEnv): Command {
+    return this.spawn(process.execPath, args, env);
+  }
+
+  private spawn(program: string, args: string[], env: NodeJS.ProcessEnv): Command {
     const started = performance.now();
-    const child = spawn("pulumi", [...args, "--stack", NAME, "--non-interactive", "--color", "never"], {
+    const child = spawn(program, args, {
       cwd: this.folder,
       env: { ...this.env, ...env },
       stdio: ["ignore", "pipe", "pipe"],
@@ -102,7 +111,7 @@ export class Project {
 }
 
 /** Pulumi gives each plugin a process group of its own, so killing its group would leave them running. */
-function killTree(root: number): void {
+export function killTree(root: number): void {
   const signal = (pid: number, name: NodeJS.Signals) => {
     try {
       process.kill(pid, name);

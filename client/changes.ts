@@ -1,12 +1,18 @@
-// The few changes that are made to a broker without Pulumi. Each can be repeated.
+// Changes to a broker, through the management API. Each can be repeated.
 
-import type { Content } from "../model/plan/planner";
-import { type Binding, bindingIdentity, type Table } from "../model/rabbitmq/definitions";
+import {
+  type Binding,
+  bindingIdentity,
+  type Content,
+  type StackRecord,
+  type Table,
+} from "../model/rabbitmq/definitions";
 import { partsOfRecord } from "../model/rabbitmq/record-parts";
-import { recordBinding, type StackRecord } from "../model/rabbitmq/records";
+import { recordBinding } from "../model/rabbitmq/records";
 import { isPlainObject } from "../model/util/collections";
 import { inParallel } from "../model/util/parallel";
 import { BrokerError, type Management, unless } from "./management";
+import { readPermissions, readVhostNames } from "./read";
 
 interface ListedBinding {
   routing_key: string;
@@ -59,11 +65,12 @@ export async function deletePolicy(management: Management, vhost: string, name: 
   await management.send("DELETE", ["policies", vhost, name]).catch(unless("not-found"));
 }
 
-/** A policy is replaced. Anything else must be missing, or be the same already. */
+/** A policy or a set of permissions is replaced. Anything else must be missing, or be the same already. */
 export async function createObject(management: Management, vhost: string, { kind, object }: Content): Promise<void> {
   if (kind === "binding") return createBinding(management, vhost, object);
   const put = (list: string, body: object) => management.send("PUT", [list, vhost, object.name], {}, body);
   if (kind === "policy") await put("policies", { ...object, "apply-to": object.applyTo });
+  else if (kind === "permissions") await put("permissions", object);
   else if (kind === "queue" || kind === "exchange") {
     const { durable, autoDelete, arguments: table } = object;
     await put(`${kind}s`, {
@@ -96,6 +103,28 @@ export async function deleteExchange(management: Management, vhost: string, name
   await management.send("DELETE", ["exchanges", vhost, name]).catch(unless("not-found"));
 }
 
-export async function deletePermissions(management: Management, vhost: string, user: string): Promise<void> {
-  await management.send("DELETE", ["permissions", vhost, user]).catch(unless("not-found"));
+/** Whatever it holds. */
+export async function deleteObject(management: Management, vhost: string, { kind, object }: Content): Promise<void> {
+  if (kind === "binding") return deleteBinding(management, vhost, object);
+  const list = {
+    exchange: "exchanges",
+    queue: "queues",
+    policy: "policies",
+    permissions: "permissions",
+    user: "users",
+  }[kind];
+  await management.send("DELETE", [list, ...(kind === "user" ? [] : [vhost]), object.name]).catch(unless("not-found"));
+}
+
+export async function createVhost(management: Management, vhost: string): Promise<void> {
+  // Making one that exists would erase its description and its default queue type.
+  if (!(await readVhostNames(management)).includes(vhost)) await management.send("PUT", ["vhosts", vhost], {}, {});
+}
+
+/** It stays if another user has permissions there, or if it has a parameter, such as a shovel. */
+export async function deleteUnusedVhost(management: Management, vhost: string): Promise<void> {
+  const permissions = await readPermissions(management, vhost);
+  if (!permissions?.every(({ name }) => name === management.access.username)) return;
+  const parameters = await management.get<{ vhost: string }[]>(["parameters"]);
+  if (!parameters.some((one) => one.vhost === vhost)) await management.send("DELETE", ["vhosts", vhost]);
 }

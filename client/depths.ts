@@ -1,8 +1,10 @@
 // How many messages are at stake, for a refusal to say.
 
+import { Transition } from "../model/change/transition";
+import type { Finding, Named } from "../model/check/finding";
+import { RULES } from "../model/check/rules";
 import type { Depth } from "../model/check/run-facts";
-import type { Named } from "../model/check/finding";
-import { identityOf } from "../model/monitoring/scope";
+import { identityOf } from "../model/rabbitmq/identity";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import { VhostIndex } from "../model/rabbitmq/routing/vhost";
 import { BrokerError, type Management } from "./management";
@@ -10,7 +12,7 @@ import { readDefinitions } from "./read";
 import { freshSamples, readSizes, SAMPLING_TIME } from "./statistics";
 
 /** By name. Calling a queue empty in error invites going ahead, so for those in `vital` that is worth the wait for new figures. */
-export async function countMessages(
+async function countMessages(
   management: Management,
   vhost: string,
   queues: RoutingNode[],
@@ -27,12 +29,46 @@ export async function countMessages(
   return depths;
 }
 
+export async function readDepthsInto(
+  transition: Transition,
+  management: Management | undefined,
+  objects: Named[],
+  vital: Named[],
+): Promise<void> {
+  const { before, facts } = transition;
+  const queuesOf = (some: Named[]) =>
+    some.flatMap(({ kind, name }) => (kind === "queue" && !facts.depths.has(name) && before?.queues.get(name)) || []);
+  if (management === undefined || before === undefined || queuesOf(objects).length === 0) return;
+  const depths = await countMessages(management, before.definitions.vhost, queuesOf(objects), queuesOf(vital));
+  for (const [name, depth] of depths) facts.depths.set(name, depth);
+}
+
+/** The errors of a run under these rules, each with the messages in its queues. */
+export async function reviewWithDepths(
+  transition: Transition,
+  management: Management | undefined,
+  rules: typeof RULES,
+): Promise<Finding[]> {
+  const errors = () => transition.review(rules).filter(({ level }) => level === "error");
+  const heads = errors()
+    .map(({ objects }) => objects.slice(0, 1))
+    .flat();
+  if (heads.length === 0) return [];
+  await readDepthsInto(
+    transition,
+    management,
+    [...heads, ...transition.facts.retirements.flatMap(({ objects }) => objects)],
+    heads,
+  );
+  return errors();
+}
+
 /** Of a queue, or of a vhost's queues, the fullest first. The refusal stands without them, so a failure only leaves them out. */
 export async function readDepths(management: Management | undefined, vhost: string, object: Named): Promise<Depth[]> {
   const unknown = object.kind === "queue" ? [{ name: object.name }] : [];
   if (management === undefined || (object.kind !== "queue" && object.kind !== "vhost")) return unknown;
   try {
-    const all = [...new VhostIndex(await readDefinitions(management, vhost)).queues.values()];
+    const all = [...new VhostIndex(await readDefinitions(management, vhost, () => undefined)).queues.values()];
     const queues = all.filter(({ name }) => object.kind === "vhost" || name === object.name);
     const depths = await countMessages(management, vhost, queues, queues);
     return queues

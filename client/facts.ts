@@ -18,12 +18,6 @@ interface NodeApplications {
   applications?: { name: string }[];
 }
 
-interface VhostSettings {
-  description?: string;
-  tags?: string[];
-  default_queue_type?: string;
-}
-
 /** A broker that has just opened its ports answers with an error until its boot ends. */
 async function readOverview(management: Management): Promise<Overview> {
   const read = () => management.get<Overview>(["overview"], { disable_stats: true });
@@ -34,18 +28,18 @@ async function readOverview(management: Management): Promise<Overview> {
   return read();
 }
 
-/** At most ten requests, whatever the size of the broker or the declaration. */
+/** At most nine requests, whatever the size of the broker or the declaration. */
 export async function readFacts(
   management: Management,
   vhost: string,
-  wanted: { users: boolean; vhost: boolean; plugins: boolean },
+  wanted: { users: boolean; plugins: boolean },
 ): Promise<BrokerFacts> {
   const overview = await readOverview(management);
+  let unread: string | undefined;
   // All but the first need tags which a managed service may withhold.
-  const [definitions, users, settings, nodes] = await Promise.all([
-    readDefinitions(management, vhost).catch(unless("not-found")),
+  const [definitions, users, nodes] = await Promise.all([
+    readDefinitions(management, vhost, (error) => (unread = error.message)).catch(unless("not-found")),
     wanted.users ? management.get<User[]>(["users"], { columns: "name,tags" }).catch(unless("forbidden")) : undefined,
-    wanted.vhost ? management.get<VhostSettings>(["vhosts", vhost]).catch(unless("forbidden", "not-found")) : undefined,
     wanted.plugins
       ? management.get<NodeApplications[]>(["nodes"], { columns: "applications" }).catch(unless("forbidden"))
       : undefined,
@@ -53,9 +47,7 @@ export async function readFacts(
   return {
     definitions: definitions ?? { ...emptyDefinitions(vhost), version: overview.rabbitmq_version },
     hasVhost: definitions !== undefined,
-    vhostHasSettings: Boolean(
-      settings?.description || settings?.tags?.length || /quorum|stream/.test(settings?.default_queue_type ?? ""),
-    ),
+    unread,
     exchangeTypes: overview.exchange_types.map(({ name }) => name),
     users,
     // A node lists none until it has reported its statistics.

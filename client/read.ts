@@ -6,6 +6,7 @@ import {
   emptyDefinitions,
   type Permissions,
   type Queue,
+  type StackRecord,
 } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { RECORDS_PREFIX, stackOfExchange } from "../model/rabbitmq/records";
@@ -14,8 +15,12 @@ import { BrokerError, type Management, unless } from "./management";
 
 const WITHOUT_STATISTICS = { disable_stats: true };
 
-/** Six requests, whatever the size. The `management` tag is enough. */
-export async function readDefinitions(management: Management, vhost: string): Promise<Definitions> {
+/** Six requests, whatever the size. The `management` tag is enough. With `onHidden`, operator policies may be withheld. */
+export async function readDefinitions(
+  management: Management,
+  vhost: string,
+  onHidden?: (error: BrokerError) => void,
+): Promise<Definitions> {
   // First and alone, so that a wrong password or a missing vhost is one failed request.
   const exchanges = await management.get(["exchanges", vhost], WITHOUT_STATISTICS).catch(async (error: unknown) => {
     if (!(error instanceof BrokerError) || error.fault !== "not-found") throw error;
@@ -26,11 +31,21 @@ export async function readDefinitions(management: Management, vhost: string): Pr
     management.get(["queues", vhost], WITHOUT_STATISTICS),
     management.get(["bindings", vhost]),
     management.get(["policies", vhost]),
-    management.get<{ name: string }[]>(["operator-policies", vhost]),
+    management.get<{ name: string }[]>(["operator-policies", vhost]).catch((error: unknown) => {
+      if (onHidden === undefined || !(error instanceof BrokerError && ["forbidden", "failed"].includes(error.fault)))
+        throw error;
+      onHidden(error);
+      return [];
+    }),
   ]);
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
   return parseDefinitions(json, vhost, { isLive: true })[0] ?? emptyDefinitions(vhost);
+}
+
+export async function readRecords(management: Management, vhost: string): Promise<StackRecord[]> {
+  const bindings = await management.get(["bindings", vhost]);
+  return parseDefinitions({ bindings }, vhost, { isLive: true })[0]?.records ?? [];
 }
 
 export async function readQueue(management: Management, vhost: string, name: string): Promise<Queue | undefined> {

@@ -3,9 +3,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Sample } from "../model/monitoring/keep";
 import type { DeliveryTotals } from "../model/monitoring/requeue-loop";
-import { identityOf } from "../model/monitoring/scope";
 import type { Activity } from "../model/monitoring/settling";
 import { type Outage, type QueueCounts, sum } from "../model/monitoring/status";
+import { identityOf } from "../model/rabbitmq/identity";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import { inParallel } from "../model/util/parallel";
 import { type Management, type Query, unless } from "./management";

@@ -16,7 +16,7 @@ import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plu
 import { findEngine } from "./internal/docker-context";
 import { plainOr } from "./internal/inputs";
 import { refusal, reportingProblems } from "./internal/refusal";
-import { brokerScopeOf } from "./internal/scope";
+import { brokerScopeOf } from "./internal/run";
 
 export interface BrokerArgs extends BrokerDeclaration {
   /** An official image with management. Changing it keeps the data; one that cannot open the data is refused. Default: `rabbitmq:4.3.8-management`, or `rabbitmq:4.2.8-management` with the delayed-message plugin. */
@@ -136,7 +136,6 @@ export class Broker extends pulumi.ComponentResource {
     );
     Object.assign(brokerScopeOf(provider), {
       release: versionOfImage(plan.image),
-      volume,
       before: review.then(({ before }) => before),
     });
     resourcesByBroker.set(this, { image, volume, container, provider });

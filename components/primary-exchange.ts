@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { PrimaryExchangeDeclaration } from "../model/declaration/arguments";
 import { planPrimaryExchange } from "../model/plan";
-import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
+import { declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -24,17 +24,13 @@ export class PrimaryExchange extends pulumi.ComponentResource {
     const prepared = prepare("PrimaryExchange", name, args, opts, (input) => planPrimaryExchange(name, input));
     super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, note, later } = declare(this, prepared);
+    const { outputs, vhost, later } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.alternateExchange = later(prepared.plan.outputs.alternateExchange);
     this.unroutableQueues = outputs.apply(({ unroutableQueues }) => unroutableQueues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
-    this.registerOutputs({ vhost, note });
-  }
-
-  protected override async initialize(): Promise<void> {
-    await childrenDeclared(this);
+    this.registerOutputs({ vhost });
   }
 
   get resources(): Resources {

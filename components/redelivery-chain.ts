@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { RedeliveryChainDeclaration } from "../model/declaration/arguments";
 import { planRedeliveryChain } from "../model/plan";
-import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
+import { declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -24,17 +24,13 @@ export class RedeliveryChain extends pulumi.ComponentResource {
     const prepared = prepare("RedeliveryChain", name, args, opts, planRedeliveryChain);
     super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, note } = declare(this, prepared);
+    const { outputs, vhost } = declare(this, prepared);
     this.vhost = vhost;
     this.delayedExchange = outputs.apply(({ delayedExchange }) => delayedExchange);
     this.countHeader = outputs.apply(({ countHeader }) => countHeader);
     this.limit = outputs.apply(({ limit }) => limit);
     this.unprocessedQueue = outputs.apply(({ unprocessedQueue }) => unprocessedQueue);
-    this.registerOutputs({ vhost, note });
-  }
-
-  protected override async initialize(): Promise<void> {
-    await childrenDeclared(this);
+    this.registerOutputs({ vhost });
   }
 
   get resources(): Resources {

@@ -3,7 +3,7 @@ import type { ApplicationDeclaration, TopologyDeclaration } from "../model/decla
 import type { ExchangeOutputs, QueueOutputs } from "../model/declaration/outputs";
 import { planTopology } from "../model/plan";
 import { isPlainObject } from "../model/util/collections";
-import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
+import { declare, resourcesOf } from "./internal/declare";
 import { plainOr } from "./internal/inputs";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
@@ -38,15 +38,11 @@ export class Topology extends pulumi.ComponentResource {
         application.password,
       ]),
     );
-    const { outputs, vhost, note } = declare(this, { ...prepared, passwords });
+    const { outputs, vhost } = declare(this, { ...prepared, passwords });
     this.vhost = vhost;
     this.exchanges = outputs.apply(({ exchanges }) => exchanges);
     this.queues = outputs.apply(({ queues }) => queues);
-    this.registerOutputs({ vhost, note });
-  }
-
-  protected override async initialize(): Promise<void> {
-    await childrenDeclared(this);
+    this.registerOutputs({ vhost });
   }
 
   get resources(): Resources {

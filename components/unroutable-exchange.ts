@@ -1,7 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { UnroutableExchangeDeclaration } from "../model/declaration/arguments";
 import { planUnroutableExchange } from "../model/plan";
-import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
+import { declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -22,16 +22,12 @@ export class UnroutableExchange extends pulumi.ComponentResource {
     const prepared = prepare("UnroutableExchange", name, args, opts, (input) => planUnroutableExchange(name, input));
     super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, note } = declare(this, prepared);
+    const { outputs, vhost } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.queues = outputs.apply(({ queues }) => queues);
     this.expiredQueues = outputs.apply(({ expiredQueues }) => expiredQueues);
-    this.registerOutputs({ vhost, note });
-  }
-
-  protected override async initialize(): Promise<void> {
-    await childrenDeclared(this);
+    this.registerOutputs({ vhost });
   }
 
   get resources(): Resources {

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { WorkQueueDeclaration } from "../model/declaration/arguments";
 import type { QueueOutputs } from "../model/declaration/outputs";
 import { planWorkQueue } from "../model/plan";
-import { childrenDeclared, declare, resourcesOf } from "./internal/declare";
+import { declare, resourcesOf } from "./internal/declare";
 import { prepare, type VhostArgs } from "./internal/prepare";
 import type { Resources } from "./internal/resources";
 
@@ -25,17 +25,13 @@ export class WorkQueue extends pulumi.ComponentResource {
     const prepared = prepare("WorkQueue", name, args, opts, (input) => planWorkQueue(name, input));
     super(prepared.type, name, {}, prepared.opts);
 
-    const { outputs, vhost, note, later } = declare(this, prepared);
+    const { outputs, vhost, later } = declare(this, prepared);
     this.vhost = vhost;
     this.name = outputs.apply(({ name }) => name);
     this.parkedQueue = later(prepared.plan.outputs.parkedQueue);
     this.replayExchange = later(prepared.plan.outputs.replayExchange);
     this.arguments = outputs.apply((queue) => queue.arguments);
-    this.registerOutputs({ vhost, note });
-  }
-
-  protected override async initialize(): Promise<void> {
-    await childrenDeclared(this);
+    this.registerOutputs({ vhost });
   }
 
   get resources(): Resources {

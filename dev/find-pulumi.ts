@@ -1,6 +1,6 @@
 // Finds a Pulumi CLI: on PATH, in the cache, by download, or by a build from Go modules.
 
-import { existsSync, mkdirSync, renameSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { basename, delimiter, dirname, join } from "node:path";
 import { SemVer } from "semver";
 import { CACHE, memoized, onPath, pathWith, run, say } from "./system";
@@ -26,6 +26,11 @@ const PLUGINS = [
   },
   { module: "providers", target: "./docker", output: "home/plugins/resource-docker-v5.2.0/pulumi-resource-docker" },
 ];
+
+/** A release has a script that starts the project's own copy of the provider for dynamic resources. */
+const DYNAMIC_PROVIDER = `#!/bin/sh
+exec node "$(node -p 'require.resolve("@pulumi/pulumi/cmd/dynamic-provider")')" "$@"
+`;
 
 /** With no inlining and no debugging data, the compiler takes a third less time. */
 const QUICK_COMPILE = "-gcflags=all=-l -dwarf=false";
@@ -67,6 +72,8 @@ async function download(version: string, root: string): Promise<boolean> {
 const buildPlugins = memoized(async () => {
   for (const { module, target, output } of PLUGINS)
     await build(module, target, join(SHARED, output), PULUMI_RELEASES.oldest.version);
+  const host = join(SHARED, "bin", "pulumi-resource-pulumi-nodejs");
+  if (!existsSync(host)) writeFileSync(host, DYNAMIC_PROVIDER, { mode: 0o755 });
 });
 
 async function build(module: string, target: string, file: string, version: string): Promise<void> {

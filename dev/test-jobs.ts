@@ -33,7 +33,7 @@ export const BY_RELEASE = {
   "true-counts": "AMQP 1.0, and requeueing",
 };
 /** These take several times as long as the others, and so start first. */
-const LONGEST = /\/(plain-|frameworks|changes)/;
+const LONGEST = /\/(plain-|frameworks|changes|upgrade|gone|runs)/;
 const ON_NEWEST_TOOLS = "tests/engine/releases.test.ts";
 
 export interface Job {

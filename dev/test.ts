@@ -7,6 +7,7 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node
 import { availableParallelism, tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { compilePackage } from "./compile";
 import { CHECKOUT, main, portShare, Unavailable } from "./system";
 import { FOLDERS, type Job, planJobs } from "./test-jobs";
 import { closingLine, describeFailures, describeRun, type FileResult, parseReport } from "./test-report";
@@ -82,6 +83,11 @@ main(async () => {
   const { unit, others } = planJobs(files);
   if (unit !== undefined) await runAndReport(unit, 0);
 
+  if (files.some((file) => /^tests.(engine|docker)/.test(file))) {
+    const folder = mkdtempSync(join(tmpdir(), "rabbitmq-topology-"));
+    process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+    process.env.RABBITMQ_TOPOLOGY_COMPILED = await compilePackage(folder);
+  }
   const waiting = new Map<Job, Promise<Job>>();
   for (const job of await others()) {
     const settled = () => job;

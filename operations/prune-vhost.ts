@@ -4,16 +4,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AmqpConnection } from "../client/amqp/connection";
 import { type BrokerTarget, findAmqp, scopeOf } from "../client/broker-target";
-import { deleteBinding, deletePolicy, deleteRecords } from "../client/changes";
-import { BrokerError } from "../client/management";
-import { readDefinitions } from "../client/read";
+import { deleteBinding, deleteExchange, deletePolicy, deleteRecords } from "../client/changes";
+import { BrokerError, unless } from "../client/management";
+import { readDefinitions, readRecords } from "../client/read";
 import { freshSamples } from "../client/statistics";
 import { nextToDelete } from "../model/monitoring/deletion-order";
 import { type KeepReason, keepReasons, sampledNodes, type Samples, whyNotDrained } from "../model/monitoring/keep";
 import { isInScope, type Named, type RetiredUnit, retiredUnits } from "../model/monitoring/retired";
-import { identityOf, type Scope } from "../model/monitoring/scope";
+import type { Scope } from "../model/monitoring/scope";
 import { staleIn, type StaleRoute } from "../model/monitoring/stale";
-import { type Binding, bindingIdentity } from "../model/rabbitmq/definitions";
+import { type Binding, bindingIdentity, type StackRecord } from "../model/rabbitmq/definitions";
+import { identityOf } from "../model/rabbitmq/identity";
+import { isLasting, recordsExchange } from "../model/rabbitmq/records";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 import { deleteIfIdle, missingRight } from "./prune-object";
@@ -129,10 +131,19 @@ export class VhostPruner {
       }
       if (unit.record === undefined || unit.keepsRecord || this.kept.has(unit.key)) continue;
       const { record } = unit;
-      await this.remove(unit.key, this.part(unit, "record"), () => deleteRecords(management, vhost, [record]));
+      await this.remove(unit.key, this.part(unit, "record"), () => this.deleteRecord(record));
       this.finished.add(unit.key);
     }
     await this.deleteStaleRoutes();
+  }
+
+  /** A stack that was destroyed leaves the exchange for its last record. */
+  private async deleteRecord(record: StackRecord): Promise<void> {
+    const { management } = this.target;
+    await deleteRecords(management, this.vhost, [record]);
+    const left = (await readRecords(management, this.vhost)).filter(({ stack }) => stack === record.stack);
+    if (!left.some(isLasting))
+      await deleteExchange(management, this.vhost, recordsExchange(record.stack).name).catch(unless("forbidden"));
   }
 
   private async deleteNodes(connection?: AmqpConnection): Promise<void> {
@@ -162,7 +173,7 @@ export class VhostPruner {
   }
 
   /** A `pulumi up` may be running, and may have taken the object back since the last deletion. */
-  private async isStillDrained({ key }: RetiredUnit, object: { kind: string; name: string }): Promise<boolean> {
+  private async isStillDrained({ key }: RetiredUnit, object: Pick<RetiredInVhost, "kind" | "name">): Promise<boolean> {
     const unit = (await this.judge()).drained.find((candidate) => candidate.key === key);
     return unit !== undefined && this.listed(unit).some((part) => identityOf(part.object) === identityOf(object));
   }

@@ -5,8 +5,9 @@ import { LiveCounter } from "../client/live-counts";
 import type { Management } from "../client/management";
 import { freshActivity, readCounts } from "../client/statistics";
 import { isInDoubt, type LiveCount, mayDeclare, withLiveCount } from "../model/monitoring/live-counts";
-import { identityOf, type Scope } from "../model/monitoring/scope";
+import type { Scope } from "../model/monitoring/scope";
 import { type QueueCounts, queuesIn } from "../model/monitoring/status";
+import { identityOf } from "../model/rabbitmq/identity";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 

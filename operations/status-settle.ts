@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Management } from "../client/management";
 import { freshActivity, readActivity, readCounts } from "../client/statistics";
-import { identityOf, type Scope } from "../model/monitoring/scope";
+import type { Scope } from "../model/monitoring/scope";
 import {
   hasFailures,
   type Look,
@@ -13,6 +13,7 @@ import {
   watchedIn,
 } from "../model/monitoring/settling";
 import { type ReportedCount, rowOf, sum } from "../model/monitoring/status";
+import { identityOf } from "../model/rabbitmq/identity";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 import type { QueueCounter } from "./status-counts";
 

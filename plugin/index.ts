@@ -1,4 +1,3 @@
-// What `pulumi package add` infers the schema for other languages from. The code that runs is the checkout's build,
-// which package.json names, because Pulumi would compile these sources without our compiler options.
+// What the schema for other languages is inferred from.
 
 export { Broker, PrimaryExchange, RedeliveryChain, Topology, UnroutableExchange, WorkQueue } from "../components";

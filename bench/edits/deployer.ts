@@ -1,17 +1,22 @@
 // Runs `pulumi up` on a declaration, kills it if asked, and notes the broker and the state on either side of it.
 
-import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import type { LocalBroker } from "../../dev/local-broker";
-import { CHECKOUT, freePort, run } from "../../dev/system";
+import { freePort } from "../../dev/system";
+import type { TopologyConfig } from "../../model/declaration/schema";
 import { CONFIG_NAMESPACE } from "../../model/declaration/stack-config";
 import { canonicalJson, type Table } from "../../model/rabbitmq/definitions";
-import { type Outcome, Project, UP } from "../project";
+import { type Outcome, Project } from "../project";
+import { type Program, sourceOf } from "./program";
 import { Relay } from "./relay";
 
 export interface RunOptions {
   preview?: boolean;
   refresh?: boolean;
+  /** URNs, or patterns. */
+  target?: string[];
+  /** In place of `up`. */
+  destroy?: boolean;
   /** When the broker has made this many writes, or after this long. A run that ends sooner is not killed. */
   kill?: { writes: number } | { seconds: number };
 }
@@ -30,39 +35,51 @@ export interface Run extends Outcome {
 
 const SECTIONS = ["exchanges", "queues", "bindings", "policies", "permissions", "users"] as const;
 
-/** Compiles the components into `parent`, since loading their source would slow each of many runs. Returns the module. */
-export async function compilePackage(parent: string): Promise<string> {
-  const folder = join(parent, "compiled");
-  const options = ["-p", "tsconfig.build.json", "--outDir", folder, "--noCheck", "--declaration", "false"];
-  await run(process.execPath, [require.resolve("typescript/bin/tsc"), ...options], { cwd: CHECKOUT });
-  symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));
-  return join(folder, "components");
-}
-
 export class Deployer {
   private constructor(
     private readonly broker: LocalBroker,
     private readonly vhost: string,
     private readonly project: Project,
     private readonly relayPort: number,
+    private readonly compiled: string,
   ) {}
 
   static async create(broker: LocalBroker, vhost: string, compiled: string): Promise<Deployer> {
     const port = await freePort();
     const project = await Project.create(
       join(broker.folder, vhost),
-      { "package.json": "{}", "index.js": `module.exports = require(${JSON.stringify(compiled)}).declareStack();` },
+      { "package.json": "{}" },
       // Pulumi's programs live for seconds, and would spend a tenth of them collecting garbage.
       { ...broker.env, RABBITMQ_ENDPOINT: `http://127.0.0.1:${port}`, GOGC: "400" },
       { name: "nodejs", options: { typescript: false } },
     );
-    return new Deployer(broker, vhost, project, port);
+    return new Deployer(broker, vhost, project, port, compiled);
   }
 
   /** `betweenWrites` runs in each state that the broker passes through. */
-  async up(topologies: object, options: RunOptions, betweenWrites: () => Promise<void>): Promise<Run> {
-    const { preview, refresh, kill } = options;
+  async up(
+    program: Program,
+    topologies: Record<string, TopologyConfig>,
+    options: RunOptions,
+    betweenWrites: () => Promise<void>,
+  ): Promise<Run> {
+    const { preview, refresh, target = [], destroy, kill } = options;
     this.project.configure({ [`${CONFIG_NAMESPACE}:topologies`]: topologies });
+    this.project.write("index.js", sourceOf(program, topologies, this.compiled));
+    const env = { RABBITMQ_USERNAME: `deploys-${this.vhost}`, RABBITMQ_PASSWORD: program.password };
+    const { management } = this.broker;
+    await management.send(
+      "PUT",
+      ["users", env.RABBITMQ_USERNAME],
+      {},
+      { password: program.password, tags: "administrator" },
+    );
+    await management.send(
+      "PUT",
+      ["permissions", this.vhost, env.RABBITMQ_USERNAME],
+      {},
+      { configure: ".*", write: ".*", read: ".*" },
+    );
     const before = await this.snapshot();
     const relay = new Relay(this.broker.endpoint, async (count) => {
       if (kill !== undefined && "writes" in kill && count === kill.writes) killNow();
@@ -70,7 +87,16 @@ export class Deployer {
     });
     await relay.listen(this.relayPort);
 
-    const command = this.project.start([...(preview ? ["up", "--yes"] : UP), ...(refresh ? ["--refresh"] : [])]);
+    const flags = [
+      "--yes",
+      ...(preview ? [] : ["--skip-preview"]),
+      ...(refresh ? ["--refresh"] : []),
+      ...target.flatMap((urn) => ["--target", urn]),
+    ];
+    const command =
+      program.form === "inline" && !destroy
+        ? this.project.startNode(["index.js", JSON.stringify({ preview, refresh, target })], env)
+        : this.project.start([destroy ? "destroy" : "up", ...flags], env);
     const killNow = () => {
       relay.dropWrites();
       command.kill();
@@ -85,6 +111,10 @@ export class Deployer {
     return { ...outcome, writes: relay.writes, before, after: await this.snapshot() };
   }
 
+  urns(): string[] {
+    return this.project.resources().map(({ urn }) => urn as string);
+  }
+
   private async snapshot(): Promise<Snapshot> {
     const all = await this.broker.management.get<Record<string, Table[]>>(["definitions"]);
     const isOurs = ({ vhost, name }: Table) =>
@@ -95,6 +125,8 @@ export class Deployer {
     // A secret is encrypted afresh each time that the state is saved.
     const state = this.project
       .resources()
+      // Pulumi's own entries follow the config, and the program's plain resources are not held back.
+      .filter(({ type, urn }) => !/^pulumi:/.test(type as string) && !/::beside/.test(urn as string))
       .map((resource) => JSON.stringify(resource, (key, value: unknown) => (key === "ciphertext" ? undefined : value)));
     return { broker: broker.sort(), state: state.sort() };
   }

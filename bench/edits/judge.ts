@@ -1,20 +1,34 @@
 // What a run may do: deploy all that is declared, or be refused with a finding and change nothing.
 
+import type { AcceptArgs } from "../../model/declaration/arguments";
 import { type Binding, bindingIdentity, canonicalJson, type Definitions } from "../../model/rabbitmq/definitions";
 import { without } from "../../model/util/collections";
 import type { Run } from "./deployer";
 
-export type Ending = "green" | "refused" | "killed" | "asks for refresh" | "failed";
+export type Ending = "green" | "refused" | "killed" | "asks for refresh" | "wrongly targeted" | "failed";
 
 export function endingOf({ status, output }: Run): Ending {
   if (status === null) return "killed";
   if (status === 0) return "green";
   if (output.includes("up --refresh")) return "asks for refresh";
+  if (/snapshot integrity|panic:/.test(output)) return "failed";
+  if (
+    /not specified in --target|not specified in --exclude|leaves out the edits|include its Plumbing|could not be found in the stack/.test(
+      output,
+    )
+  )
+    return "wrongly targeted";
   return rulesIn(output).length > 0 ? "refused" : "failed";
 }
 
 export function rulesIn(output: string): string[] {
   return [...new Set([...output.matchAll(/^\s*error {2}([a-z-]+) {2}/gm)].map(([, rule]) => rule ?? ""))];
+}
+
+/** What a user would add to go ahead. */
+export function acceptancesFor(output: string): AcceptArgs[] {
+  const findings = [...output.matchAll(/error {2}(removal-protected|fallback-removed) {2}\w+ "([^"]+)"/g)];
+  return findings.map(([, rule = "", name = ""]) => ({ rule, name, reason: "To go on." }));
 }
 
 export function changesBy({ writes, before, after }: Run): string[] {
@@ -29,7 +43,7 @@ export function changesBy({ writes, before, after }: Run): string[] {
 
 export function deletionsBy({ writes }: Run): string[] {
   return writes
-    .filter((write) => /^2\d\d DELETE (queues|exchanges)\//.test(write))
+    .filter((write) => /^2\d\d DELETE (queues|exchanges)\//.test(write) && !write.includes("rabbitmq-topology"))
     .map((write) => `It deleted: ${write}`);
 }
 
@@ -49,14 +63,12 @@ export function objectsIn({ exchanges, queues, bindings, policies }: Definitions
 const describeBinding = (binding: Binding) => `binding ${bindingIdentity(binding)}`;
 
 /** After a green run. A binding between two objects that are still declared is one that the run should have removed. */
-export function differences(planned: Definitions, live: Definitions, excused: string[]): string[] {
+export function differences(planned: Definitions, live: Definitions): string[] {
   const declared = new Set([...planned.exchanges, ...planned.queues].map(({ name }) => name));
   const inside = live.bindings.filter(({ source, destination }) => declared.has(source) && declared.has(destination));
   const expected = objectsIn(planned);
   return [
     ...without(expected, objectsIn(live)).map((object) => `The broker lacks the ${object}`),
-    ...without(inside.map(describeBinding), [...expected, ...excused]).map(
-      (object) => `The broker still has the ${object}`,
-    ),
+    ...without(inside.map(describeBinding), expected).map((object) => `The broker still has the ${object}`),
   ];
 }

@@ -1,10 +1,10 @@
 // The tables of a run of random edits.
 
 import { formatNumber, printTable } from "../measure";
-import { EDIT_KINDS } from "./kinds";
+import { FORMS } from "./program";
 import type { RunRecord, SequenceReport } from "./sequence";
 
-const ENDINGS = ["green", "refused", "killed", "asks for refresh", "failed"] as const;
+const ENDINGS = ["green", "refused", "killed", "asks for refresh", "wrongly targeted", "failed"] as const;
 
 export function printReports(version: string, reports: SequenceReport[]): void {
   const runs = reports.flatMap((report) => report.runs);
@@ -13,9 +13,9 @@ export function printReports(version: string, reports: SequenceReport[]): void {
     title,
     ...[some.length, ...ENDINGS.map((name) => some.filter(({ ending }) => ending === name).length)].map(String),
   ];
-  const names = [...EDIT_KINDS.map(({ name }) => name), "go back"];
+  const names = [...new Set(edits.flatMap(({ kinds }) => kinds))].sort();
   printTable(
-    ["Edit", "Runs", "Green", "Refused", "Killed", "Asked for a refresh", "Failed"],
+    ["Edit", "Runs", "Green", "Refused", "Killed", "Asked for a refresh", "Wrong target", "Failed"],
     [
       ...names.map((name) =>
         row(
@@ -26,10 +26,22 @@ export function printReports(version: string, reports: SequenceReport[]): void {
       row("All edits", edits),
       row(
         "Those with a preview",
-        edits.filter(({ preview }) => preview),
+        edits.filter(({ options }) => options.preview),
+      ),
+      ...FORMS.map((form) =>
+        row(
+          `Program: ${form}`,
+          edits.filter((run) => run.form === form),
+        ),
+      ),
+      ...(["refresh", "target", "destroy"] as const).map((option) =>
+        row(
+          `With ${option}`,
+          runs.filter((run) => run.options[option]),
+        ),
       ),
       row(
-        "Runs after a kill",
+        "Runs that finish or undo one",
         reports.flatMap((report) => report.runs.slice(1)).filter(({ kinds }) => kinds.length === 0),
       ),
     ],

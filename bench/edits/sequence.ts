@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { readDefinitions } from "../../client/read";
 import type { LocalBroker } from "../../dev/local-broker";
+import type { AcceptArgs } from "../../model/declaration/arguments";
 import { planStack } from "../../model/plan/stack";
 import { type Definitions, emptyDefinitions } from "../../model/rabbitmq/definitions";
 import { DeclarationError } from "../../model/util/problems";
@@ -10,11 +11,34 @@ import type { Counts } from "../traffic";
 import { Clients } from "./clients";
 import { Deployer, type Run, type RunOptions } from "./deployer";
 import { Dice } from "./dice";
-import { changesBy, deletionsBy, differences, type Ending, endingOf, objectsIn, rulesIn } from "./judge";
+import {
+  acceptancesFor,
+  changesBy,
+  deletionsBy,
+  differences,
+  type Ending,
+  endingOf,
+  objectsIn,
+  rulesIn,
+} from "./judge";
 import { EDIT_KINDS } from "./kinds";
 import { firstLayout, type Layout, topologiesOf } from "./layout";
+import { firstProgram, type Program, varyProgram } from "./program";
 
-const CHANCE = { goingBack: 0.12, secondEdit: 0.25, preview: 0.25, kill: 0.2, killByClock: 0.25, givingUp: 0.4 };
+const CHANCE = {
+  goingBack: 0.12,
+  secondEdit: 0.25,
+  preview: 0.25,
+  kill: 0.2,
+  killByClock: 0.25,
+  givingUp: 0.4,
+  program: 0.35,
+  refresh: 0.15,
+  target: 0.12,
+  destroy: 0.08,
+};
+
+const MOST_TRIES = 4;
 
 export interface SequenceOptions {
   broker: LocalBroker;
@@ -27,9 +51,10 @@ export interface SequenceOptions {
 }
 
 export interface RunRecord {
-  /** The kinds of edit that it carried. None for the first run, and for those that follow a kill. */
+  /** The kinds of edit that it carried. None for the first run, and for those that finish or undo an edit. */
   kinds: string[];
-  preview: boolean;
+  form: Program["form"];
+  options: RunOptions;
   ending: Ending;
 }
 
@@ -46,6 +71,7 @@ interface Edit {
   text: string;
   kinds: string[];
   mustDeploy: boolean;
+  accept?: AcceptArgs[];
 }
 
 /** Something that the product did wrong, which ends a sequence. */
@@ -71,8 +97,9 @@ class Sequence {
   /** Every layout that has been deployed. */
   private readonly history: Layout[] = [];
   private deployed: Layout;
-  /** What killed runs meant to create. Pulumi can have lost track of any of it. */
-  private readonly untracked: string[] = [];
+  private readonly program: Program;
+  /** The state may have a password that is out of date, with which Pulumi itself cannot refresh. */
+  private isPasswordNew = false;
   private secondsForARun = 0;
 
   constructor(
@@ -82,6 +109,7 @@ class Sequence {
     private readonly clients: Clients,
   ) {
     this.deployed = firstLayout(new Dice(String(options.seed)));
+    this.program = firstProgram(new Dice(`${options.seed} program`));
   }
 
   async run(): Promise<SequenceReport> {
@@ -104,11 +132,26 @@ class Sequence {
   }
 
   private async edit(dice: Dice): Promise<void> {
-    const [preview, kills, byClock, givesUp] = [CHANCE.preview, CHANCE.kill, CHANCE.killByClock, CHANCE.givingUp].map(
-      (probability) => dice.chance(probability),
-    );
+    const happens = (name: keyof typeof CHANCE) => dice.chance(CHANCE[name]);
+    const [preview, kills, byClock, givesUp] = [
+      happens("preview"),
+      happens("kill"),
+      happens("killByClock"),
+      happens("givingUp"),
+    ];
     const point = dice.fraction();
     const edit = this.choose(dice);
+    if (happens("destroy")) await this.destroy(kills ? { writes: Math.ceil(point * 10) } : undefined);
+    if (happens("program")) {
+      const { kind, text } = varyProgram(this.program, dice);
+      Object.assign(edit, { text: `${edit.text}, and ${text}`, kinds: [...edit.kinds, kind] });
+      this.isPasswordNew ||= kind === "change the password";
+    }
+    const refresh = happens("refresh") && !this.isPasswordNew;
+    const urns = this.deployer.urns();
+    const target = happens("target")
+      ? [dice.pick(urns), dice.pick([...urns, "**:plumbing", "**:revision", "**:binding:**"])].map(String)
+      : undefined;
     const [before, after] = [objectsIn(this.plan(this.deployed)), objectsIn(this.plan(edit.layout))];
     const writes = new Set([...before, ...after]).size - before.filter((object) => after.includes(object)).length;
     // By the clock, in the second half of a run: the first is spent starting.
@@ -116,15 +159,37 @@ class Sequence {
       byClock || writes === 0
         ? { seconds: this.secondsForARun * ((preview ? 1.5 : 0.5) + point / 2) }
         : { writes: Math.ceil(point * writes) };
-    if ((await this.up(edit, { preview, ...(kills && { kill }) })) !== "killed") return;
+    const { ending, isPartial } = await this.up(edit, { preview, refresh, target, ...(kills && { kill }) });
+    if (!isPartial) return;
 
-    this.untracked.push(...after.filter((object) => !before.includes(object)));
-    const again = { ...edit, text: "the same again", kinds: [] };
-    const back = { layout: this.deployed, text: "the killed edit is undone", kinds: [], mustDeploy: false };
-    const [first, second] = givesUp ? [back, again] : [again, back];
-    // Protection may refuse either of the two, but never both.
-    if ((await this.up(first, {}, { afterKill: true })) === "refused")
-      await this.up({ ...second, mustDeploy: true }, {}, { afterKill: true });
+    const again = { ...edit, text: "the same again", kinds: [], mustDeploy: false };
+    const back = { layout: this.deployed, text: "the edit is undone", kinds: [], mustDeploy: false };
+    await this.recover(givesUp || ending === "refused" ? [back, again] : [again, back]);
+  }
+
+  /** Protection may refuse either of the two. There must be a way on, by the errors' own advice. */
+  private async recover(ways: Edit[]): Promise<void> {
+    for (const way of ways) {
+      for (let edit = way, tries = 0; tries < MOST_TRIES; tries++) {
+        const { ending, output } = await this.up(edit, {}, { isRecovery: true });
+        if (ending === "green") return;
+        const more = acceptancesFor(output);
+        if (more.length === 0) break;
+        edit = {
+          ...edit,
+          text: `the same, accepting ${more.map(({ name }) => name).join(", ")}`,
+          accept: [...(edit.accept ?? []), ...more],
+        };
+      }
+    }
+    throw new Fault("There is no way on.");
+  }
+
+  /** Whatever it retires or refuses, the same declaration must then deploy. */
+  private async destroy(kill: RunOptions["kill"]): Promise<void> {
+    const same = { layout: this.deployed, kinds: [], mustDeploy: false };
+    await this.up({ ...same, text: "a destroy" }, { destroy: true, kill });
+    await this.up({ ...same, text: "the same declaration again", mustDeploy: true }, {}, { isRecovery: true });
   }
 
   private choose(dice: Dice): Edit {
@@ -151,19 +216,31 @@ class Sequence {
     }
   }
 
-  /** Runs `up`, and throws a `Fault` unless it ends as it may. */
-  private async up(edit: Edit, options: RunOptions = {}, { afterKill = false } = {}): Promise<Ending> {
+  /** Runs `up`, and throws a `Fault` unless it ends as it may. It `isPartial` if it may have made only some of its changes. */
+  private async up(
+    edit: Edit,
+    options: RunOptions = {},
+    { isRecovery = false } = {},
+  ): Promise<Run & { ending: Ending; isPartial: boolean }> {
     const topologies = topologiesOf(edit.layout, this.vhost);
+    for (const topology of edit.accept ? Object.values(topologies) : []) topology.accept = edit.accept;
     this.clients.beginRun(`run ${this.runs.length + 1}`);
-    const run = await this.deployer.up(topologies, options, () => this.clients.useEveryRoute());
+    const run = await this.deployer.up(this.program, topologies, options, () => this.clients.useEveryRoute());
     const ending = endingOf(run);
     this.note(edit, options, run, ending);
 
-    const faults = deletionsBy(run);
-    if (ending === "green") faults.push(...differences(this.plan(edit.layout), await this.live(), this.untracked));
-    if (ending === "refused") faults.push(...changesBy(run), ...(edit.mustDeploy ? ["It should have deployed."] : []));
-    if (ending === "failed") faults.push("It failed with no finding.");
-    if (ending === "asks for refresh" && !afterKill)
+    const isWhole = !options.target && !options.destroy;
+    // A component goes ahead of those that the program constructs later, and only its end shows which it has dropped.
+    const { form, hasPlain } = this.program;
+    const mayBeLate =
+      !options.preview && (form === "async" || hasPlain || run.output.includes("before it removed anything"));
+    const changes = ending === "refused" && isWhole && !options.refresh ? changesBy(run) : [];
+    const faults = [...deletionsBy(run), ...(mayBeLate ? [] : changes)];
+    if (ending === "green" && isWhole) faults.push(...differences(this.plan(edit.layout), await this.live()));
+    if (ending === "refused" && edit.mustDeploy && isWhole) faults.push("It should have deployed.");
+    if (ending === "failed" || (ending === "wrongly targeted" && !options.target))
+      faults.push("It failed with no finding.");
+    if (ending === "asks for refresh" && !isRecovery && isWhole)
       faults.push("It asks for a refresh, which nothing has called for.");
     if (faults.length > 0) {
       const declarations = [
@@ -175,24 +252,34 @@ class Sequence {
 
     if (ending === "asks for refresh")
       return this.up({ ...edit, text: "the same with --refresh", mustDeploy: true }, { refresh: true });
-    if (ending === "green") {
+    if (ending === "green" && isWhole) {
       this.history.push((this.deployed = edit.layout));
       this.clients.follow(edit.layout);
+      this.isPasswordNew = false;
     }
     if (!options.preview && ending !== "killed")
       this.secondsForARun = Math.min(run.seconds, this.secondsForARun * 1.2 || Infinity);
     await this.clients.useEveryRoute();
-    return ending;
+    return {
+      ...run,
+      ending,
+      isPartial: ending === "killed" || !isWhole || (ending === "refused" && run.writes.length > 0),
+    };
   }
 
-  private note({ text, kinds }: Edit, { preview = false }: RunOptions, run: Run, ending: Ending): void {
-    this.runs.push({ kinds, preview, ending });
+  private note({ text, kinds }: Edit, options: RunOptions, run: Run, ending: Ending): void {
+    const { preview, refresh, target } = options;
+    const { form } = this.program;
+    this.runs.push({ kinds, form, options, ending });
+    const flags = [preview && "a preview", refresh && "--refresh", target && `--target ${target.join(" ")}`].filter(
+      Boolean,
+    );
     const detail = {
       green: ` (deployment ${this.history.length + 1})`,
       refused: ` by ${rulesIn(run.output).join(", ")}`,
       killed: ` after ${run.writes.length} writes`,
     }[ending as string];
-    const line = `  Run ${this.runs.length}${preview ? ", with a preview" : ""}: ${text}: ${ending}${detail ?? ""}`;
+    const line = `  Run ${this.runs.length} (${[form, ...flags].join(", ")}): ${text}: ${ending}${detail ?? ""}`;
     this.log.push(line);
     this.options.onRun?.(`${line}, ${run.seconds.toFixed(1)} s`);
   }

@@ -1,74 +1,82 @@
 // The broker check: judges a component's plan, with the rest of its vhost, before any of its objects change.
 
 import * as pulumi from "@pulumi/pulumi";
+import { accessForProvider } from "../../client/access";
+import { reviewWithDepths } from "../../client/depths";
 import { FileError } from "../../client/files";
 import { BrokerError, Management } from "../../client/management";
 import { findingsFor, reviewRun } from "../../model/change/run";
-import { summarize } from "../../model/change/summary";
-import type { Transition } from "../../model/change/transition";
-import { type Finding, formatFinding, isAbout, isAboutChange, isAbsence } from "../../model/check";
-import { Ownership } from "../../model/check/ownership";
+import { putBy } from "../../model/change/steps";
+import { isAbout, isAbsence } from "../../model/check";
+import { type Finding, formatFinding } from "../../model/check/finding";
+import { RULES_BY_TOPIC } from "../../model/check/rules";
+import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { nameFault } from "../../model/declaration/names";
-import { combinePlans, forRelease, type VhostPlan } from "../../model/plan/combine";
+import { Duplicates } from "../../model/plan/combine";
+import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
-import { restOfBatch } from "./batch";
+import { isPlugin, isUnderMocks } from "./hosting";
 import { known } from "./inputs";
-import { judge, type Verdict } from "./judge";
-import { isUnderMocks } from "./hosting";
+import { judge, type Judgement } from "./judge";
 import type { Prepared } from "./prepare";
-import { providerAccess } from "./provider-access";
-import { HOW_TO_ACCEPT, refusal, stopOnDeclaration, stopOnErrors } from "./refusal";
-import { brokerScopeOf, currentRun, type RunningBroker, type VhostScope } from "./scope";
+import { untilProgramEnd } from "./program";
+import { providerSettings } from "./provider-access";
+import { HOW_TO_ACCEPT, refusal, refusalFor, stopOnDeclaration, stopOnErrors } from "./refusal";
+import {
+  type BrokerScope,
+  brokerScopeOf,
+  currentRun,
+  isUnsaid,
+  type Member,
+  membersAt,
+  type Place,
+  placeOf,
+  planOf,
+  type RunningBroker,
+  type VhostScope,
+} from "./run";
+import { saySummary } from "./say-summary";
 import { deployedComponents } from "./stack-state";
 
-/** One judgement of a vhost's first `parts` components, which they share. */
-interface Judgement<Result> {
-  parts: number;
-  ownership: Ownership;
-  result: Promise<Result>;
+/** The components of a vhost share a judgement for as long as it covers them all. */
+const latest = new WeakMap<Place | VhostScope, { members: Member[]; judgement: Promise<unknown> }>();
+
+function sharing<Result>(key: Place | VhostScope, members: Member[], make: () => Promise<Result>): Promise<Result> {
+  if (latest.get(key)?.members.length !== members.length) latest.set(key, { members: [...members], judgement: make() });
+  return latest.get(key)?.judgement as Promise<Result>;
 }
-
-type Judgements<Result> = WeakMap<VhostScope, Judgement<Result>>;
-
-const ofDeclarations: Judgements<{ findings: Finding[] }> = new WeakMap();
-const ofStates: Judgements<Verdict> = new WeakMap();
-const ofBrokers: Judgements<Verdict> = new WeakMap();
-const summarized = new WeakSet<Transition>();
 
 /** Undefined under mocks, where there is neither a state nor a broker. */
 export async function brokerCheck(
   component: pulumi.Resource,
   prepared: Prepared<unknown>,
-): Promise<Verdict | undefined> {
+): Promise<Judgement | undefined> {
+  const { scope, hasDependencies } = prepared.member;
   const own = checkAlone(component, prepared);
-  const { checks } = prepared.scope.broker;
-  if (!prepared.hasDependencies) checks.push(own);
-  const verdict = await own;
-  if (!prepared.hasDependencies) await Promise.all(checks);
-
-  if (verdict !== undefined && !summarized.has(verdict.transition)) {
-    summarized.add(verdict.transition);
-    const { provider, vhost } = verdict.transition.situation;
-    // A vhost may be judged more than once, and another vhost may have the very same lines.
-    const lines = summarize(verdict.transition).filter((line) => isNew(JSON.stringify([provider, vhost, line])));
-    if (lines.length > 0) await pulumi.log.info([`In vhost ${quote(vhost)}:`, ...lines].join("\n  "));
-  }
-  return verdict;
+  if (hasDependencies) return own;
+  scope.broker.checks.push(own);
+  await own;
+  await Promise.all(scope.broker.checks);
+  return own;
 }
 
-async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict | undefined> {
+async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Judgement | undefined> {
+  const { member } = prepared;
+  const { name, plan, scope, hasDependencies } = member;
   // By then the program has constructed the components that follow, which may accept or mend what this one has.
   await Promise.resolve();
-  const alone = (plan: VhostPlan) => Promise.resolve({ findings: reviewRun(plan) });
-  const declared = await ownShare(prepared, sharing(ofDeclarations, prepared, prepared.plan.definitions.vhost, alone));
-  stopOnDeclaration(quote(prepared.name), declared.findings);
+  const declared = await sharing(scope, scope.members, () => {
+    const whole = planOf(plan.definitions.vhost, scope.members);
+    return Promise.resolve({ whole, findings: reviewRun(whole) });
+  });
+  stopOnDeclaration(quote(name), findingsFor(plan, declared.whole, declared.findings));
 
-  const verdict = isUnderMocks() ? undefined : await judgeRun(component, prepared);
-  const { findings } = verdict ?? declared;
-  const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && prepared.hasDependencies;
-  const before = pulumi.runtime.isDryRun() ? await prepared.scope.broker.before : undefined;
+  const judgement = isUnderMocks() ? undefined : await judgeRun(component, prepared);
+  const findings = judgement ? concerning(member, judgement) : findingsFor(plan, declared.whole, declared.findings);
+  const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && hasDependencies;
+  const before = pulumi.runtime.isDryRun() ? await scope.broker.before : undefined;
   const due = findings.filter((finding) => !isDeferred(finding) && stillHolds(finding, before));
-  stopOnFindings(quote(prepared.name), verdict?.transition.situation.vhost, due);
+  await stopOnFindings(quote(name), judgement, due);
 
   for (const finding of due) if (finding.level === "warning") await warnOnce(formatFinding(finding));
   const deferred = findings.filter(isDeferred).flatMap(({ objects }) => objects.map(({ name }) => quote(name)));
@@ -77,12 +85,34 @@ async function checkAlone(component: pulumi.Resource, prepared: Prepared<unknown
       `Not on the broker yet: ${deferred.join(", ")}. \`up\` checks again, once the dependencies exist.`,
     );
   }
-  return verdict;
+  // A plugin is not told of the program's end.
+  if (judgement && isPlugin()) await saySummary(judgement);
+  return judgement;
 }
 
-function stopOnFindings(subject: string, vhost: string | undefined, findings: Finding[]): void {
-  const changes = findings.filter(isAboutChange);
-  stopOnErrors(`This run was stopped before it changed vhost ${quote(vhost)}`, changes, HOW_TO_ACCEPT);
+/** Its steps may include some of other components', so their errors stop it too. What is absent may be yet to come for those. */
+function concerning(member: Member, { transition, findings }: Judgement): Finding[] {
+  const own = new Set(findingsFor(member.plan, transition.situation.plan, findings));
+  const identities = new Set<string>(member.plan.objects.map(({ identity }) => identity));
+  const planned = new Set<string>(transition.situation.plan.objects.map(({ identity }) => identity));
+  const borrows = putBy(transition.outcome.shares.get(member)?.plumbing ?? []).some(
+    (one) => planned.has(one) && !identities.has(one),
+  );
+  return findings.filter(
+    (finding) => own.has(finding) || (borrows && finding.level === "error" && !isAbsence(finding)),
+  );
+}
+
+async function stopOnFindings(subject: string, judgement: Judgement | undefined, findings: Finding[]): Promise<void> {
+  if (judgement && findings.some((finding) => finding.level === "error" && isAbout("Changes")(finding))) {
+    const { transition, management } = judgement;
+    const counted = await reviewWithDepths(transition, management, RULES_BY_TOPIC.Changes);
+    stopOnErrors(
+      `This run was stopped before it changed vhost ${quote(transition.situation.plan.definitions.vhost)}`,
+      counted,
+      HOW_TO_ACCEPT,
+    );
+  }
   stopOnErrors(`${subject} cannot be deployed`, findings);
 }
 
@@ -93,114 +123,109 @@ function stillHolds(finding: Finding, before: RunningBroker | undefined): boolea
 
 /** For an `up`, before a `Broker`'s container may go. A component's own check can only come after the next has started. */
 export async function checkAhead(provider: pulumi.ProviderResource, before: RunningBroker): Promise<void> {
-  const { vhosts, release } = brokerScopeOf(provider);
-  for (const [vhost, scope] of vhosts) {
+  for (const [vhost, scope] of brokerScopeOf(provider).vhosts) {
     // An output may be waiting for the container.
     if (typeof vhost !== "string") continue;
-    const plans = scope.parts.map(({ plan }) => plan);
-    const { findings } = await judge(
-      { scope, provider },
-      forRelease(combinePlans(vhost, plans), release),
-      before.management,
+    const judgement = await judge({ vhost, management: before.management, scopes: new Set([scope]) });
+    const mayBeCreated = scope.members.some(({ hasDependencies }) => hasDependencies);
+    const due = judgement.findings.filter(
+      (finding) => !(isAbsence(finding) && mayBeCreated) && stillHolds(finding, before),
     );
-    const due = findings.filter(
-      (finding) => !(isAbsence(finding) && scope.hasDependencies) && stillHolds(finding, before),
-    );
-    stopOnFindings(`Vhost ${quote(vhost)}`, vhost, due);
+    await stopOnFindings(`Vhost ${quote(vhost)}`, judgement, due);
   }
-}
-
-function isNew(text: string): boolean {
-  const { said } = currentRun();
-  return !said.has(text) && said.add(text).has(text);
 }
 
 async function warnOnce(text: string): Promise<void> {
-  if (isNew(text)) await pulumi.log.warn(text);
+  if (isUnsaid(text)) await pulumi.log.warn(text);
 }
 
-/** The vhost's latest judgement if that covers this component, and otherwise a new one. */
-function sharing<Result>(
-  judgements: Judgements<Result>,
-  { scope, part }: Prepared<unknown>,
-  vhost: string,
-  judgeWhole: (whole: VhostPlan) => Promise<Result>,
-): Judgement<Result> {
-  const latest = judgements.get(scope);
-  if (latest !== undefined && scope.parts.indexOf(part) < latest.parts) return latest;
-  const plans = scope.parts.map(({ plan }) => plan);
-  const whole = forRelease(combinePlans(vhost, plans), scope.broker.release);
-  const judgement = { parts: plans.length, ownership: new Ownership(whole), result: judgeWhole(whole) };
-  judgements.set(scope, judgement);
-  return judgement;
-}
-
-async function ownShare<Result extends { findings: Finding[] }>(
-  { plan }: Prepared<unknown>,
-  judgement: Judgement<Result>,
-): Promise<Result> {
-  const result = await judgement.result;
-  return { ...result, findings: findingsFor(plan, judgement.ownership, result.findings) };
-}
-
-/** A preview that cannot read the broker goes by the state alone. An `up` never goes on unchecked. */
-async function judgeRun(component: pulumi.Resource, prepared: Prepared<unknown>): Promise<Verdict> {
+/** A preview that cannot read the broker goes by the declaration alone. An `up` never goes on unchecked. */
+async function judgeRun(component: pulumi.Resource, { member, vhost: given }: Prepared<unknown>): Promise<Judgement> {
   // Asked for first, before any step of this run is in it. The broker is read meanwhile.
   const state = deployedComponents();
   state.catch(() => undefined);
-  await restOfBatch();
   // The component is registered after whatever it depends on, which may create what it refers to.
-  if (prepared.hasDependencies) await known(component.urn);
+  if (member.hasDependencies) await known(component.urn);
   const earlier = currentRun().refusal;
   if (earlier !== undefined) throw earlier;
 
-  const vhost = await known(prepared.vhost);
+  const vhost = await known(given);
   const fault = vhost === undefined ? undefined : nameFault(vhost);
   if (fault !== undefined) throw refusal(`vhost: ${fault}`);
   try {
-    const management = await managementFor(prepared);
-    if (management !== undefined && vhost !== undefined) return await judgeOnBroker(management, vhost, prepared);
+    const management = await managementFor(member.scope.broker);
+    if (management !== undefined && vhost !== undefined) return await judgeAt(placeOf(vhost, management), member);
     if (!pulumi.runtime.isDryRun())
       throw refusal("The broker cannot be checked: the provider's settings or the vhost are unknown.");
     const notice = "Did not check the broker, since this run has yet to create it or the vhost. `up` will.";
-    if (isNew(notice)) await pulumi.log.info(notice);
+    if (isUnsaid(notice)) await pulumi.log.info(notice);
   } catch (error) {
     if (error instanceof FileError) throw refusal(error.message);
     if (!(error instanceof BrokerError)) throw error;
-    if (!pulumi.runtime.isDryRun() || stopsPreview(error, prepared)) throw refusal(error.message);
+    if (!pulumi.runtime.isDryRun() || stopsPreview(error, member)) throw refusal(error.message);
     await warnOnce(`Could not read the broker, so only the declaration was checked. ${error.message}`);
   }
-
-  const stored = (await state).find(({ type, name }) => type === prepared.type && name === prepared.name);
-  const likely = vhost ?? stored?.vhost ?? prepared.plan.definitions.vhost;
-  return ownShare(
-    prepared,
-    sharing(ofStates, prepared, likely, (whole) => judge(prepared, whole)),
-  );
+  const likely = vhost ?? (await state).find((stored) => stored.component === member.id)?.vhost;
+  const unread = { vhost: likely ?? member.plan.definitions.vhost, scopes: new Set([member.scope]) };
+  return judge(unread);
 }
 
 /** In a preview, a `Broker`'s provider has the address and the password of a container that may be yet to come. */
-async function managementFor({ scope, provider }: Prepared<unknown>): Promise<Management | undefined> {
-  const before = pulumi.runtime.isDryRun() ? await scope.broker.before : undefined;
-  if (before !== undefined) return before.management;
-  const access = await providerAccess(provider);
-  return access && new Management(access);
+async function managementFor({ before, provider }: BrokerScope): Promise<Management | undefined> {
+  const running = pulumi.runtime.isDryRun() ? await before : undefined;
+  if (running !== undefined) return running.management;
+  const settings = await providerSettings(provider);
+  return settings && new Management(accessForProvider(settings));
 }
 
-async function judgeOnBroker(management: Management, vhost: string, prepared: Prepared<unknown>): Promise<Verdict> {
-  const judgement = () => sharing(ofBrokers, prepared, vhost, (whole) => judge(prepared, whole, management));
-  const earlier = ofBrokers.get(prepared.scope);
-  const latest = judgement();
-  if (latest !== earlier || !prepared.hasDependencies) return ownShare(prepared, latest);
-  // That reading may be older than something which this component waited for.
-  const verdict = await ownShare(prepared, latest).catch(() => undefined);
-  if (verdict?.findings.every((finding) => finding.level !== "error" && !isAbsence(finding))) return verdict;
-  ofBrokers.delete(prepared.scope);
-  return ownShare(prepared, judgement());
+/** What another component, which the program may be yet to construct, would mend by declaring or accepting it. */
+const mayBeMended = (finding: Finding) =>
+  finding.level === "error" && (isAbsence(finding) || REMOVAL_RULES.some(({ id }) => id === finding.rule));
+
+/** Where a later component may mend the findings, this one holds its changes until one comes or the program ends. */
+async function judgeAt(place: Place, member: Member): Promise<Judgement> {
+  joinPlace(place, member.scope);
+  const judged = () => sharing(place, membersAt(place), () => judge(place));
+  // A shared reading may be older than something which this component waited for.
+  if (member.hasDependencies && latest.has(place)) {
+    const findings = await judged().then(
+      (judgement) => concerning(member, judgement),
+      () => undefined,
+    );
+    if (findings?.some((finding) => finding.level === "error" || isAbsence(finding)) ?? true) latest.delete(place);
+  }
+  for (;;) {
+    const judgement = await judged();
+    const { components } = judgement.transition.situation;
+    const isDeferred = pulumi.runtime.isDryRun() && member.hasDependencies;
+    const holds = concerning(member, judgement).some(
+      (finding) => mayBeMended(finding) && !(isDeferred && isAbsence(finding)),
+    );
+    // In a plugin this is also the summary, which must not call a move a removal.
+    const mayMove = isPlugin() && judgement.transition.outcome.sweep.groups.length > 0;
+    if (!(holds || mayMove) || !(await untilProgramEnd(() => membersAt(place).length > components.length)))
+      return judgement;
+  }
+}
+
+/** Two outputs, or two providers, may turn out to mean one vhost. */
+function joinPlace(place: Place, scope: VhostScope): void {
+  if (place.scopes.has(scope) || place.scopes.add(scope).size === 1) return;
+  const duplicates = new Duplicates();
+  for (const { name, plan } of membersAt(place)) {
+    const problems = duplicates.add(place, plan, () => `the component ${quote(name)}`);
+    if (problems.length > 0) throw refusalFor(quote(name), new DeclarationError(problems));
+  }
 }
 
 /** Only where the provider is sure to fail as well, and less clearly. */
-function stopsPreview({ fault }: BrokerError, { provider, hasDependencies }: Prepared<unknown>): boolean {
+function stopsPreview({ fault }: BrokerError, { scope, hasDependencies }: Member): boolean {
   // An explicit provider's user may be one that this run creates.
-  return fault === "address" || (fault === "unauthorized" && provider === undefined && !hasDependencies);
+  return fault === "address" || (fault === "unauthorized" && scope.broker.provider === undefined && !hasDependencies);
+}
+
+/** The judgement that the components went by, if it saw them all. */
+export function wholeJudgement(place: Place): Promise<Judgement> | undefined {
+  const { members, judgement } = latest.get(place) ?? {};
+  return members?.length === membersAt(place).length ? (judgement as Promise<Judgement>) : undefined;
 }

@@ -12,7 +12,7 @@ import { shellWord } from "../../model/util/shell";
 import { quote } from "../../model/util/text";
 import type { DeployedBroker } from "./broker-upgrade";
 import { refusal } from "./refusal";
-import { currentRun } from "./scope";
+import { currentRun } from "./run";
 
 export const BOOT_SECONDS = 300;
 

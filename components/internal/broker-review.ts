@@ -10,10 +10,10 @@ import type { BrokerArgs } from "../broker";
 import { movePorts, planRecovery, type Recovery } from "./broker-container";
 import { answering, deployedBroker, reviewUpgrade } from "./broker-upgrade";
 import { engineOf, type FoundEngine } from "./docker-context";
-import { known } from "./inputs";
 import { isUnderMocks } from "./hosting";
+import { known } from "./inputs";
 import { refusal, refusalFor } from "./refusal";
-import type { RunningBroker } from "./scope";
+import type { RunningBroker } from "./run";
 import { stackState } from "./stack-state";
 
 /** Stands for an input that is not known yet. */

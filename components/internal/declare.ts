@@ -1,130 +1,126 @@
-// Declares a plan as a component's children.
+// Declares a plan as a component's children: its `Plumbing`, a resource for each thing that the user named, and its `Revision`.
 
 import * as pulumi from "@pulumi/pulumi";
-import * as rabbitmq from "@pulumi/rabbitmq";
-import { guardedGroup, guardKey, logicalName, VHOST_KEY } from "../../model/change/logical-names";
-import { noteFor } from "../../model/change/note";
-import { GUARD_TYPE, type Note, type StoredChild } from "../../model/change/state";
-import type { Succession } from "../../model/change/succession";
-import { groupBy } from "../../model/util/collections";
+import { hasResource, logicalName, objectKey, PLUMBING_KEY, REVISION_KEY } from "../../model/change/logical-names";
+import type { PlannedObject } from "../../model/plan/planner";
+import type { Content } from "../../model/rabbitmq/definitions";
+import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
+import { quote } from "../../model/util/text";
+import { checkUpgrade, releaseOldChildren } from "../upgrade";
 import { brokerCheck } from "./broker-check";
-import { Children, type Declaring } from "./children";
-import { withJoinedDebugLines } from "./debug-lines";
-import { beginRun, endRun } from "./direct-changes";
 import { known } from "./inputs";
-import type { Verdict } from "./judge";
-import { aliasTo, declareLate } from "./late-children";
+import type { Judgement } from "./judge";
+import { inputsOf } from "./own-inputs";
+import { OwnResource } from "./own-resources";
 import { guardAgainstDrops } from "./plain-dropped";
 import type { Prepared } from "./prepare";
-import { type Resources, VHOST_SETTINGS } from "./resources";
-import { currentRun, noteComponent, standsFor } from "./scope";
-import { withoutPromiseTraces, withoutStackTraces } from "./stack-traces";
+import { byKind, newRetained, type Resources } from "./resources";
+import { currentRun, type Member, noteComponent, standsFor } from "./run";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
 export interface Declared<Outputs> {
   outputs: pulumi.Output<Outputs>;
   vhost: pulumi.Output<string>;
-  note: pulumi.Output<Note | undefined>;
   /** For a name that a component may not have. */
   later: (name: string | undefined) => pulumi.Output<string> | undefined;
 }
 
 // Not fields of the components, since Pulumi would publish those as outputs in other languages.
-const childrenByComponent = new WeakMap<pulumi.Resource, { children: Children; registered: Promise<unknown> }>();
+const resourcesByComponent = new WeakMap<pulumi.Resource, Resources>();
 
 export function resourcesOf(component: pulumi.Resource): Resources {
-  const none = { exchanges: {}, queues: {}, policies: {}, users: {}, bindings: [] };
-  return childrenByComponent.get(component)?.children.resources ?? none;
-}
-
-/**
- * For a component's `initialize`, which whatever depends on the component waits for before it looks at the children.
- * It waits for the guards too: under `--target`, the engine can write its state out of order if a guard and another
- * resource that both depended on a removed child are registered at once. It can be called before `declare`, from within `super`.
- */
-export async function childrenDeclared(component: pulumi.Resource): Promise<void> {
-  await Promise.resolve();
-  await childrenByComponent.get(component)?.registered;
+  return resourcesByComponent.get(component) ?? byKind(new Map());
 }
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
-  const { name, plan, scope, vhost, part } = prepared;
+  const { member, plan, vhost } = prepared;
+  const { name, scope } = member;
   noteComponent(parent, name);
-  const passed = brokerCheck(parent, prepared).then(async (verdict) => {
-    if (verdict !== undefined) await guardAgainstDrops(prepared, verdict);
-    await beginRun(part, verdict);
-    return verdict;
+  const passed = brokerCheck(parent, prepared).then(async (judgement) => {
+    if (judgement === undefined) return undefined;
+    await checkUpgrade(parent, member, judgement.transition.situation.plan.definitions.vhost);
+    await guardAgainstDrops(member, judgement);
+    return judgement;
   });
   prepared.registerAfter(passed);
 
-  if (plan.createVhost && scope.createdVhost === undefined) {
-    // Never deleted: that would take with it all that other stacks and applications keep there.
-    const opts = {
-      parent,
-      dependsOn: passed.then(() => []),
-      aliases: aliasesFor(passed, ({ children }) => children.find(({ key }) => key === VHOST_KEY)),
-      protect: false,
-      retainOnDelete: true,
-      ignoreChanges: VHOST_SETTINGS,
-    };
-    scope.createdVhost = new rabbitmq.VHost(logicalName(name, VHOST_KEY), { name: vhost }, opts);
-  }
-  // By then a later component has been constructed too, and it may be the one that creates the vhost.
-  const ready = passed.then(() => (scope.createdVhost ? [scope.createdVhost] : []));
-  const late = Promise.all([passed, ready]).then(([verdict, first]) =>
-    withoutStackTraces(() => declareLate(parent, prepared, verdict, first)),
+  const inputs = inputsOf(prepared, passed);
+  // With its provider among them, a destroy takes the broker away only after the sweep.
+  const first = passed.then(() => (scope.broker.provider ? [scope.broker.provider] : []));
+  const plumbing = new OwnResource("Plumbing", logicalName(name, PLUMBING_KEY), inputs.plumbing, {
+    parent,
+    dependsOn: first,
+  });
+  const isIncluded = wasCarriedOut(name, plumbing, inputs.digest);
+
+  const named = new Map(
+    plan.objects.filter(hasResource).map((planned) => {
+      const placing = {
+        name: logicalName(name, objectKey(planned)),
+        vhost,
+        opts: { parent, dependsOn: passed.then(() => [plumbing, ...userOf(planned, member)]) },
+      };
+      const deployed = isIncluded.then(async (is) => (is ? contentFor(planned, await passed) : undefined));
+      const resource = newRetained(
+        placing,
+        planned,
+        deployed,
+        planned.kind === "user" ? prepared.passwords?.get(planned.object.name) : undefined,
+      );
+      if (planned.kind === "user") scope.broker.users.set(planned.object.name, { resource, member });
+      return [planned, resource] as const;
+    }),
   );
+  resourcesByComponent.set(parent, byKind(named));
 
-  const declaring = { ...prepared, parent, passed, ready, late };
-  const children = new Children(declaring);
-  const guards = withoutStackTraces(() => declareGuards(declaring, children));
-  const registered = Promise.all([children.all, late]).then(() => known(guards.map(({ urn }) => urn)));
-  childrenByComponent.set(parent, { children, registered });
+  const released = isIncluded.then(() => releaseOldChildren(parent, prepared));
+  const dependsOn = released.then((old) => [plumbing, ...named.values(), ...old]);
+  const revision = new OwnResource("Revision", logicalName(name, REVISION_KEY), inputs.revision, { parent, dependsOn });
+  currentRun().endings.set(
+    member,
+    known(revision.urn).then(() => isIncluded),
+  );
+  currentRun()
+    .endings.get(member)
+    ?.catch(() => undefined);
 
-  async function finish(): Promise<Note | undefined> {
-    const [verdict, { others, releasedKeys }] = await Promise.all([passed, late]);
-    await known([...guards, ...others].map(({ urn }) => urn));
-    if (verdict === undefined) return undefined;
-    await endRun(part, verdict, await children.all);
-    return noteFor(verdict.transition, part, releasedKeys);
-  }
-  const ending = withJoinedDebugLines(withoutPromiseTraces(finish()));
-  currentRun().endings.push(ending);
-  const note = pulumi.output(ending);
-  // The URNs make whatever uses an output depend on the children.
-  const exist = pulumi.all<unknown>([note, ...guards.map((guard) => guard.urn)]);
   return {
-    outputs: exist.apply(() => plan.outputs),
+    outputs: revision.urn.apply(() => plan.outputs) as pulumi.Output<Outputs>,
     vhost: standsFor(
-      exist.apply(() => pulumi.output(vhost)),
+      revision.urn.apply(() => pulumi.output(vhost)),
       vhost,
     ),
-    note,
-    later: (value) => (value === undefined ? undefined : exist.apply(() => value)),
+    later: (value) => (value === undefined ? undefined : revision.urn.apply(() => value)),
   };
 }
 
-/**
- * A guard depends on all of its group, so Pulumi must delete it first; being protected, it stops the run there.
- * Without one, a destroy that skips its preview deletes a queue's bindings before it is refused the queue.
- */
-function declareGuards({ parent, name, plan, part, passed, late }: Declaring, children: Children): pulumi.Resource[] {
-  const guarded = guardedGroup(plan);
-  const declared = Promise.all([children.all, late]);
-  return [...groupBy(plan.objects, ({ group }) => guarded(group))].map(([group, members]) => {
-    const dependsOn = declared.then(([all, { byGroup, records }]) => [
-      ...(records ? [records] : []),
-      ...members.flatMap((planned) => all.get(planned) ?? []),
-      ...[...new Set(members.map((planned) => planned.group))].flatMap((one) => byGroup.get(one) ?? []),
-    ]);
-    const key = guardKey(group);
-    const aliases = aliasesFor(passed, ({ resources }) => resources.get(part)?.get(key));
-    const opts = { parent, dependsOn, aliases, protect: group.protect };
-    return new pulumi.ComponentResource(GUARD_TYPE, logicalName(name, key), {}, opts);
-  });
+/** False where Pulumi has passed over a `Plumbing` that has changed, as `--target` and `refresh` do. */
+async function wasCarriedOut(name: string, plumbing: OwnResource, digest: string): Promise<boolean> {
+  // A preview does not know the outputs of one that is to change.
+  if (((await known(plumbing.digest)) ?? digest) === digest) return true;
+  const target = quote(`**::${logicalName(name, "*")}`);
+  await pulumi.log.info(
+    `This run leaves out the edits to ${quote(name)}. They are deployed only together, as with --target ${target}.`,
+  );
+  return false;
 }
 
-function aliasesFor(passed: Declaring["passed"], stored: (succession: Succession) => StoredChild | undefined) {
-  const alias = (verdict?: Verdict) => aliasTo(verdict && stored(verdict.transition.succession));
-  return [passed.then(alias, () => alias())];
+/** The user that these permissions are for, unless its component came later and may be waiting for this one. */
+function userOf(planned: PlannedObject, own: Member): pulumi.Resource[] {
+  const user = planned.kind === "permissions" ? own.scope.broker.users.get(planned.object.name) : undefined;
+  const { members } = currentRun();
+  return user && (!user.member.hasDependencies || members.indexOf(user.member) <= members.indexOf(own))
+    ? [user.resource]
+    : [];
+}
+
+/** With the keys and rights that it has on the broker. A binding whose exchange is missing is a record until that exists. */
+function contentFor(planned: PlannedObject, judgement: Judgement | undefined): Content {
+  const { transition } = judgement ?? {};
+  if (planned.kind !== "binding") return transition?.outcome.deployed.get(planned.identity) ?? planned;
+  if (!transition?.awaits(planned.object)) return planned;
+  return {
+    kind: "binding",
+    object: recordBinding(awaitingRecord(transition.owners.stack, planned.object.source, planned.identity)),
+  };
 }

@@ -1,71 +1,78 @@
-// Gathers what a run knows of one vhost, from the state and the broker, and applies the rules to it.
+// Gathers what a run knows of one vhost, from the broker and the state, and applies the rules to it.
 
-import * as pulumi from "@pulumi/pulumi";
-import { countMessages } from "../../client/depths";
 import { readFacts } from "../../client/facts";
-import { BrokerError, type Management } from "../../client/management";
+import { Management } from "../../client/management";
+import { absences } from "../../model/change/gone";
+import { Owners } from "../../model/change/owners";
+import { isIn } from "../../model/change/plain-resources";
 import { Transition } from "../../model/change/transition";
-import { type Finding, isAboutChange } from "../../model/check";
 import type { BrokerFacts } from "../../model/check/broker-facts";
+import type { Finding } from "../../model/check/finding";
+import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { objectsOf, type VhostPlan } from "../../model/plan/combine";
 import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
-import type { Prepared } from "./prepare";
-import { urnsOf } from "./program";
-import { currentRun } from "./scope";
+import { without } from "../../model/util/collections";
+import type { Stored } from "../provider/inputs";
+import { unrecordedIn } from "../upgrade";
+import { membersAt, type Place, planOf } from "./run";
 import { deployedComponents, stackName, storedPlainResources } from "./stack-state";
 
-export interface Verdict {
+export interface Judgement {
   transition: Transition;
   findings: Finding[];
   /** Undefined where the broker was not read. */
   management?: Management;
+  /** As in `Absences`. */
+  abandoned: string[];
 }
 
-export async function judge(
-  { scope, provider }: Pick<Prepared<unknown>, "scope" | "provider">,
-  plan: VhostPlan,
-  management?: Management,
-): Promise<Verdict> {
-  const { vhost } = plan.definitions;
-  const [parts, constructed] = [[...scope.parts], [...currentRun().constructed]];
+/** Only the run's first reading may say that parts of a record are loose. A later one may have come while it was being written. */
+async function read(place: Place, plan: VhostPlan, isLast: boolean): Promise<BrokerFacts | undefined> {
+  const { management, vhost, firstReading } = place;
+  if (management === undefined || (isLast && firstReading)) return firstReading;
   const wanted = {
     users: objectsOf(plan, "permissions").length > 0,
-    vhost: plan.createVhost,
     plugins: pluginKeysOf(plan.definitions).length > 0,
   };
-  let broker: BrokerFacts | undefined, readFailure: string | undefined;
-  try {
-    broker = management && (await readFacts(management, vhost, wanted));
-  } catch (error) {
-    // The provider may be allowed what we are not, so this can be accepted.
-    const isOurFault = error instanceof BrokerError && ["tls", "forbidden", "failed"].includes(error.fault);
-    if (!isOurFault || pulumi.runtime.isDryRun()) throw error;
-    readFailure = error.message;
-  }
+  const reading = readFacts(management, vhost, wanted);
+  if (firstReading === undefined) return (place.firstReading = reading);
+  const facts = await reading;
+  return { ...facts, definitions: { ...facts.definitions, looseParts: undefined } };
+}
 
+/** With `gone`, the program has ended, and the whole run is judged against the broker as the run found it. */
+export async function judge(place: Place, gone?: Stored[]): Promise<Judgement> {
+  const { vhost, management } = place;
+  const components = membersAt(place);
+  const plan = planOf(vhost, components);
+  const [broker, deployed, plain, unrecorded] = await Promise.all([
+    read(place, plan, gone !== undefined),
+    deployedComponents(),
+    storedPlainResources(),
+    unrecordedIn(vhost),
+  ]);
+  const here = deployed.filter((stored) => stored.vhost === vhost);
+  const stack = components.length > 0 ? stackName() : (gone?.[0]?.stack ?? stackName());
+  const formerNames = without(new Set([...here.map((stored) => stored.stack), ...unrecorded.stacks]), [stack]);
+
+  const owners = new Owners(stack, formerNames, broker?.definitions.records);
+  const { abandoned, renamed } = absences(owners, components, new Set(here.map(({ component }) => component)));
+  const leaving = gone ?? here.filter(({ component }) => renamed.includes(component));
   const transition = new Transition({
-    stack: stackName(),
-    vhost,
-    provider: (provider && (await urnsOf(provider))[0]) ?? "",
-    parts,
-    constructed,
+    stack,
+    formerNames,
+    components,
     plan,
-    state: await deployedComponents(),
-    plain: [...(await storedPlainResources()).values()],
+    gone: new Map([
+      ...abandoned.map((id) => [id, false] as const),
+      ...leaving.map((one) => [one.component, one.forceDestroy] as const),
+    ]),
+    plain: new Map([...plain.values()].filter((one) => isIn(vhost, one)).map((one) => [one.identity, one.logicalName])),
+    unrecorded: unrecorded.identities,
+    formerVhosts: deployed.filter(
+      (stored) => stored.vhost !== vhost && components.some(({ id }) => id === stored.component),
+    ),
     broker,
   });
-  let findings = transition.review(readFailure);
-  const { facts, before } = transition;
-  if (management === undefined || before === undefined) return { transition, findings };
-
-  const queuesOf = ({ objects }: Pick<Finding, "objects">) =>
-    objects.flatMap(({ kind, name }) => (kind === "queue" && before.queues.get(name)) || []);
-  const refused = findings.filter(isAboutChange).map(queuesOf);
-  const queues = [...facts.retirements.map(queuesOf), ...refused].flat();
-  if (queues.length > 0) {
-    const vital = refused.flatMap(([main]) => main ?? []);
-    facts.depths = await countMessages(management, vhost, queues, vital);
-    findings = transition.review();
-  }
-  return { transition, findings, management };
+  return { transition, findings: transition.review(gone && REMOVAL_RULES), management, abandoned };
 }

@@ -2,22 +2,20 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import { readDepths } from "../../client/depths";
-import { releasedKey } from "../../model/change/logical-names";
+import { releasedName } from "../../model/change/logical-names";
 import { bindingsOf, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
 import { partsOf } from "../../model/change/state";
 import { reviewDeletions } from "../../model/check";
-import { combinePlans } from "../../model/plan/combine";
 import { without } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { isPlugin } from "./hosting";
 import { known } from "./inputs";
-import type { Verdict } from "./judge";
-import type { Prepared } from "./prepare";
+import type { Judgement } from "./judge";
 import { afterProgram, carriedOnOf, programEnd, programResources, within } from "./program";
 import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
-import { newRetained } from "./resources";
-import { currentRun } from "./scope";
-import { stackState, storedPlainResources } from "./stack-state";
+import { release } from "./resources";
+import { type BrokerScope, currentRun, type Member, planOf } from "./run";
+import { stackState, storedComponentsOfRun, storedPlainResources } from "./stack-state";
 
 /** A program that is still busy by then is judged at its end. */
 const LONGEST_HOLD = 10_000;
@@ -28,17 +26,19 @@ const FROM_PLUGIN = "If the program does still construct it, add it to the compo
  * Only the end of the program shows what it has dropped. A new component waits for that, so that a refused run leaves
  * nothing of it. One that is deployed cannot, since the program may construct the resource from its outputs.
  */
-export async function guardAgainstDrops(prepared: Prepared<unknown>, verdict: Verdict): Promise<void> {
-  const { situation, succession } = verdict.transition;
+export async function guardAgainstDrops(member: Member, judgement: Judgement): Promise<void> {
+  const { vhost } = judgement.transition.situation.plan.definitions;
   const stored = [...(await storedPlainResources()).values()];
-  const needed = neededBy(prepared.plan, situation.vhost, stored);
+  const needed = neededBy(member.plan, vhost, stored);
   if (needed.length === 0) return;
   const watched = [...new Set([...needed, ...bindingsOf(needed, stored)])];
-  const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(prepared, verdict, watched, heirs);
+  const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(member, judgement, watched, heirs);
   if (isPlugin()) return settle(await carriedOnOf(watched, () => []));
 
   const names = new Set(programResources().map(({ name }) => name));
-  const isNew = succession.own.get(prepared.part)?.note === undefined;
+  const isNew = !(await storedComponentsOfRun()).some(
+    ({ name, children }) => name === member.name && children.size > 0,
+  );
   if (isNew && needed.some(({ logicalName }) => !names.has(logicalName))) {
     const heirs = programEnd().then(() =>
       carriedOnOf(watched, (all) =>
@@ -51,7 +51,10 @@ export async function guardAgainstDrops(prepared: Prepared<unknown>, verdict: Ve
   }
   afterProgram(async () =>
     settle(
-      await carriedOnOf(watched, (all) => [...currentRun().endings, ...all.map(({ resource }) => known(resource.urn))]),
+      await carriedOnOf(watched, (all) => [
+        ...currentRun().endings.values(),
+        ...all.map(({ resource }) => known(resource.urn)),
+      ]),
     ),
   );
 }
@@ -59,12 +62,12 @@ export async function guardAgainstDrops(prepared: Prepared<unknown>, verdict: Ve
 const UNSEEN_EDIT = "its inputs differ from the state, as they do for a queue with no x-queue-type on RabbitMQ 4";
 
 async function refuseOrLetGo(
-  prepared: Prepared<unknown>,
-  { management, transition }: Verdict,
+  member: Member,
+  { management, transition }: Judgement,
   watched: PlainResource[],
   heirs: Map<string, boolean>,
 ): Promise<void> {
-  const { vhost } = transition.situation;
+  const { vhost } = transition.situation.plan.definitions;
   const kept = watched.filter(({ urn }) => heirs.has(urn));
   const dropped = without(watched, kept);
   // An edit that `plain-edited.ts` was too late to hold back. What the broker has lost is only being restored.
@@ -76,11 +79,8 @@ async function refuseOrLetGo(
   );
   if (dropped.length + replaced.length === 0) return;
   // By now this has the components that came later, one of which may declare the object or accept the finding.
-  const plan = combinePlans(
-    vhost,
-    prepared.scope.parts.map((part) => part.plan),
-  );
-  const needed = neededBy(prepared.plan, vhost, dropped);
+  const plan = planOf(vhost, member.scope.members);
+  const needed = neededBy(member.plan, vhost, dropped);
   // A rename that was stopped half way leaves two resources for one object.
   const isHeld = ({ identity }: PlainResource) => kept.some((other) => other.identity === identity);
   const deletions = await Promise.all(
@@ -94,7 +94,7 @@ async function refuseOrLetGo(
   if (errors.length > 0 && currentRun().refusal) throw currentRun().refusal as Error;
   const advice = [HOW_TO_ACCEPT, ...(isPlugin() ? [FROM_PLUGIN] : [])].join(" ");
   stopOnErrors(`This run was stopped before Pulumi deleted anything in vhost ${quote(vhost)}`, errors, advice);
-  await letGo(prepared, [
+  await letGo(member.scope.broker, [
     ...needed,
     ...bindingsOf(
       needed.filter((resource) => !isHeld(resource)),
@@ -104,19 +104,19 @@ async function refuseOrLetGo(
 }
 
 /** Each is declared once more, retained, under a name that says so. The next run leaves it out, and Pulumi forgets it. */
-async function letGo({ provider }: Prepared<unknown>, resources: PlainResource[]): Promise<void> {
+async function letGo({ provider }: BrokerScope, resources: PlainResource[]): Promise<void> {
   const { carriedOn } = currentRun();
   const state = await stackState();
   const taken = new Set([...state.map(({ urn }) => partsOf(urn).name), ...programResources().map(({ name }) => name)]);
   const registered = resources.flatMap(({ urn, logicalName, vhost = "", content, description }) => {
     if (carriedOn.has(urn)) return [];
     carriedOn.add(urn);
-    const name = releasedKey(logicalName, taken);
+    const name = releasedName(logicalName, taken);
     taken.add(name);
     void pulumi.log.info(
       `The ${description} stays on the broker. Its resource ${quote(logicalName)} leaves the state.`,
     );
-    return newRetained({ name, vhost, opts: { provider, aliases: [urn], protect: false } }, content).urn;
+    return release({ name, vhost, opts: { provider, aliases: [urn] } }, content).urn;
   });
   await known(registered);
 }

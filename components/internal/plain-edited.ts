@@ -3,6 +3,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import * as pulumi from "@pulumi/pulumi";
+import { accessForProvider } from "../../client/access";
 import { readDepths } from "../../client/depths";
 import { Management, unless } from "../../client/management";
 import {
@@ -13,28 +14,19 @@ import {
   whyReplaced,
 } from "../../model/change/plain-resources";
 import { reviewDeletions } from "../../model/check";
-import { combinePlans } from "../../model/plan/combine";
 import { quote } from "../../model/util/text";
-import { isInline, isUnderMocks } from "./hosting";
+import { isInline } from "./hosting";
 import { known } from "./inputs";
 import { programEnd, programResources, urnsOf, within } from "./program";
-import { providerAccess } from "./provider-access";
+import { providerSettings } from "./provider-access";
 import { stopOnErrors } from "./refusal";
-import { currentRun, isOurChild } from "./scope";
-import { deployedComponents, storedPlainResources } from "./stack-state";
+import { currentRun, isOurChild, planOf } from "./run";
+import { storedComponentsOfRun, storedPlainResources } from "./stack-state";
 
 /** How long an edit waits for components that the program may be yet to construct, unless it ends sooner. */
 const PATIENCE = { forNew: 5000, forDeployed: 60_000 };
 
-const watched = new WeakSet<object>();
-
-/** As early as it can be: when the package is loaded, or in an inline program, with its first component. */
 export function watchPlainResources(): void {
-  const stack = pulumi.runtime.getStackResource();
-  if (stack === undefined || watched.has(stack) || isUnderMocks()) return;
-  watched.add(stack);
-  void programEnd();
-
   pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
     if (!isRabbitmqType(type) || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
     // The SDK reads this list only once `dependsOn` has resolved.
@@ -80,23 +72,23 @@ async function review(
 }
 
 async function refuseIfNeeded(stored: PlainResource, edits: string[], provider?: pulumi.ProviderResource) {
-  const { constructed, brokers } = currentRun();
-  const deployed = await deployedComponents();
+  const { members: constructed, brokers } = currentRun();
+  const deployed = await storedComponentsOfRun();
   const all = [...(await storedPlainResources()).values()];
-  const isAwaited = deployed.some(({ name }) => !constructed.some((part) => part.name === name));
+  const isAwaited = deployed.some(({ name }) => !constructed.some((member) => member.name === name));
   await within(isAwaited ? PATIENCE.forDeployed : PATIENCE.forNew, programEnd());
 
-  for (const [given, { parts }] of [...brokers.values()].flatMap(({ vhosts }) => [...vhosts])) {
+  for (const [given, { members }] of [...brokers.values()].flatMap(({ vhosts }) => [...vhosts])) {
     // An output may be waiting for this very resource.
-    const told = typeof given === "string" ? given : deployed.find(({ name }) => name === parts[0]?.name)?.vhost;
+    const before = deployed.find(({ name }) => name === members[0]?.name)?.outputs.vhost as string | undefined;
+    const told = typeof given === "string" ? given : before;
     const vhost = stored.vhost ?? told ?? "";
-    const plan = combinePlans(
-      vhost,
-      parts.map((part) => part.plan),
-    );
+    const plan = planOf(vhost, members);
     const needed = neededBy(plan, told, [stored, ...namingIt(stored, all)]);
     if (needed.length === 0) continue;
-    const access = await providerAccess(provider).catch(unless("address"));
+    const access = await providerSettings(provider)
+      .then((settings) => settings && accessForProvider(settings))
+      .catch(unless("address"));
     const deletions = needed.map(async (one) => ({
       ...one,
       edits: one === stored ? edits : [`its arguments name the ${stored.description}, whose resource is replaced`],

@@ -1,19 +1,21 @@
-// Plans a component and claims its objects, before it is registered.
+// Plans a component and makes it known to the run, before it is registered.
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import { typeToken } from "../../model/change/state";
-import type { Part } from "../../model/change/succession";
 import type { Plan } from "../../model/plan";
 import { DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
+import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
-import { batchOf } from "./batch";
+import { isPlugin, isUnderMocks } from "./hosting";
 import { plainOr } from "./inputs";
+import { takeLastLook } from "./last-look";
 import { watchPlainResources } from "./plain-edited";
+import { afterProgram } from "./program";
 import { reportingProblems } from "./refusal";
-import { originOf, scopeOf, type VhostScope } from "./scope";
+import { currentRun, isUnsaid, type Member, originOf, scopeOf } from "./run";
 
-watchPlainResources();
+watchProgram();
 
 /** Where a component's objects go. */
 export interface VhostArgs {
@@ -23,22 +25,22 @@ export interface VhostArgs {
 
 export interface Prepared<Outputs> {
   type: string;
-  name: string;
+  member: Member;
   plan: Plan<Outputs>;
-  /** What the run's scope knows it as. */
-  part: Part;
   vhost: pulumi.Input<string>;
-  /** Undefined for the default provider. */
-  provider: pulumi.ProviderResource | undefined;
-  /** It waits for other resources, which may create what it refers to. */
-  hasDependencies: boolean;
-  scope: VhostScope;
   /** The options to register the component with. */
   opts: pulumi.ComponentResourceOptions | undefined;
   /** One with no dependencies is itself registered only after this, so that a refused run adds nothing to the state. */
   registerAfter(check: Promise<unknown>): void;
   /** By user. */
   passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
+}
+
+/** As early as it can be: when the package is loaded, or in an inline program, with its first component. */
+function watchProgram(): void {
+  if (isPlugin() || isUnderMocks() || !isUnsaid("watching")) return;
+  watchPlainResources();
+  afterProgram(takeLastLook);
 }
 
 export function prepare<Outputs>(
@@ -48,30 +50,31 @@ export function prepare<Outputs>(
   opts: pulumi.ComponentResourceOptions | undefined,
   planner: (input: unknown) => Plan<Outputs>,
 ): Prepared<Outputs> {
-  watchPlainResources();
+  watchProgram();
   return reportingProblems(quote(name), () => {
     const vhost = args?.vhost ?? DEFAULT_VHOST;
-    const input: Record<string, unknown> = { ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) };
-    // The component that gives it the vhost is deployed first, and cannot wait for this one to create it.
-    if (originOf(vhost) !== vhost && input.createVhost === true) input.createVhost = false;
-    const plan = planner(input);
-    const provider = providerIn(opts);
-    const scope = scopeOf(provider, vhost);
-    const type = typeToken(className);
-    const part = { type, name, plan, batch: batchOf(type, name) };
-    scope.claim(part);
+    const plan = planner({ ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) });
+    const scope = scopeOf(providerIn(opts), vhost);
+    const problems = scope.broker.duplicates.add(scope, plan, () => `the component ${quote(name)}`);
+    if (problems.length > 0) throw new DeclarationError(problems);
+
     const hasDependencies = typeof vhost !== "string" || opts?.dependsOn !== undefined || opts?.parent !== undefined;
-    scope.hasDependencies ||= hasDependencies;
-    // Its objects go with the broker's data, so a destroy needs no broker that answers.
-    if (scope.broker.volume) opts = { deletedWith: scope.broker.volume, ...opts };
+    const member = { id: unusedId(`${className} ${name}`), name, plan, hasDependencies, scope };
+    scope.members.push(member);
+    currentRun().members.push(member);
 
     let registerAfter!: Prepared<Outputs>["registerAfter"];
     const checked = new Promise((resolve) => (registerAfter = resolve));
     const dependsOn = checked.then((): pulumi.Resource[] => []);
     if (hasDependencies) dependsOn.catch(() => undefined);
     else opts = { ...opts, dependsOn };
-    return { ...part, part, vhost, provider, hasDependencies, scope, opts, registerAfter };
+    return { type: typeToken(className), member, plan, vhost, opts, registerAfter };
   });
+}
+
+/** Under parents of different types, two components can have one name. */
+function unusedId(id: string): string {
+  return currentRun().members.some((member) => member.id === id) ? unusedId(`${id}+`) : id;
 }
 
 function providerIn({ provider, providers = [], parent }: pulumi.ComponentResourceOptions = {}):

@@ -8,7 +8,7 @@ import { cached } from "../../model/util/collections";
 import { callEngine } from "./engine-function";
 import { isInline, isPlugin } from "./hosting";
 import { known } from "./inputs";
-import { isOurChild } from "./scope";
+import { isOurChild } from "./run";
 import { stackState } from "./stack-state";
 
 interface Constructed extends pulumi.Resource {
@@ -27,7 +27,7 @@ export interface ProgramResource {
 }
 
 /** A callback on an output that has just resolved has run by then. */
-const QUIET_TIME = 500;
+export const QUIET_TIME = 500;
 /** A program in another language may take this long to register one more resource. */
 const PLUGIN_PATIENCE = 10_000;
 
@@ -97,6 +97,20 @@ export async function within(milliseconds: number, work: Promise<unknown>): Prom
   // From then on an idle process would tell Pulumi to begin its deletions.
   void programEnd().then(() => timer?.ref());
   return Promise.race([work.then(() => true), late]).finally(() => clearTimeout(timer));
+}
+
+/** An inline program that returns our outputs does not end while it is held, and a plugin is never told. */
+const LONGEST_HOLD = { inline: 10_000, plugin: 1500 };
+const HOLD_POLL = 50;
+
+/** Waits for something that the program may yet do. False if it ends first. */
+export async function untilProgramEnd(hasHappened: () => boolean): Promise<boolean> {
+  const limit = isPlugin() ? LONGEST_HOLD.plugin : isInline() ? LONGEST_HOLD.inline : Infinity;
+  let hasEnded = false;
+  const end = isPlugin() ? [] : [programEnd().then(() => (hasEnded = true))];
+  for (const deadline = Date.now() + limit; !hasHappened() && !hasEnded && Date.now() < deadline;)
+    await Promise.race([...end, sleep(HOLD_POLL, undefined, { ref: limit < Infinity })]);
+  return hasHappened();
 }
 
 /** The outputs of a resource that say what it holds, where a preview knows them. */

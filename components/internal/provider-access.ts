@@ -1,9 +1,9 @@
 // How the provider that a component uses reaches its broker.
 
 import * as pulumi from "@pulumi/pulumi";
-import { ACCESS_SETTINGS, accessForProvider, accessSettings } from "../../client/access";
+import { ACCESS_SETTINGS, accessSettings, type AccessSettings } from "../../client/access";
 import { type BrokerAccess, BrokerError } from "../../client/management";
-import { keysIn, PROVIDER_NAMESPACE } from "../../model/declaration/stack-config";
+import { defaultSettings } from "../provider/connect";
 
 /**
  * In a preview, `apply` runs neither for a setting that is unknown nor for one that was left out, and only the second
@@ -14,19 +14,19 @@ interface SettingOutput {
 }
 
 /**
- * Undefined only in a preview, while a setting depends on something that the run has yet to create.
- * Throws a `BrokerError` if a setting is missing or not valid.
+ * Those that it was given. Undefined only in a preview, while one depends on something that the run has yet to create.
+ * Otherwise that throws a `BrokerError`.
  */
-export async function providerAccess(provider: pulumi.ProviderResource | undefined): Promise<BrokerAccess | undefined> {
-  if (provider === undefined) {
-    return accessForProvider(accessSettings(keysIn(PROVIDER_NAMESPACE, pulumi.runtime.allConfig())));
-  }
+export async function providerSettings(
+  provider: pulumi.ProviderResource | undefined,
+): Promise<AccessSettings | undefined> {
+  if (provider === undefined) return defaultSettings();
   const outputs = provider as unknown as Partial<Record<keyof BrokerAccess, SettingOutput>>;
   const settings = await Promise.all(
     ACCESS_SETTINGS.map(async (key) => [key, await outputs[key]?.promise(true)] as const),
   );
   if (outputs.endpoint !== undefined && !settings.some(([, value]) => pulumi.isUnknown(value))) {
-    return accessForProvider(accessSettings(Object.fromEntries(settings)));
+    return accessSettings(Object.fromEntries(settings));
   }
   if (pulumi.runtime.isDryRun()) return undefined;
   throw new BrokerError(

@@ -8,7 +8,7 @@ import { cached } from "../../model/util/collections";
 import { DeclarationError } from "../../model/util/problems";
 import { counted } from "../../model/util/text";
 import { isInline } from "./hosting";
-import { currentRun } from "./scope";
+import { currentRun } from "./run";
 
 /** Also stops the run's other components, where they have yet to change anything. */
 export function refusal(message: string): pulumi.RunError {

@@ -1,22 +1,12 @@
-// One provider resource for each object of a plan.
+// The RabbitMQ provider's resources. Each takes over an object that `Plumbing` has made, and none ever deletes one.
 
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
-import {
-  type Binding,
-  canonicalJson,
-  type Exchange,
-  type Permissions,
-  type Policy,
-  type Queue,
-  type Table,
-  type User,
-  type Value,
-} from "../../model/rabbitmq/definitions";
-import { isPrimary, PRIMARY_MARK } from "../../model/rabbitmq/roles";
-import type { Content, PlannedObject } from "../../model/plan/planner";
+import { nameOf } from "../../model/plan/planner";
+import { type Binding, canonicalJson, type Content, type Table, type Value } from "../../model/rabbitmq/definitions";
+import { groupBy } from "../../model/util/collections";
 
-/** The provider's resources that a component declares, by their names on the broker. */
+/** The provider's resources that a component declares, by their names on the broker. Plumbing has none. */
 export interface Resources {
   exchanges: Record<string, rabbitmq.Exchange>;
   queues: Record<string, rabbitmq.Queue>;
@@ -25,21 +15,28 @@ export interface Resources {
   bindings: rabbitmq.Binding[];
 }
 
+export function byKind(resources: Map<Content, pulumi.Resource>): Resources {
+  const all = groupBy(resources, ([{ kind }]) => kind);
+  const byName = (kind: Content["kind"]) =>
+    Object.fromEntries((all.get(kind) ?? []).map(([content, resource]) => [nameOf(content).name, resource]));
+  const bindings = (all.get("binding") ?? []).map(([, resource]) => resource);
+  return {
+    exchanges: byName("exchange"),
+    queues: byName("queue"),
+    policies: byName("policy"),
+    users: byName("user"),
+    bindings,
+  } as Resources;
+}
+
 export interface Placing {
   name: string;
   vhost: pulumi.Input<string>;
   opts: pulumi.CustomResourceOptions;
 }
 
-/**
- * Both options are always explicit: inherited by a binding, they would leave its old and new forms live together.
- * What is protected is retained too, so that it survives being unprotected by hand, which Pulumi's refusal suggests.
- */
-export function removalOptions({ removal, group }: PlannedObject): pulumi.CustomResourceOptions {
-  const protect = removal === "refuse" && group.protect;
-  // Creating first would adopt the live object, and then delete it.
-  return { protect, retainOnDelete: protect || removal === "retain", deleteBeforeReplace: true };
-}
+/** Both are explicit, since a child inherits them. */
+const RETAINED = { retainOnDelete: true, protect: false };
 
 function asStrings(table: Table): Record<string, string> {
   return Object.fromEntries(Object.entries(table).map(([key, value]) => [key, asString(value)]));
@@ -50,90 +47,79 @@ function asString(value: Value): string {
   return typeof value === "string" ? value : Array.isArray(value) ? value.map(asString).join() : canonicalJson(value);
 }
 
-export function newExchange({ name, vhost, opts }: Placing, exchange: Exchange): rabbitmq.Exchange {
-  const { type, durable, autoDelete } = exchange;
-  const settings = { type, durable, autoDelete, arguments: asStrings(exchange.arguments) };
-  const marks = isPrimary(exchange) ? Object.keys(PRIMARY_MARK) : [];
-  const ignoreChanges = opts.ignoreChanges ?? marks.map((key) => `settings.arguments["${key}"]`);
-  // The provider would preview a change of settings as an update, and then fail.
-  return new rabbitmq.Exchange(
-    name,
-    { name: exchange.name, vhost, settings },
-    { ...opts, ignoreChanges, replaceOnChanges: ["settings"] },
-  );
+/**
+ * `deployed` is the same object as the run deploys it. Where that is undefined the resource lacks an input that the provider
+ * requires, so that `--target` cannot make it without its plumbing.
+ */
+export function newRetained(
+  { name, vhost, opts: given }: Placing,
+  content: Content,
+  deployed: Promise<Content | undefined> = Promise.resolve(content),
+  password: pulumi.Input<string> = "",
+): pulumi.CustomResource {
+  const opts = { ...RETAINED, ...given };
+  // The provider would delete a queue or an exchange to change these.
+  const unchanging = { ignoreChanges: ["settings"], ...opts };
+  const from = <Same, Input>(_same: Same, input: (object: Same) => Input) =>
+    deployed.then((one) => one && input(one.object as Same)) as Promise<Input>;
+  const { kind, object } = content;
+
+  switch (kind) {
+    case "exchange": {
+      const settings = from(object, ({ type, durable, autoDelete, arguments: table }) => ({
+        type,
+        durable,
+        autoDelete,
+        arguments: asStrings(table),
+      }));
+      return new rabbitmq.Exchange(name, { name: object.name, vhost, settings }, unchanging);
+    }
+    case "queue": {
+      const settings = from(object, ({ durable, autoDelete, arguments: table }) => ({
+        durable,
+        autoDelete,
+        argumentsJson: canonicalJson(table),
+      }));
+      return new rabbitmq.Queue(name, { name: object.name, vhost, settings }, unchanging);
+    }
+    case "policy": {
+      const policy = from(object, ({ pattern, applyTo, priority, definition }) => ({
+        pattern,
+        applyTo,
+        priority,
+        definition: asStrings(definition),
+      }));
+      return new rabbitmq.Policy(name, { name: object.name, vhost, policy }, opts);
+    }
+    case "binding": {
+      const field = (key: Exclude<keyof Binding, "arguments">) => from(object, (binding) => binding[key]);
+      const argumentsJson = from(object, ({ arguments: table }) =>
+        Object.keys(table).length > 0 ? canonicalJson(table) : undefined,
+      ) as Promise<string>;
+      const ends = {
+        source: field("source"),
+        destination: field("destination"),
+        destinationType: field("destinationType"),
+      };
+      return new rabbitmq.Binding(name, { vhost, ...ends, routingKey: field("routingKey"), argumentsJson }, opts);
+    }
+    case "user":
+      return new rabbitmq.User(name, { name: object.name, tags: object.tags, password: pulumi.secret(password) }, opts);
+    case "permissions": {
+      const permissions = from(object, ({ configure, write, read }) => ({ configure, write, read }));
+      return new rabbitmq.Permissions(name, { user: object.name, vhost, permissions }, opts);
+    }
+  }
 }
-
-export function newQueue({ name, vhost, opts }: Placing, queue: Queue): rabbitmq.Queue {
-  const settings = {
-    durable: queue.durable,
-    autoDelete: queue.autoDelete,
-    argumentsJson: canonicalJson(queue.arguments),
-  };
-  // The provider would delete the queue to change these. `migrate` changes them, and a rule stops a run until it has.
-  return new rabbitmq.Queue(name, { name: queue.name, vhost, settings }, { ignoreChanges: ["settings"], ...opts });
-}
-
-/** `keys` replace the policy's own. */
-export function newPolicy(
-  { name, vhost, opts }: Placing,
-  { pattern, applyTo, priority, ...policy }: Policy,
-  keys?: Promise<Table>,
-): rabbitmq.Policy {
-  const definition = keys?.then(asStrings) ?? asStrings(policy.definition);
-  return new rabbitmq.Policy(
-    name,
-    { name: policy.name, vhost, policy: { pattern, applyTo, priority, definition } },
-    opts,
-  );
-}
-
-type BindingInputs = Omit<rabbitmq.BindingArgs, "vhost" | "arguments">;
-
-export function bindingInputs({ arguments: table, ...binding }: Binding): BindingInputs {
-  return { ...binding, argumentsJson: Object.keys(table).length > 0 ? canonicalJson(table) : undefined };
-}
-
-export function newBinding({ name, vhost, opts }: Placing, inputs: BindingInputs): rabbitmq.Binding {
-  return new rabbitmq.Binding(name, { vhost, ...inputs }, opts);
-}
-
-export function newUser({ name, opts }: Placing, user: User, password: pulumi.Input<string> = ""): rabbitmq.User {
-  return new rabbitmq.User(name, { name: user.name, tags: user.tags, password: pulumi.secret(password) }, opts);
-}
-
-export function newPermissions(
-  { name, vhost, opts }: Placing,
-  { configure, write, read }: Permissions,
-  user: pulumi.Input<string>,
-): rabbitmq.Permissions {
-  return new rabbitmq.Permissions(name, { user, vhost, permissions: { configure, write, read } }, opts);
-}
-
-/** From 3.4 the provider manages these too, and would erase whatever someone else has set. */
-export const VHOST_SETTINGS = ["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"];
 
 const INPUTS = [
-  ...["name", "vhost", "settings", "policy", "password", "tags", "permissions", ...VHOST_SETTINGS],
+  ...["name", "vhost", "settings", "policy", "password", "tags", "permissions"],
+  ...["description", "defaultQueueType", "tracing", "maxConnections", "maxQueues"],
   ...["source", "destination", "destinationType", "routingKey", "arguments", "argumentsJson"],
 ];
 
-/** For a resource in the state, which `opts` gives as an alias: it stays as it is, and is never deleted. No content is the vhost. */
-export function newRetained({ name, vhost, opts }: Placing, content: Content | undefined): pulumi.CustomResource {
-  const placing = { name, vhost, opts: { ...opts, retainOnDelete: true, ignoreChanges: INPUTS } };
-  switch (content?.kind) {
-    case undefined:
-      return new rabbitmq.VHost(name, { name: vhost }, placing.opts);
-    case "exchange":
-      return newExchange(placing, content.object);
-    case "queue":
-      return newQueue(placing, content.object);
-    case "binding":
-      return newBinding(placing, bindingInputs(content.object));
-    case "policy":
-      return newPolicy(placing, content.object);
-    case "user":
-      return newUser(placing, content.object);
-    case "permissions":
-      return newPermissions(placing, content.object, content.object.name);
-  }
+/** Declares a resource of the state once more, unchanged but retained, so that the next run can leave it out. No content is the vhost. */
+export function release({ name, vhost, opts: given }: Placing, content: Content | undefined): pulumi.CustomResource {
+  const opts = { ...given, ...RETAINED, ignoreChanges: INPUTS };
+  return content ? newRetained({ name, vhost, opts }, content) : new rabbitmq.VHost(name, { name: vhost }, opts);
 }

@@ -2,14 +2,16 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
+import { PLUMBING_KEY, REVISION_KEY } from "../../model/change/logical-names";
 import { type PlainResource, plainResources } from "../../model/change/plain-resources";
 import { type StoredComponent, storedComponents, type StoredResource } from "../../model/change/state";
 import { cached } from "../../model/util/collections";
 import { printable } from "../../model/util/text";
+import type { Stored } from "../provider/inputs";
 import { callEngine } from "./engine-function";
 import { isUnderMocks } from "./hosting";
 import { refusal } from "./refusal";
-import { currentRun } from "./scope";
+import { currentRun } from "./run";
 
 /** Before each try. */
 const WAITS = [0, 1000, 2000, 4000];
@@ -37,8 +39,15 @@ function state(): Promise<State> {
 
 export const stackState = async (): Promise<StoredResource[]> => (await state()).resources;
 
-/** Our components that declare objects on a broker. */
-export const deployedComponents = async (): Promise<StoredComponent[]> => (await state()).components;
+export const storedComponentsOfRun = async (): Promise<StoredComponent[]> => (await state()).components;
+
+/** What each of our components last told its own resources. */
+export async function deployedComponents(): Promise<Stored[]> {
+  return (await state()).components.flatMap(({ children }) => {
+    const { outputs } = children.get(REVISION_KEY) ?? children.get(PLUMBING_KEY) ?? {};
+    return outputs?.component === undefined ? [] : (outputs as unknown as Stored);
+  });
+}
 
 /** By URN. */
 export const storedPlainResources = async (): Promise<Map<string, PlainResource>> => (await state()).plain;

@@ -25,10 +25,10 @@ queues:
     bindings: [{ exchange: orders, key: order.paid }]`,
     },
     {
-      says: "A staging copy that `pulumi destroy` may delete, and whose user is `staging-biller`",
+      says: "A staging copy that `pulumi destroy` deletes with its messages, and whose user is `staging-biller`",
       code: `
 vhost: shop-staging
-protect: false
+forceDestroy: true
 userPrefix: staging-
 queues:
   billing: {}
@@ -39,6 +39,7 @@ applications:
       says: "Take `billing` from [the stack that owns it](teams.md#moving-a-queue-to-another-stack)",
       code: `
 takeOver: true
+protect: false
 queues:
   billing: {}`,
     },

@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { ComponentProvider, getPulumiComponents } from "@pulumi/pulumi/provider/experimental";
 import { CONFIG_NAMESPACE } from "../../model/declaration/stack-config";
-import * as plugin from "../../plugin";
+import * as plugin from "../../plugin/index";
 import { CHECKOUT } from "../system";
 
 export interface Property {

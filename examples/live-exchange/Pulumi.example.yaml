@@ -4,7 +4,7 @@ config:
   rabbitmq-topology:topologies:
     collector:
       vhost: collector
-      protect: false
+      forceDestroy: true
       unroutable: { name: unroutable }
       exchanges:
         collector: { existing: true }

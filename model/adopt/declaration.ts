@@ -10,6 +10,7 @@ import type { PlannedObject } from "../plan/planner";
 import { can, seriesOf } from "../rabbitmq/capabilities";
 import { SHARED_ERROR_QUEUE } from "../rabbitmq/conventions";
 import type { Definitions, StatedRole } from "../rabbitmq/definitions";
+import { identify } from "../rabbitmq/identity";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
 import { comesAndGoes } from "../rabbitmq/routing/inferred-roles";
@@ -45,7 +46,7 @@ function statedRole({ role }: RoutingNode): StatedRole {
 function preview(name: string, declaration: TopologyConfig, live: Definitions) {
   const plan = planTopology(name, declaration);
   const exchangeTypes = ["fanout", "headers"];
-  const facts = { definitions: live, hasVhost: true, vhostHasSettings: false, exchangeTypes, deployer: "" };
+  const facts = { definitions: live, hasVhost: true, exchangeTypes, deployer: "" };
   const errors = reviewRun(plan, facts).filter(({ level, rule }) => level === "error" && rule !== "broker-refuses");
   return { plan, errors };
 }
@@ -56,7 +57,9 @@ export function adopt(name: string, live: Definitions, parking?: Parking): Adopt
   const { exchanges, uncovered } = adoptExchanges(index, policyNames);
   const retired = retiredIn(live);
   const theirs = [...index.queues.values()]
-    .filter((queue) => queue.marker === undefined && isUsableKey(queue.name) && !retired.has(`queue ${queue.name}`))
+    .filter(
+      (queue) => queue.marker === undefined && isUsableKey(queue.name) && !retired.has(identify("queue", queue.name)),
+    )
     .sort((a, b) => (a.name < b.name ? -1 : 1));
   const lasting = theirs.filter((queue) => !comesAndGoes(queue));
   const listed = (parked: Set<RoutingNode>, given = parking) =>
@@ -146,7 +149,7 @@ function obstaclesTo(
       const served = servedQueues(plan.objects);
       for (const { rule, objects, message } of errors) {
         for (const { kind, name } of objects) {
-          const queue = served.get(`${kind} ${name}`);
+          const queue = served.get(identify(kind, name));
           if (queue !== undefined) note(queue, `a preview would give ${rule}. ${message.replace(/\.$/, "")}`);
         }
       }
@@ -165,7 +168,7 @@ function obstaclesTo(
 function servedQueues(objects: PlannedObject[]): Map<string, string> {
   return new Map(
     objects.flatMap(({ group: { kind, name }, identity }) =>
-      kind === "queue" ? [[identity, name] as const, [`queue ${name}`, name] as const] : [],
+      kind === "queue" ? [[identity, name] as const, [identify("queue", name), name] as const] : [],
     ),
   );
 }

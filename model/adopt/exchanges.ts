@@ -7,6 +7,7 @@ import { limitsPolicyName } from "../plan/patterns/queue";
 import { expiredQueueName } from "../plan/patterns/unroutable-queue";
 import { namesBroadcast } from "../rabbitmq/conventions";
 import { BUILT_IN_EXCHANGES } from "../rabbitmq/definitions";
+import { identify } from "../rabbitmq/identity";
 import { KEYS_THAT_MATTER, keysSetBy, LIMIT_KEYS, ROUTE_KEY } from "../rabbitmq/policy-keys";
 import { retiredIn } from "../rabbitmq/retired";
 import { comesAndGoes, isBroadcast } from "../rabbitmq/routing/inferred-roles";
@@ -33,7 +34,7 @@ export function adoptExchanges(index: VhostIndex, policyNames: Set<string>): Ado
     const { name, marker, outgoing, incoming, unlisted } = exchange;
     const isIdleBuiltIn = BUILT_IN_EXCHANGES.has(name) && outgoing.length + incoming.length + unlisted === 0;
     if (marker !== undefined || (isIdleBuiltIn && name !== "")) continue;
-    const reason = retired.has(`exchange ${name}`)
+    const reason = retired.has(identify("exchange", name))
       ? "it is retired, and prune will delete it"
       : whyUncovered(index, overlaps, exchange);
     const existing = { existing: true, ...(comesAndGoes(exchange) && { temporary: true }) };

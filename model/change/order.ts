@@ -1,14 +1,19 @@
 // The order in which a run must make its changes, so that no state on the way drops a message that both ends keep.
-// Pulumi creates and updates an object after those that it waits for. It deletes last, and in the reverse of that order.
+// An object is made or changed after those that it waits for. The sweep removes things later still.
 
 import { isDeepStrictEqual } from "node:util";
 import type { Unordered } from "../check/run-facts";
 import type { VhostPlan } from "../plan/combine";
-import { identityOfBinding, type PlannedObject } from "../plan/planner";
+import type { PlannedObject } from "../plan/planner";
 import type { Binding, Policy } from "../rabbitmq/definitions";
+import { endsOf, identify, identityOf, identityOfBinding } from "../rabbitmq/identity";
+import { ROUTE_KEY } from "../rabbitmq/policy-keys";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append, groupBy } from "../util/collections";
 import { type ExchangeCluster, exchangeClusters } from "./exchange-clusters";
+
+/** The planned bindings, by source. */
+type Outgoing = Map<string | false, PlannedObject[]>;
 
 export class Order {
   readonly unordered: Unordered[] = [];
@@ -18,19 +23,15 @@ export class Order {
   constructor(plan: VhostPlan, after: VhostIndex, before?: VhostIndex) {
     this.planned = new Map(plan.objects.map((planned) => [planned.identity, planned]));
     if (before !== undefined) this.orderPolicies(before, after);
-    this.orderExchanges(plan, after, before);
-  }
-
-  /** Beyond its own `after`, and the ends of a binding. */
-  alsoWaitsFor(planned: PlannedObject): PlannedObject[] {
-    return this.added.get(planned) ?? [];
+    const outgoing = groupBy(plan.objects, (planned) => planned.kind === "binding" && planned.object.source);
+    this.orderExchanges(outgoing, after, before);
+    this.orderEntrances(plan, outgoing, after, before);
   }
 
   waitsFor(planned: PlannedObject): PlannedObject[] {
     const { kind, object, after = [] } = planned;
-    const ends =
-      kind === "binding" ? [`exchange ${object.source}`, `${object.destinationType} ${object.destination}`] : [];
-    return [...after, ...ends.flatMap((end) => this.planned.get(end) ?? []), ...this.alsoWaitsFor(planned)];
+    const ends = kind === "binding" ? endsOf(object) : [];
+    return [...after, ...ends.flatMap((end) => this.planned.get(end) ?? []), ...(this.added.get(planned) ?? [])];
   }
 
   /** False if `first` already waits for `then`. */
@@ -50,7 +51,7 @@ export class Order {
     );
     const changes = ({ name }: Policy) => !isDeepStrictEqual(old?.get(name), next?.get(name));
     if (![...before.definitions.policies, ...after.definitions.policies].some(changes)) return;
-    const step = (policy: Policy) => (changes(policy) ? this.planned.get(`policy ${policy.name}`) : undefined);
+    const step = (policy: Policy) => (changes(policy) ? this.planned.get(identify("policy", policy.name)) : undefined);
 
     for (const node of [...after.exchanges.values(), ...after.queues.values()]) {
       const was = before.find(node);
@@ -74,8 +75,7 @@ export class Order {
   }
 
   /** A message that is passed to an exchange is no longer caught where it came from, so that exchange must be ready. */
-  private orderExchanges({ objects }: VhostPlan, after: VhostIndex, before?: VhostIndex): void {
-    const outgoing = groupBy(objects, (planned) => planned.kind === "binding" && planned.object.source);
+  private orderExchanges(outgoing: Outgoing, after: VhostIndex, before?: VhostIndex): void {
     for (const cluster of exchangeClusters(after, before)) {
       const bindings = cluster.exchanges.flatMap(({ name }) => outgoing.get(name) ?? []);
       this.orderCluster(cluster, bindings, before);
@@ -92,8 +92,27 @@ export class Order {
     }
   }
 
+  /** Nothing is let in before its failures have somewhere to go, in whichever component that is. */
+  private orderEntrances({ objects }: VhostPlan, outgoing: Outgoing, after: VhostIndex, before?: VhostIndex): void {
+    const groups = groupBy(objects, ({ group }) => group);
+    const onward = (exchange: unknown) => (typeof exchange === "string" && outgoing.get(exchange)) || [];
+    const needsOf = ({ kind, object, isListed }: PlannedObject): PlannedObject[] => {
+      if (kind === "exchange") return onward(object.arguments[ROUTE_KEY.exchange]);
+      if (kind === "policy") return onward(object.definition[ROUTE_KEY.exchange]);
+      const queue = kind === "binding" && isListed ? after.destinationOf(object) : undefined;
+      const group = queue?.kind === "queue" && !before?.find(queue) && this.planned.get(identityOf(queue))?.group;
+      if (!group) return [];
+      const routes = groups.get(group)?.filter((one) => one.kind === "binding" && !one.isListed) ?? [];
+      return [...routes, ...onward(queue.fallbackName)];
+    };
+    for (const planned of objects) {
+      for (const need of needsOf(planned))
+        if (planned.isListed || need.group !== planned.group) this.put(need, planned);
+    }
+  }
+
   private policyOf(exchange: RoutingNode | undefined): PlannedObject | undefined {
-    return this.planned.get(`policy ${exchange?.fallback.policy?.name}`);
+    return this.planned.get(identify("policy", exchange?.fallback.policy?.name ?? ""));
   }
 
   /**

@@ -3,11 +3,12 @@
 import { nodeDifferences } from "../check/differences";
 import type { Named } from "../check/finding";
 import type { VhostPlan } from "../plan/combine";
-import { type Content, describePlanned, identityOf, nameOf } from "../plan/planner";
-import { DEFAULT_VHOST, type Queue } from "../rabbitmq/definitions";
+import { describePlanned, nameOf } from "../plan/planner";
+import { type Content, DEFAULT_VHOST, type Queue } from "../rabbitmq/definitions";
+import { endsOf, identify, type Identity, identityOf } from "../rabbitmq/identity";
 import { isPlainObject } from "../util/collections";
 import { quote } from "../util/text";
-import { declaredKey } from "./logical-names";
+import { isReleased } from "./logical-names";
 import { contentOf, partsOf, RESOURCE_TYPES, type StoredComponent, type StoredResource } from "./state";
 
 type Properties = StoredResource["outputs"];
@@ -19,7 +20,7 @@ export interface PlainResource extends StoredResource {
   vhost?: string;
   /** Undefined for a vhost. */
   content?: Content;
-  identity: string;
+  identity: Identity;
   object: Named;
   /** Such as: queue "billing". */
   description: string;
@@ -36,7 +37,7 @@ function plainResource(stored: StoredResource): PlainResource {
   if (content === undefined) {
     const name = outputs.name as string;
     const object = { kind: "vhost", name } as const;
-    return { ...base, vhost: name, identity: `vhost ${name}`, object, description: `vhost ${quote(name)}` };
+    return { ...base, vhost: name, identity: identify("vhost", name), object, description: `vhost ${quote(name)}` };
   }
   const vhost = content.kind === "user" ? undefined : ((outputs.vhost as string | undefined) ?? DEFAULT_VHOST);
   const description = describePlanned(content);
@@ -49,7 +50,7 @@ export function plainResources(state: StoredResource[], components: StoredCompon
   return state
     .filter(({ urn, type, outputs }) => isRabbitmqType(type) && !ours.has(urn) && Object.keys(outputs).length > 0)
     .map(plainResource)
-    .filter(({ logicalName }) => declaredKey(logicalName) === logicalName);
+    .filter(({ logicalName }) => !isReleased(logicalName));
 }
 
 /** With no `vhost` to go by, it may be. */
@@ -62,8 +63,10 @@ export function neededBy(plan: VhostPlan, vhost: string | undefined, resources: 
   if (resources.length === 0) return [];
   const needed = new Set([
     ...plan.objects.map(({ identity }) => identity),
-    ...plan.objects.flatMap(({ kind, object }) => (kind === "permissions" ? `user ${object.name}` : [])),
-    ...plan.definitions.references.flatMap(({ kind, name, role }) => (role === "temporary" ? [] : `${kind} ${name}`)),
+    ...plan.objects.flatMap(({ kind, object }) => (kind === "permissions" ? identify("user", object.name) : [])),
+    ...plan.definitions.references.flatMap(({ kind, name, role }) =>
+      role === "temporary" ? [] : identify(kind, name),
+    ),
   ]);
   return resources.filter((one) => isIn(vhost, one) && (one.content === undefined || needed.has(one.identity)));
 }
@@ -78,8 +81,7 @@ export function takesOver(plan: VhostPlan, resource: PlainResource): boolean {
 export function bindingsOf(nodes: PlainResource[], resources: PlainResource[]): PlainResource[] {
   return resources.filter(({ content, vhost }) => {
     if (content?.kind !== "binding") return false;
-    const { source, destinationType, destination } = content.object;
-    const ends = [`exchange ${source}`, `${destinationType} ${destination}`];
+    const ends = endsOf(content.object);
     return nodes.some((node) => node.vhost === vhost && ends.includes(node.identity));
   });
 }

@@ -1,15 +1,17 @@
 // A queue that another `replaces` forwards what it still gets. How depends on the arguments that it has, which no plan
-// knows, and forwarding must outlast the declaration. So a run does this itself, and `prune` ends it.
+// knows, and forwarding must outlast the declaration. So it has steps of its own, and `prune` ends it.
 
 import type { VhostPlan } from "../plan/combine";
-import { LOSSLESS_KEYS, PARKING_PRIORITY } from "../plan/patterns/parking-policy";
 import { allOf } from "../plan/patterns/bindings";
-import { identityOfBinding } from "../plan/planner";
-import { type Binding, type Definitions, type Policy, QUEUE_TYPES } from "../rabbitmq/definitions";
+import { LOSSLESS_KEYS, PARKING_PRIORITY } from "../plan/patterns/parking-policy";
+import { type Binding, type Content, type Policy, QUEUE_TYPES } from "../rabbitmq/definitions";
+import { identify, identityOf, identityOfBinding } from "../rabbitmq/identity";
 import { forwardingPolicyName, forwardOf } from "../rabbitmq/moves";
-import { keyTraits } from "../rabbitmq/policy-keys";
+import { keyTraits, ROUTE_KEY } from "../rabbitmq/policy-keys";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
+import { objectsIn, Owners } from "./owners";
+import { inTurn, recordSteps, step, type Step } from "./steps";
 
 export interface Forwarding {
   old: RoutingNode;
@@ -22,7 +24,7 @@ export interface Forwarding {
 
 export interface Replacement extends Forwarding {
   /** The bindings that no stack declares, each with the same to the new queue. */
-  swings: { from: Binding; to: Binding }[];
+  rebindings: { from: Binding; to: Binding }[];
 }
 
 const BY_EXPIRY = allOf({ "x-last-death-reason": "expired" });
@@ -53,7 +55,7 @@ function policyFor({ name, type, settings }: RoutingNode, replay: string): Polic
   };
 }
 
-/** `isSeenTo` says whether some stack declares a binding, or this run deletes it. */
+/** `isSeenTo` says whether some stack has claimed a binding. */
 export function replacementsIn(
   before: VhostIndex,
   { objects }: VhostPlan,
@@ -64,7 +66,7 @@ export function replacementsIn(
     if (old === undefined || kind !== "exchange") return [];
     // Its own retries and replays go on through it.
     const isItsOwn = ({ source }: Binding) => before.exchanges.get(source)?.marker?.serves === old.name;
-    const swings = old.incoming
+    const rebindings = old.incoming
       .filter((binding) => !isItsOwn(binding) && !isSeenTo(identityOfBinding(binding)))
       .map((from) => ({ from, to: { ...from, destination: group.name } }));
     return {
@@ -72,7 +74,7 @@ export function replacementsIn(
       successor: group.name,
       policy: policyFor(old, object.name),
       bridges: bridgesFrom(before, old, object.name),
-      swings,
+      rebindings,
     };
   });
 }
@@ -88,21 +90,35 @@ export function forwardingsToEnd(before: VhostIndex, { definitions }: VhostPlan)
   });
 }
 
-export function withForwarding(live: Definitions, begun: Replacement[], ended: Forwarding[]): Definitions {
-  if (begun.length + ended.length === 0) return live;
-  const added = begun.flatMap(({ bridges, swings }) => [...bridges, ...swings.map(({ to }) => to)]);
-  const gone = [
-    ...added,
-    ...begun.flatMap(({ swings }) => swings.map(({ from }) => from)),
-    ...ended.flatMap(({ bridges }) => bridges),
-  ];
-  const [bindings, policies] = [
-    new Set(gone.map(identityOfBinding)),
-    new Set([...begun, ...ended].map(({ policy }) => policy.name)),
-  ];
-  return {
-    ...live,
-    bindings: [...live.bindings.filter((binding) => !bindings.has(identityOfBinding(binding))), ...added],
-    policies: [...live.policies.filter(({ name }) => !policies.has(name)), ...begun.map(({ policy }) => policy)],
-  };
+const binding = (does: "put" | "delete", object: Binding) => step({ does, kind: "binding", object }, "forwarding");
+
+/** The sweep retires the old queue with its policy, if the stack owns it. Otherwise this does. */
+export function forwardingSteps(
+  { old, bridges, policy, rebindings }: Replacement,
+  held: Map<string, Content>,
+  owners: Owners,
+  component: string,
+): Step[] {
+  const [queue, forwarding] = [identityOf(old), identify("policy", policy.name)];
+  const retired = objectsIn(owners.saying("retired"));
+  const unrecorded = owners.isOurs(queue) ? [] : [queue, forwarding].filter((identity) => !retired.has(identity));
+  const live = held.get(forwarding)?.object as Policy | undefined;
+  const isInForce = live?.definition[ROUTE_KEY.queue] === policy.definition[ROUTE_KEY.queue];
+  return inTurn(
+    bridges.filter((bridge) => !held.has(identityOfBinding(bridge))).map((bridge) => binding("put", bridge)),
+    isInForce ? [] : [step({ does: "put", kind: "policy", object: policy }, "forwarding")],
+    rebindings.map(({ to }) => binding("put", to)),
+    rebindings.map(({ from }) => binding("delete", from)),
+    recordSteps("put", unrecorded.length > 0 ? [owners.record("retired", unrecorded, { component })] : []),
+  );
+}
+
+/** Before anything else, since the queue that it forwards to may be about to forward to it. */
+export function resumingSteps({ old, policy, bridges }: Forwarding): Step[] {
+  const drains = old.isAtLeastOnce && bridges.length === 0;
+  return inTurn(
+    drains ? [step({ does: "drain", kind: "queue", object: { name: old.name } }, "forwarding")] : [],
+    [step({ does: "delete", kind: "policy", object: policy }, "forwarding")],
+    bridges.map((bridge) => binding("delete", bridge)),
+  );
 }

@@ -1,13 +1,13 @@
 // Judges a run: its plan, laid over what the broker holds.
 
-import { type Finding, isAboutChange, reviewSource } from "../check";
+import { type Finding, isAbout, reviewSource } from "../check";
 import type { BrokerFacts } from "../check/broker-facts";
 import type { Named } from "../check/finding";
 import { Ownership } from "../check/ownership";
 import type { VhostPlan } from "../plan/combine";
 import { limitsPolicyName } from "../plan/patterns/queue";
-import { identityOfBinding } from "../plan/planner";
 import { bindingIdentity, type Definitions } from "../rabbitmq/definitions";
+import { identify, identityOfBinding } from "../rabbitmq/identity";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { exactPattern } from "../util/text";
 import { withCarriedKeys } from "./carried-keys";
@@ -18,7 +18,9 @@ function presumedGoing(live: Definitions, plan: VhostPlan): Set<string> {
   const limits = new Map(plan.definitions.queues.map(({ name }) => [limitsPolicyName(name), exactPattern(name)]));
   return new Set([
     ...staleRoutes(live, plan).map(identityOfBinding),
-    ...live.policies.filter(({ name, pattern }) => limits.get(name) === pattern).map(({ name }) => `policy ${name}`),
+    ...live.policies
+      .filter(({ name, pattern }) => limits.get(name) === pattern)
+      .map(({ name }) => identify("policy", name)),
   ]);
 }
 
@@ -33,7 +35,7 @@ export function afterRun(live: Definitions, plan: VhostPlan, going = presumedGoi
 
   const bindings =
     going.size === 0 ? live.bindings : live.bindings.filter((binding) => !going.has(identityOfBinding(binding)));
-  const policies = live.policies.filter(({ name }) => !going.has(`policy ${name}`));
+  const policies = live.policies.filter(({ name }) => !going.has(identify("policy", name)));
   const present = new VhostIndex(live);
 
   return {
@@ -55,13 +57,14 @@ export function reviewRun(plan: VhostPlan, broker?: BrokerFacts): Finding[] {
 }
 
 /** Of the findings for a whole vhost, those that one of its plans should report. */
-export function findingsFor(part: VhostPlan, whole: Ownership, findings: Finding[]): Finding[] {
-  const own = new Ownership(part);
+export function findingsFor(plan: VhostPlan, combined: VhostPlan, findings: Finding[]): Finding[] {
+  if (findings.length === 0) return findings;
+  const [own, whole] = [new Ownership(plan), new Ownership(combined)];
   const isConcerned = (object: Named) =>
     object.kind === "vhost" || own.declares(object) || (own.refersTo(object) && !whole.declares(object));
   return findings.filter(
     (finding) =>
-      isAboutChange(finding) ||
+      isAbout("Changes")(finding) ||
       finding.objects.some(isConcerned) ||
       finding.policies.some((name) => own.declaresPolicy(name)),
   );

@@ -6,11 +6,15 @@ import { isOwnRoute, isRerouted, plumbingOf } from "../rabbitmq/plumbing";
 import { traitsOf } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 
-/** Someone else's tap on our plumbing is not stale. */
-export function staleRoutes(live: Definitions, { definitions: planned }: VhostPlan): Binding[] {
+/** Someone else's tap on our plumbing is not stale. With `afterRun`, the planned routes count as made. */
+export function staleRoutes(
+  live: Definitions,
+  { definitions: planned }: VhostPlan,
+  { afterRun = false } = {},
+): Binding[] {
   const [index, plan] = [new VhostIndex(live), new VhostIndex(planned)];
   const declared = new Set(planned.bindings.map(bindingIdentity));
-  const held = new Set(live.bindings.map(bindingIdentity));
+  const held = afterRun ? declared : new Set(live.bindings.map(bindingIdentity));
 
   return live.bindings.filter((binding) => {
     const source = plan.exchanges.get(binding.source);

@@ -1,11 +1,8 @@
-// What a stack's state says of our components. Secrets arrive in clear, so only the fields below are ever copied.
+// What a stack's state says of our components.
 
-import { z } from "zod";
-import { type Content, identityOf } from "../plan/planner";
-import type { Table } from "../rabbitmq/definitions";
-import { recordOf, type StackRecord } from "../rabbitmq/records";
-import { append } from "../util/collections";
-import { declaredKey } from "./logical-names";
+import type { Content, Table } from "../rabbitmq/definitions";
+import { groupBy } from "../util/collections";
+import { logicalName } from "./logical-names";
 
 export interface StoredResource {
   urn: string;
@@ -14,57 +11,17 @@ export interface StoredResource {
   outputs: Record<string, unknown>;
 }
 
-/** What a component leaves in its outputs for the next run, since the state as we can read it has no options. */
-export interface Note {
-  /** The URN of its provider, or "" for the default one. */
-  provider: string;
-  /** Equal for components that the program constructs together. */
-  batch: string;
-  /** By key, whether Pulumi is kept from deleting a child. */
-  kept: Record<string, boolean>;
-  /** The keys of children that it has let go of. Pulumi forgets them in the next run. */
-  released: string[];
-}
-
-const noteSchema: z.ZodType<Note> = z.object({
-  provider: z.string(),
-  batch: z.string(),
-  kept: z.record(z.string(), z.boolean()),
-  released: z.array(z.string()),
-});
-
-export interface StoredChild {
-  urn: string;
-  type: string;
-  /** The key that it was declared under. */
-  key: string;
-  /** The key that it has now, if a run has begun to let go of it. */
-  releasedAs?: string;
-  component: StoredComponent;
-  /** Guards and vhosts have none. */
-  content?: Content;
-  identity?: string;
-  record?: StackRecord;
-  /** Protected or retained. Undefined where no note says. */
-  isKept?: boolean;
-  /** A run has finished letting go of it. */
-  isReleased: boolean;
-}
-
-export interface StoredComponent {
-  type: string;
+export interface StoredComponent extends StoredResource {
   name: string;
-  vhost?: string;
-  note?: Note;
-  children: Map<string, StoredChild>;
+  /** By key. */
+  children: Map<string, StoredResource>;
 }
 
 export function typeToken(className: string): string {
   return `rabbitmq-topology:index:${className}`;
 }
 
-export const GUARD_TYPE = typeToken("Guard");
-const NOT_DECLARING = [GUARD_TYPE, typeToken("Broker")];
+const DECLARING = ["Topology", "WorkQueue", "PrimaryExchange", "UnroutableExchange", "RedeliveryChain"].map(typeToken);
 
 export const RESOURCE_TYPES = {
   vhost: "rabbitmq:index/vHost:VHost",
@@ -141,42 +98,19 @@ export function partsOf(urn: string): { types: string; name: string } {
 }
 
 export function storedComponents(resources: StoredResource[]): StoredComponent[] {
-  const byTypes = new Map<string, StoredComponent[]>();
-  for (const { urn, type, outputs } of resources) {
-    if (!type.startsWith(typeToken("")) || NOT_DECLARING.includes(type)) continue;
-    const { types, name } = partsOf(urn);
-    const vhost = typeof outputs.vhost === "string" ? outputs.vhost : undefined;
-    append(byTypes, types, { type, name, vhost, note: noteSchema.safeParse(outputs.note).data, children: new Map() });
-  }
-  for (const siblings of byTypes.values()) siblings.sort((a, b) => b.name.length - a.name.length);
-
-  for (const { urn, type, outputs } of resources) {
-    const { types, name } = partsOf(urn);
-    const component = byTypes.get(types.slice(0, -type.length - 1))?.find((one) => name.startsWith(`${one.name}:`));
-    if (component === undefined) continue;
-    const storedKey = name.slice(component.name.length + 1);
-    const key = declaredKey(storedKey);
-    const releasedAs = key === storedKey ? undefined : storedKey;
-    // Where a create was interrupted there are no outputs.
-    const content = Object.keys(outputs).length > 0 ? contentOf(type, outputs) : undefined;
-    // A component of a run that failed has no outputs of its own.
-    if (typeof outputs.vhost === "string") component.vhost ??= outputs.vhost;
-    component.children.set(storedKey, {
-      urn,
-      type,
-      key,
-      releasedAs,
-      component,
-      content,
-      identity: content && identityOf(content),
-      record: content?.kind === "binding" ? recordOf(content.object) : undefined,
-      isKept: releasedAs === undefined ? component.note?.kept[key] : false,
-      isReleased: false,
-    });
-  }
-  const components = [...byTypes.values()].flat();
-  for (const { note, children } of components) {
-    for (const child of (note?.released ?? []).flatMap((key) => children.get(key) ?? [])) child.isReleased = true;
+  const components = resources
+    .filter(({ type }) => DECLARING.includes(type))
+    .map((resource): StoredComponent => ({ ...resource, name: partsOf(resource.urn).name, children: new Map() }));
+  const byTypes = groupBy(
+    components.toSorted((a, b) => b.name.length - a.name.length),
+    ({ urn }) => partsOf(urn).types,
+  );
+  for (const child of resources) {
+    const { types, name } = partsOf(child.urn);
+    const parent = byTypes
+      .get(types.slice(0, -child.type.length - 1))
+      ?.find((one) => name.startsWith(logicalName(one.name, "")));
+    parent?.children.set(name.slice(parent.name.length + 1), child);
   }
   return components;
 }

@@ -1,17 +1,27 @@
 // What a run will do, in messages: the few lines that a reviewer reads before the resources.
 
+import type { Named } from "../check/finding";
 import { depthsOf, describeDepths } from "../check/rules/changes";
 import { objectsOf } from "../plan/combine";
-import { describePlanned, identityOfBinding } from "../plan/planner";
+import { describePlanned, nameOf } from "../plan/planner";
+import type { Binding, Content, Permissions } from "../rabbitmq/definitions";
+import { identify, identityOf, identityOfBinding, parseIdentity } from "../rabbitmq/identity";
 import { forwardOf } from "../rabbitmq/moves";
-import { describeObject } from "../rabbitmq/routing/vhost";
+import { describeObject, RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import { migrateCommand } from "../util/shell";
 import { counted, printable, quote } from "../util/text";
-import { compareVhosts, describeDifference } from "./diff";
-import type { Transition } from "./transition";
+import { replacementsFor } from "./deploy-steps";
+import { compareVhosts } from "./diff";
+import type { VhostSide } from "./diff/difference";
+import { describeDifference } from "./diff/wording";
+import { nodeWith } from "./fates";
+import { retriesIn } from "./retries";
+import type { Step } from "./steps";
+import { Transition } from "./transition";
 
 const MOST_OF_A_KIND = 10;
+const MOST_NAMES = 3;
 
 function few(lines: string[]): string[] {
   const unique = [...new Set(lines)];
@@ -19,130 +29,206 @@ function few(lines: string[]): string[] {
   return rest > 0 ? [...unique.slice(0, MOST_OF_A_KIND), `and ${rest} more like these`] : unique;
 }
 
+function someOf(names: string[]): string {
+  const rest = names.length - MOST_NAMES;
+  return (
+    names.slice(0, MOST_NAMES).map(quote).join(", ") + (rest > 0 ? ` and ${rest.toLocaleString("en-US")} more` : "")
+  );
+}
+
+/** The steps that change a queue, an exchange, a binding, a policy or a user. */
+function stepsThat({ outcome }: Transition, does: Step["does"], ...reasons: Step["why"][]): Content[] {
+  return outcome.steps.filter(
+    (one) => one.does === does && reasons.includes(one.why) && one.kind !== "vhost",
+  ) as Content[];
+}
+
+/** Both sides have the permissions only of the users to whom the stack gives or gave some. */
+export function sidesOf(transition: Transition): { now: VhostSide; then: VhostSide } {
+  const { before, owners, outcome } = transition;
+  const live = before?.definitions ?? outcome.after;
+  const given = new Map(objectsOf(outcome.plan, "permissions").map((one) => [one.name, one]));
+  const taken = new Map(
+    outcome.sweep.steps.flatMap((one) => (one.kind === "permissions" ? [[one.object.name, one] as const] : [])),
+  );
+  const left = [...taken.values()].flatMap(({ does, object }) => (does === "put" ? object : []));
+  const had = [...given.keys(), ...taken.keys()].flatMap(
+    (user) =>
+      owners.recordedPermissions(user) ??
+      (transition.facts.isOurs(identify("permissions", user)) ? (given.get(user) ?? []) : []),
+  );
+  return {
+    now: { definitions: live, permissions: had },
+    then: { definitions: outcome.after, permissions: [...given.values(), ...left] },
+  };
+}
+
 function routing(transition: Transition): string[] {
-  const { before, after, plan, succession, departures, owners } = transition;
-  if (before === undefined) return [];
-  const stored = succession.children.flatMap(({ content, releasedAs }) =>
-    content?.kind === "permissions" && releasedAs === undefined ? content.object : [],
+  const { now, then } = sidesOf(transition);
+  const bindings = then.definitions.bindings.filter((binding) => !transition.awaits(binding));
+  const difference = compareVhosts(now, { ...then, definitions: { ...then.definitions, references: [], bindings } });
+  const operators = transition.outcome.plan.objects.flatMap(({ object, isOperator }) =>
+    isOperator ? (object as Permissions).name : [],
   );
-  // The state does not know what other stacks have given since.
-  const shared = new Set(
-    [...stored, ...objectsOf(plan, "permissions")].map(({ name }) => name).filter((user) => owners.isShared(user)),
-  );
-  const had = [
-    ...stored.filter(({ name }) => !shared.has(name)),
-    ...[...shared].map((user) => owners.recordedPermissions(user)),
+  const permissions = difference.permissions.filter(({ user }) => !operators.includes(user));
+  const changed = operators.filter((name) => difference.permissions.some(({ user }) => user === name));
+  return [
+    ...describeDifference({ ...difference, permissions }, { duringRun: true }),
+    ...changed.map((name) => `operator ${quote(name)} gets the permissions to match`),
   ];
-  const left = departures.flatMap(({ child: { content }, fate }) =>
-    content?.kind !== "permissions" || fate !== "forget"
+}
+
+function newQueues(transition: Transition): string[] {
+  const { before, outcome } = transition;
+  const added = [...retriesIn(outcome.plan)].filter(([queue]) => !before?.queues.has(queue));
+  return [...groupBy(added, ([, delays]) => delays.join(", "))].map(([delays, queues]) => {
+    const fate = delays === "" ? "is parked at once" : `is retried after ${delays}, and then parked`;
+    return `a message that fails in ${someOf(queues.map(([name]) => name))} ${fate}`;
+  });
+}
+
+function oldDelays(transition: Transition): string[] {
+  const { before, outcome } = transition;
+  const planned = new Set(outcome.plan.definitions.queues.map(({ name }) => name));
+  const unbound = stepsThat(transition, "delete", "stale").flatMap(
+    ({ object }) => before?.destinationOf(object as Binding) ?? [],
+  );
+  const names = [
+    ...new Set(unbound.filter(({ name, isWait }) => isWait && !planned.has(name)).map(({ name }) => name)),
+  ];
+  return names.length === 0
+    ? []
+    : [`what is waiting in ${someOf(names)} stays there until it is due; after that, run prune`];
+}
+
+/** The queues that get a length limit, or a lower one. */
+function tightened(transition: Transition): { queue: RoutingNode; limit: number }[] {
+  const { before, outcome } = transition;
+  if (before === undefined || !outcome.steps.some(({ kind }) => kind === "policy")) return [];
+  const limitOf = (queue?: RoutingNode) => Number(queue?.settings.get("max-length").value ?? Infinity);
+  return [...new VhostIndex(outcome.after).queues.values()].flatMap((queue) => {
+    const was = before.find(queue);
+    return was && limitOf(queue) < limitOf(was) ? { queue, limit: limitOf(queue) } : [];
+  });
+}
+
+/** The queues whose depths the summary gives. */
+export function mentionedQueues(transition: Transition): Named[] {
+  return [
+    ...transition.facts.retirements.flatMap(({ objects }) => objects),
+    ...stepsThat(transition, "delete", "forced").map(nameOf),
+    ...tightened(transition).map(({ queue }) => queue),
+  ];
+}
+
+function fullQueues(transition: Transition): string[] {
+  return tightened(transition).flatMap(({ queue, limit }) => {
+    const depth = transition.facts.depths.get(queue.name) ?? -1;
+    const effect = queue.dropsHead ? "its oldest will be dropped" : "publishers will be refused until it drains";
+    return depth < limit
       ? []
-      : owners.isShared(content.object.name)
-        ? owners.permissionsOf(content.object.name)
-        : content.object,
-  );
-  const difference = compareVhosts(
-    { definitions: before.definitions, permissions: had },
-    {
-      definitions: {
-        ...after,
-        references: [],
-        bindings: after.bindings.filter((binding) => !transition.awaits(binding)),
-      },
-      permissions: [...objectsOf(plan, "permissions"), ...left],
-    },
-  );
-  return describeDifference(difference, { duringRun: true });
-}
-
-function retirements({ facts }: Transition): string[] {
-  return facts.retirements.map(({ objects }) => {
-    const depths = describeDepths(depthsOf(objects, facts.depths));
-    return `${describeObject(objects[0])} is retired: it stays on the broker until prune finds it drained. ${depths}`.trimEnd();
+      : `${describeObject(queue)} holds ${counted(depth, "message")}, and its limit will be ${limit}, so ${effect}`;
   });
 }
 
-function replacements({ replacements: all, before }: Transition): string[] {
-  return all.flatMap(({ old, successor, swings }) => {
-    const moved =
-      swings.length > 0
+function retirements(transition: Transition): string[] {
+  const { retirements: all, depths } = transition.facts;
+  const forced = new Set<string>(stepsThat(transition, "delete", "forced").map(identityOf));
+  const queues = [...forced].map(parseIdentity).filter(({ kind }) => kind === "queue");
+  const total = queues.reduce((sum, { name }) => sum + (depths.get(name) ?? 0), 0);
+  return [
+    ...(queues.length > 0
+      ? [`forceDestroy deletes ${someOf(queues.map(({ name }) => name))}, with ${counted(total, "message")}`]
+      : []),
+    ...all
+      .filter(({ objects: [first] }) => !forced.has(identityOf(first)))
+      .map(({ objects }) =>
+        `${describeObject(objects[0])} is retired: it stays on the broker until prune finds it drained. ${describeDepths(depthsOf(objects, depths))}`.trimEnd(),
+      ),
+  ];
+}
+
+function replacements(transition: Transition): string[] {
+  const { before, owners, outcome } = transition;
+  const exchanges = stepsThat(transition, "delete", "replaced").map((content) => {
+    const { incoming = [], outgoing = [] } = (before && nodeWith(before, identityOf(content))) ?? {};
+    const all = [...incoming, ...outgoing];
+    const others = all.filter((binding) => !owners.isOurs(identityOfBinding(binding))).length;
+    const whose = others > 0 ? `, ${others} of them not this stack's` : "";
+    return `${describePlanned(content)} is deleted and made again, and publishers are refused meanwhile; ${counted(all.length, "binding")} will come back${whose}`;
+  });
+  const queues = (before ? replacementsFor(before, outcome.plan, owners) : []).flatMap(
+    ({ old, successor, rebindings }) => [
+      ...(before && forwardOf(before, old)
+        ? []
+        : [
+            `queue ${quote(old.name)} will forward to ${quote(successor)}, once its backlog is drained with: ${migrateCommand(successor)}`,
+          ]),
+      ...(rebindings.length > 0
         ? [
-            `${counted(swings.length, "binding")} of ${quote(old.name)} that no stack declares will go to ${quote(successor)}`,
+            `${counted(rebindings.length, "binding")} of ${quote(old.name)} that no stack declares will go to ${quote(successor)}`,
           ]
-        : [];
-    if (before && forwardOf(before, old) !== undefined) return moved;
-    return [
-      `queue ${quote(old.name)} will forward to ${quote(successor)}, once its backlog is drained with: ${migrateCommand(successor)}`,
-      ...moved,
-    ];
-  });
+        : []),
+    ],
+  );
+  return [...exchanges, ...queues];
 }
 
-function changesOfOwner({ plan, departures, owners, plain }: Transition): string[] {
-  const taken = plan.objects.flatMap((planned) => {
+function changesOfOwner({ outcome, owners, situation }: Transition): string[] {
+  const taken = outcome.plan.objects.flatMap((planned) => {
     const owner =
       planned.kind !== "binding" && planned.object.name === planned.group.name && owners.otherOwner(planned.identity);
     return owner ? `${describePlanned(planned)} is taken over from the stack ${printable(owner)}` : [];
   });
-  const given = departures.flatMap(({ child: { content, identity = "" }, fate, isHead }) => {
-    if (content === undefined || fate !== "forget" || !isHead) return [];
-    const owner = owners.otherOwner(identity);
+  const given = outcome.sweep.groups.flatMap(({ head, fates }) => {
+    if (head === undefined || fates.get(identityOf(head)) !== "forget") return [];
+    const owner = owners.otherOwner(identityOf(head));
     const why = owner
       ? ` to the stack ${printable(owner)}`
-      : `, since ${plain.has(identity) ? "a plain resource holds it" : "it is now only referred to"}`;
-    return `${describePlanned(content)} is handed over${why}: it stays as it is, with all that serves it`;
+      : `, since ${situation.plain?.has(identityOf(head)) ? "a plain resource holds it" : "it is now only referred to"}`;
+    return `${describeObject(head)} is handed over${why}: it stays as it is, with all that serves it`;
   });
-  return [...taken, ...given];
-}
-
-/** Pulumi's list of resources does not show these. */
-function ownDeletions(transition: Transition): string[] {
-  const { parts } = transition.situation;
-  const stale = parts.flatMap((part) => transition.routesToRemoveFirst(part));
-  const policies = parts
-    .flatMap((part) => transition.objectsToRemoveLast(part))
-    .filter(({ kind }) => kind === "policy");
+  // Another component of the stack has claimed all that these had.
+  const moved = outcome.sweep.groups.filter(({ fates }) => fates.size === 0);
+  const renamed = [...groupBy(moved, ({ record }) => record.component ?? "").keys()].filter((id) =>
+    situation.gone?.has(id),
+  );
   return [
-    ...(stale.length > 0
-      ? [`${counted(stale.length, "stale route")} will be removed first, so that no retry is copied`]
-      : []),
-    ...policies.map((policy) => `${describePlanned(policy)} will be deleted`),
+    ...taken,
+    ...given,
+    ...renamed.map(
+      (id) =>
+        `${printable(id)} is renamed, or its objects have moved: that changes none of those that are still declared`,
+    ),
   ];
 }
 
-/** Pulumi believes its state, so it would not put these back. */
+function deletions(transition: Transition): string[] {
+  const deleted = stepsThat(transition, "delete", "left").filter(({ kind }) => kind === "policy" || kind === "user");
+  const covers = new Set(stepsThat(transition, "put", "cover").map(identityOf));
+  return deleted
+    .filter((content) => !covers.has(identityOf(content)))
+    .map((content) => `${describePlanned(content)} will be deleted`);
+}
+
 function lacking(transition: Transition): string[] {
-  const { before, plan, succession, situation } = transition;
-  if (before === undefined) return [];
-  const restored = situation.parts.flatMap((part) => transition.bindingsToRestore(part));
-  const rebound = [...groupBy(restored, ({ destination }) => destination)].map(
-    ([queue, lost]) =>
-      `queue ${quote(queue)} has lost ${counted(lost.length, "binding")} of this stack's, which up restores`,
-  );
-  const { exchanges, queues, policies, bindings } = before.definitions;
-  const held = new Set([
-    ...exchanges.map(({ name }) => `exchange ${name}`),
-    ...queues.map(({ name }) => `queue ${name}`),
-    ...policies.map(({ name }) => `policy ${name}`),
-    ...[...bindings, ...restored].map(identityOfBinding),
-  ]);
-  const carriedOn = [...succession.resources.values()].flatMap((matched) => [...matched.values()]);
-  const stored = new Set(carriedOn.map(({ identity }) => identity));
-  const [first, ...rest] = plan.objects.filter(
-    ({ kind, identity }) => kind !== "user" && kind !== "permissions" && stored.has(identity) && !held.has(identity),
-  );
-  if (first === undefined) return few(rebound);
+  const [first, ...rest] = stepsThat(transition, "put", "restored");
   const more = rest.length > 0 ? ` and ${counted(rest.length, "other object")}` : "";
-  return [
-    ...few(rebound),
-    `the broker has lost the ${describePlanned(first)}${more}, which only up --refresh restores`,
-  ];
+  return first ? [`the broker lacks the ${describePlanned(first)}${more}, which up restores`] : [];
 }
+
+export const ON_RETAINED =
+  "The resources that Pulumi lists as deleted only leave its state. These lines say all that happens on the broker.";
 
 /** Empty for a run that changes nothing. */
 export function summarize(transition: Transition): string[] {
-  return [
+  if (transition.outcome.steps.length === 0) return [];
+  const parts = [newQueues, oldDelays, fullQueues, retirements, replacements, changesOfOwner, deletions];
+  const lines = [
     ...lacking(transition),
     ...routing(transition),
-    ...[retirements, replacements, changesOfOwner, ownDeletions].flatMap((describe) => few(describe(transition))),
+    ...parts.flatMap((describe) => few(describe(transition))),
   ];
+  if (transition.outcome.sweep.groups.length === 0) return lines;
+  return [...(lines.length > 0 ? lines : ["no queue, exchange or route changes"]), ON_RETAINED];
 }

@@ -5,8 +5,8 @@ export interface BrokerFacts {
   /** Empty where the vhost does not exist. */
   definitions: Definitions;
   hasVhost: boolean;
-  /** The vhost has a description, tags or a default queue type, which creating it again would erase. */
-  vhostHasSettings: boolean;
+  /** Why the operator policies are missing from them. */
+  unread?: string;
   exchangeTypes: string[];
   /** Undefined where they were not needed, or may not be read. */
   users?: User[];

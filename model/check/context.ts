@@ -25,9 +25,7 @@ export interface CheckInput {
   broker?: BrokerFacts;
   /** The broker that should already hold the plan, for `status`. */
   deployed?: Definitions;
-  /** Why an `up` has no `broker`. */
-  readFailure?: string;
-  /** Where the stack's state was read. */
+  /** For a run, as against a declaration that is only laid over a broker. */
   run?: RunFacts;
   deletions?: Deletion[];
 }
@@ -42,7 +40,6 @@ export class CheckContext {
   readonly plan?: VhostPlan;
   readonly ownership?: Ownership;
   readonly broker?: BrokerFacts;
-  readonly readFailure?: string;
   readonly run?: RunFacts;
   readonly deletions: Deletion[];
   readonly router: Router;
@@ -62,14 +59,13 @@ export class CheckContext {
   readonly overlaps: Overlaps;
   private taken?: FailureTrial[];
 
-  constructor({ definitions, plan, broker, deployed, readFailure, run, deletions = [] }: CheckInput) {
+  constructor({ definitions, plan, broker, deployed, run, deletions = [] }: CheckInput) {
     this.deletions = deletions;
     this.run = run;
     this.definitions = definitions;
     this.plan = plan;
     this.ownership = plan && new Ownership(plan);
     this.broker = broker;
-    this.readFailure = readFailure;
     this.router = new Router(definitions);
     this.index = this.router.index;
     this.overlaps = new Overlaps(this.index);

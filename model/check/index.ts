@@ -30,7 +30,11 @@ export function check(source: Definitions | VhostPlan, accept: AcceptArgs[] = []
 }
 
 /** The one judge. An acceptance names an object, or a policy and so every object that the policy harms. */
-export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.plan?.accept ?? []): Review {
+export function reviewSource(
+  input: CheckInput,
+  accept: AcceptArgs[] = input.plan?.accept ?? [],
+  rules = RULES,
+): Review {
   const context = new CheckContext(input);
   const occasion = occasionOf(input);
   const acceptedByRule = groupBy(accept, ({ rule }) => rule);
@@ -38,7 +42,7 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
   const findings: Finding[] = [];
   const accepted: Review["accepted"] = [];
 
-  for (const rule of RULES) {
+  for (const rule of rules) {
     const acceptances = acceptedByRule.get(rule.id) ?? [];
     if (rule.onlyIn && !rule.onlyIn.includes(occasion)) {
       for (const entry of acceptances) unused.delete(entry);
@@ -64,11 +68,15 @@ export function reviewSource(input: CheckInput, accept: AcceptArgs[] = input.pla
 
 /** The findings for these alone, since they are known later than all else. */
 export function reviewDeletions(plan: VhostPlan, deletions: Deletion[]): Finding[] {
-  return reviewSource({ definitions: plan.definitions, plan, deletions }).findings.filter(isAbout("Plain resources"));
+  return reviewSource(
+    { definitions: plan.definitions, plan, deletions },
+    plan.accept,
+    RULES_BY_TOPIC["Plain resources"],
+  ).findings;
 }
 
-function occasionOf({ broker, deployed, readFailure, run, deletions }: CheckInput): Occasion {
-  if ((broker ?? readFailure ?? run ?? deletions) !== undefined) return "preview";
+function occasionOf({ broker, deployed, run, deletions }: CheckInput): Occasion {
+  if ((broker ?? run ?? deletions) !== undefined) return "preview";
   return deployed === undefined ? "check" : "status";
 }
 
@@ -91,9 +99,6 @@ export function isAbsence({ rule }: Finding): boolean {
 export function isAbout(topic: keyof typeof RULES_BY_TOPIC): (finding: Finding) => boolean {
   return ({ rule }) => RULES_BY_TOPIC[topic].some(({ id }) => id === rule);
 }
-
-/** Whether a finding is of what a run would do to that which is deployed. */
-export const isAboutChange = isAbout("Changes");
 
 export function worstFirst(findings: Finding[]): Finding[] {
   const order = new Map(RULES.map(({ id }, position) => [id, position]));

@@ -2,6 +2,7 @@
 
 import type { VhostPlan } from "../plan/combine";
 import type { Attachment } from "../plan/planner";
+import { identify } from "../rabbitmq/identity";
 import { markerOf, traitsOf } from "../rabbitmq/roles";
 import type { Named } from "./finding";
 
@@ -17,19 +18,19 @@ export class Ownership {
     for (const { kind, object, group, identity, attaches } of objects) {
       if (attaches) this.attachments.set(attaches.queue, attaches);
       if (kind === "binding") continue;
-      this.declared.add(kind === "permissions" ? `user ${object.name}` : identity);
+      this.declared.add(kind === "permissions" ? identify("user", object.name) : identity);
       if (group.kind === "policy") this.listed.add(object.name);
     }
-    this.referred = new Set(definitions.references.map(({ kind, name }) => `${kind} ${name}`));
+    this.referred = new Set(definitions.references.map(({ kind, name }) => identify(kind, name)));
     const feeders = new Set(
       definitions.exchanges.filter((exchange) => traitsOf(markerOf(exchange)?.role).feeds).map(({ name }) => name),
     );
     const feeding = definitions.bindings.filter(({ source }) => feeders.has(source));
-    this.fed = new Set(feeding.map(({ destinationType, destination }) => `${destinationType} ${destination}`));
+    this.fed = new Set(feeding.map(({ destinationType, destination }) => identify(destinationType, destination)));
   }
 
   declares({ kind, name }: Named): boolean {
-    return this.declared.has(`${kind} ${name}`);
+    return this.declared.has(identify(kind, name));
   }
 
   declaresPolicy(name: string): boolean {
@@ -42,7 +43,7 @@ export class Ownership {
   }
 
   refersTo({ kind, name }: Named): boolean {
-    return this.referred.has(`${kind} ${name}`);
+    return this.referred.has(identify(kind, name));
   }
 
   attachesTo({ kind, name }: Named): boolean {
@@ -51,6 +52,6 @@ export class Ownership {
 
   /** The plan sends failed messages here, and counts on their being kept. */
   keepsFailuresIn({ kind, name }: Named): boolean {
-    return this.fed.has(`${kind} ${name}`);
+    return this.fed.has(identify(kind, name));
   }
 }

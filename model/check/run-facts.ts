@@ -1,17 +1,17 @@
-import type { Content } from "../plan/planner";
 import type { Named } from "./finding";
-
-/** An object of the plan as the state has it. */
-export interface Deployed {
-  content: Content;
-  /** Protected or retained, so that Pulumi cannot replace it. */
-  isKept: boolean;
-}
 
 /** Queues and exchanges that leave the declaration together. The first is the one that the user removed. */
 export interface Retirement {
   objects: [Named, ...Named[]];
   isProtected: boolean;
+}
+
+/** A queue or an exchange that `forceDestroy` would delete, and that someone else's messages lead into. */
+export interface Obstacle {
+  object: Named;
+  /** The queue or exchange that they come from. */
+  from: Named;
+  owner?: string;
 }
 
 /** Something that could drop a message during the run, whatever the order of these changes. */
@@ -39,25 +39,22 @@ export interface Deletion {
   depths: Depth[];
 }
 
-/** What a run knows from its stack's state, and from the records of all stacks. Objects go by their identities. */
+/** What a run knows from the records of all stacks. Objects go by their identities. */
 export interface RunFacts {
-  /** The state has it, or the stack has recorded it. */
   isOurs(identity: string): boolean;
-  /** This stack has retired it, or has let go of it. */
+  isProtected(identity: string): boolean;
+  /** This stack has retired it. */
   isRetired(identity: string): boolean;
   /** The name of the plain resource that holds it, in the state. */
   plainHolder(identity: string): string | undefined;
   otherOwner(identity: string): string | undefined;
   /** Other stacks have recorded rights that they give this user. */
   isShared(user: string): boolean;
-  deployed: ReadonlyMap<string, Deployed>;
   /** The vhosts that components were deployed in, where that is not this one. */
-  formerVhosts: { vhost: string; isKept: boolean }[];
+  formerVhosts: { vhost: string; protect: boolean; forceDestroy: boolean }[];
   retirements: Retirement[];
-  /** The names of the protected policies in the state. */
-  protectedPolicies: ReadonlySet<string>;
+  obstacles: Obstacle[];
   unordered: Unordered[];
-  hasCreatedVhost: boolean;
   /** Whether bindings may wait for this exchange, which another team has yet to deploy. */
   mayAwait(exchange: string): boolean;
   /** Messages by queue, where they were read. */

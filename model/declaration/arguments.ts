@@ -59,6 +59,8 @@ export interface AcceptArgs {
 export interface CommonDeclaration {
   /** Refuse to remove anything that holds or guards messages, and to destroy it. Default: true. */
   protect?: boolean;
+  /** When the component is destroyed or leaves the program, delete all that it made, with its messages. Implies `protect: false`. Default: false, which retires it. */
+  forceDestroy?: boolean;
   /** Take whatever this declares from the stack that owns it now. Default: false. */
   takeOver?: boolean;
   /** Findings that should not stop a run. */

@@ -93,6 +93,7 @@ const version = z
   });
 const common: Shape<args.CommonDeclaration> = {
   protect: flag,
+  forceDestroy: flag,
   takeOver: flag,
   accept: listOf(accept),
   brokerVersion: version.optional(),

@@ -2,6 +2,7 @@
 
 import type { Finding, Level } from "../check";
 import type { Binding, Definitions, ObjectKind, Table } from "../rabbitmq/definitions";
+import { identify } from "../rabbitmq/identity";
 import { markerOf, traitsOf } from "../rabbitmq/roles";
 import { headerRule } from "../rabbitmq/routing/matchers";
 import { type ObjectName, type RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
@@ -129,7 +130,7 @@ export function buildGraph(definitions: Definitions, { findings = [], expand = f
     const found = index.find(object);
     const node = found && (owners.get(found) ?? found);
     const { kind, name } = node ?? object;
-    return cached(boxes, `${kind} ${name}`, () => {
+    return cached(boxes, identify(kind, name), () => {
       const { lines, look } = node ? describe(node) : { lines: [name, `missing ${kind}`], look: "error" as const };
       return { id: `n${boxes.size}`, kind, name, lines: lines.map(shown), look };
     });

@@ -1,6 +1,7 @@
 // Prometheus rules for the queues of a topology.
 
 import type { Definitions } from "../rabbitmq/definitions";
+import { identify } from "../rabbitmq/identity";
 import { MOVING_SUFFIX, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { retiredIn } from "../rabbitmq/retired";
 import { traitsOf } from "../rabbitmq/roles";
@@ -160,7 +161,7 @@ export function alertRules(vhosts: (Definitions & { mayDrop?: string[] })[], set
     for (const queue of work.filter((name) => consumers(name) > 0)) {
       const fewest = consumers(queue);
       // A retired queue needs a consumer only while it has messages.
-      const whileNeeded = retired.has(`queue ${queue}`) ? ` and max(${series("messages", queue)}) > 0` : "";
+      const whileNeeded = retired.has(identify("queue", queue)) ? ` and max(${series("messages", queue)}) > 0` : "";
       yield {
         ...rule("NoConsumer", "warning", vhost, queue, `max(${series("consumers", queue)}) < ${fewest}${whileNeeded}`),
         annotations: says(`${quote(queue)} has ${fewest === 1 ? "no consumer" : `fewer than ${fewest} consumers`}.`),

@@ -1,11 +1,11 @@
 // Why something retired must stay for now.
 
+import { identify, identityOf } from "../rabbitmq/identity";
 import { routesOf } from "../rabbitmq/policy-keys";
 import { contenders } from "../rabbitmq/routing/policies";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append } from "../util/collections";
 import type { Named, RetiredUnit } from "./retired";
-import { identityOf } from "./scope";
 import { type QueueCounts, sum } from "./status";
 
 /** `object` is the one of the unit that the reason is about. */
@@ -44,7 +44,7 @@ function tiesOf(live: VhostIndex, units: RetiredUnit[]): Map<RetiredUnit, Tie[]>
   const unitOf = new Map<string, RetiredUnit>();
   for (const unit of units) {
     for (const node of unit.nodes) unitOf.set(identityOf(node), unit);
-    for (const { name } of unit.policies) unitOf.set(`policy ${name}`, unit);
+    for (const { name } of unit.policies) unitOf.set(identify("policy", name), unit);
   }
   const ties = new Map<RetiredUnit, Tie[]>();
   function tie(code: Tie["reason"]["code"], object: Named | undefined, other: Named) {

@@ -1,13 +1,13 @@
 // What is retired: the units that a record lists, and the wait queues and return exchanges that nothing leads to any more.
 
-import type { Policy } from "../rabbitmq/definitions";
+import type { Policy, StackRecord } from "../rabbitmq/definitions";
+import { identify, identityOf, parseIdentity } from "../rabbitmq/identity";
 import { plumbingOf, isRerouted } from "../rabbitmq/plumbing";
 import { routesOf } from "../rabbitmq/policy-keys";
-import type { StackRecord } from "../rabbitmq/records";
 import { claimedIn } from "../rabbitmq/retired";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
-import { identityOf, type Scope } from "./scope";
+import type { Scope } from "./scope";
 
 export interface Named {
   kind: RoutingNode["kind"] | "policy";
@@ -31,8 +31,8 @@ export interface RetiredUnit extends Named {
 function titleOf({ objects }: StackRecord, nodes: RoutingNode[]): Named {
   const main = nodes.find(({ marker }) => marker === undefined || ["work", "delayed"].includes(marker.role));
   if (main !== undefined) return { kind: main.kind, name: main.name };
-  const [kind, ...words] = (objects[0] ?? "").split(" ");
-  return { kind: kind === "exchange" || kind === "policy" ? kind : "queue", name: words.join(" ") };
+  const { kind, name } = parseIdentity(objects[0] ?? "");
+  return { kind: kind === "exchange" || kind === "policy" ? kind : "queue", name };
 }
 
 /** Every stack's, since one's may lead into another's. */
@@ -42,7 +42,7 @@ export function recordedUnits({ live, declared, retired }: Scope): RetiredUnit[]
   if (records.length === 0) return [];
   const claimed = claimedIn(definitions, declared);
   const nodes = groupBy([...live.queues.values(), ...live.exchanges.values()], (node) => retired.get(identityOf(node)));
-  const policies = groupBy(definitions.policies, ({ name }) => retired.get(`policy ${name}`));
+  const policies = groupBy(definitions.policies, ({ name }) => retired.get(identify("policy", name)));
   return records
     .map((record) => ({
       ...titleOf(record, nodes.get(record) ?? []),

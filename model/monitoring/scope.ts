@@ -1,14 +1,11 @@
 // Which of a vhost's objects are one stack's concern.
 
-import type { Definitions } from "../rabbitmq/definitions";
+import type { Definitions, StackRecord } from "../rabbitmq/definitions";
+import { identify, identityOf } from "../rabbitmq/identity";
 import { servedObject } from "../rabbitmq/plumbing";
-import { ownersIn, recordedAs, type StackName, type StackRecord } from "../rabbitmq/records";
+import { ownersIn, recordedAs, type StackName } from "../rabbitmq/records";
 import { identitiesIn, retiredIn } from "../rabbitmq/retired";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-
-export function identityOf({ kind, name }: { kind: string; name: string }): string {
-  return `${kind} ${name}`;
-}
 
 export class Scope {
   /** The stack's name in the vhost's records, if it has any there. */
@@ -70,7 +67,8 @@ export class Scope {
     if (marker === undefined) return [identityOf(node)];
     // Whoever gives parking to someone else's queue owns its retry exchange, and not the queue.
     const served = this.live.queues.get(marker.serves);
-    const plumbing = served?.marker === undefined && served?.hasOurParking ? [`exchange ${served.fallbackName}`] : [];
+    const plumbing =
+      served?.marker === undefined && served?.hasOurParking ? [identify("exchange", served.fallbackName ?? "")] : [];
     return [identityOf(node), servedObject(marker), ...plumbing];
   }
 }

@@ -1,10 +1,11 @@
 // Whether the retries have ended, and how many messages came back to the holding queues meanwhile.
 
+import { identityOf } from "../rabbitmq/identity";
 import { traitsOf } from "../rabbitmq/roles";
 import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
-import { identityOf, type Scope } from "./scope";
+import type { Scope } from "./scope";
 import { holdingRows, type QueueCounts, queuesIn, type ReportedCount, rowOf, sum, type VhostStatus } from "./status";
 
 export interface Activity {

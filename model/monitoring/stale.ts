@@ -3,10 +3,11 @@
 import { staleRoutes } from "../change/stale-routes";
 import type { VhostPlan } from "../plan/combine";
 import { type Binding, bindingIdentity } from "../rabbitmq/definitions";
+import { identityOf } from "../rabbitmq/identity";
 import { plumbingOf, rivalRoutes } from "../rabbitmq/plumbing";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import type { KeepReason } from "./keep";
-import { identityOf, type Scope } from "./scope";
+import type { Scope } from "./scope";
 
 export interface StaleRoute {
   binding: Binding;

@@ -1,6 +1,7 @@
 // What a vhost's queues hold, and which of that needs a person.
 
 import type { Finding, RuleId } from "../check";
+import { identityOf } from "../rabbitmq/identity";
 import { forwardOf, LOCK_QUEUE, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { type Role, traitsOf } from "../rabbitmq/roles";
 import type { QueueRole } from "../rabbitmq/routing/queue-roles";
@@ -8,7 +9,7 @@ import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append, groupBy } from "../util/collections";
 import type { RequeueLoop } from "./requeue-loop";
 import { type Named, recordedUnits, type RetiredUnit } from "./retired";
-import { identityOf, type Scope } from "./scope";
+import type { Scope } from "./scope";
 import type { Settling, Unsettled } from "./settling";
 
 /** Null where the broker gave no figure. */

@@ -1,14 +1,22 @@
 // Which queues a `migrate` moves, and to what.
 
-import { afterRun, reviewRun } from "../change/run";
 import { asDeployed } from "../change/carried-keys";
 import { Order } from "../change/order";
+import { afterRun, reviewRun } from "../change/run";
 import { nodeDifferences } from "../check/differences";
 import type { VhostPlan } from "../plan/combine";
 import { PARKING_PRIORITY } from "../plan/patterns/parking-policy";
 import { NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
-import { type Content, identityOf, identityOfBinding, type PlannedObject } from "../plan/planner";
-import { type Definitions, type Queue, QUEUE_TYPES, type QueueTypeName, type Table } from "../rabbitmq/definitions";
+import type { PlannedObject } from "../plan/planner";
+import {
+  type Content,
+  type Definitions,
+  type Queue,
+  QUEUE_TYPES,
+  type QueueTypeName,
+  type Table,
+} from "../rabbitmq/definitions";
+import { identify, identityOf, identityOfBinding } from "../rabbitmq/identity";
 import { forwardOf, keepingPolicyName, type Move, unfinishedMoves } from "../rabbitmq/moves";
 import { FATE_KEYS, keyTraits } from "../rabbitmq/policy-keys";
 import { identitiesIn } from "../rabbitmq/retired";
@@ -147,7 +155,7 @@ export function chooseMoves(index: VhostIndex, plan: VhostPlan | undefined, requ
       begun.get(queue),
       present.get(queue),
       index.queues.get(queue),
-      declared.get(`queue ${queue}`),
+      declared.get(identify("queue", queue)),
     ];
     const leave = (obstacle: MoveObstacle) => choice.left.push({ queue, obstacle });
     if (move !== undefined) choice.moves.push({ ...move, isResumed: true, prerequisites: [] });
@@ -178,7 +186,7 @@ export function chooseMoves(index: VhostIndex, plan: VhostPlan | undefined, requ
   const held = new Set([...identitiesIn({ ...live, references: [] }), ...live.bindings.map(identityOfBinding)]);
   function neededBy(move: Move): Content[] {
     const { name } = move.to;
-    const planned = declared.get(`queue ${name}`);
+    const planned = declared.get(identify("queue", name));
     if (planned && order) return prerequisitesOf(planned, order, deployed, held);
     const [was, now] = [index.queues.get(name), movedIndex.queues.get(name)];
     return was && now && differs(move) ? keepingPolicy(was, now) : [];
@@ -209,7 +217,6 @@ function previewErrors(plan: VhostPlan, moved: Definitions, prerequisites: Conte
   const findings = reviewRun(plan, {
     definitions,
     hasVhost: true,
-    vhostHasSettings: false,
     exchangeTypes,
     deployer: "",
   });
@@ -225,7 +232,7 @@ function previewErrors(plan: VhostPlan, moved: Definitions, prerequisites: Conte
         finding.objects.map(
           ({ kind, name }) =>
             [
-              groups.get(`${kind} ${name}`) ?? (kind === "queue" ? name : ""),
+              groups.get(identify(kind, name)) ?? (kind === "queue" ? name : ""),
               { code: "preview-fails", finding },
             ] as const,
         ),

@@ -2,8 +2,7 @@
 
 import { PARKING_PRIORITY } from "../plan/patterns/parking-policy";
 import { LOSSLESS_DEAD_LETTERING, NO_DELIVERY_LIMIT } from "../plan/patterns/queue";
-import type { Content } from "../plan/planner";
-import type { Table } from "../rabbitmq/definitions";
+import type { Content, Table } from "../rabbitmq/definitions";
 import { type Move, moveArguments, movingNames } from "../rabbitmq/moves";
 import { marker } from "../rabbitmq/roles";
 import type { VhostIndex } from "../rabbitmq/routing/vhost";

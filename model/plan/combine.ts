@@ -2,16 +2,10 @@
 
 import type { AcceptArgs } from "../declaration/arguments";
 import { compareVersions } from "../rabbitmq/capabilities";
-import type { Definitions } from "../rabbitmq/definitions";
+import type { Definitions, ObjectsByKind } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import type { Problem } from "../util/problems";
-import {
-  definitionsOf,
-  describePlanned,
-  type ObjectsByKind,
-  type PlannedObject,
-  type ProtectionGroup,
-} from "./planner";
+import { definitionsOf, describePlanned, type PlannedObject, type ProtectionGroup } from "./planner";
 
 /** All that a stack, or a run, declares in one vhost. */
 export interface VhostPlan {
@@ -55,14 +49,14 @@ export function combineByVhost(plans: VhostPlan[]): VhostPlan[] {
 }
 
 /** Who declares each object on one broker. */
-export class Claims {
+export class Duplicates {
   private readonly owners = new Map<unknown, Map<string, string>>();
 
   /**
    * Records a plan's objects, and gives one problem for each group that repeats another plan's.
    * `vhost` is anything that tells vhosts apart. Users belong to the whole broker.
    */
-  claim(vhost: unknown, { objects }: VhostPlan, ownerOf: (planned: PlannedObject) => string): Problem[] {
+  add(vhost: unknown, { objects }: VhostPlan, ownerOf: (planned: PlannedObject) => string): Problem[] {
     const problems = new Map<ProtectionGroup, Problem>();
     for (const planned of objects) {
       const owners = cached(this.owners, planned.kind === "user" ? this : vhost, () => new Map<string, string>());
@@ -73,7 +67,7 @@ export class Claims {
         problems.set(planned.group, {
           path: planned.path,
           message:
-            `The ${describePlanned(planned)} is also declared by ${owner}, so removing either would delete it. ` +
+            `The ${describePlanned(planned)} is also declared by ${owner}, and the two could disagree. ` +
             "Declare it once, and refer to it elsewhere with existing: true.",
         });
       }

@@ -18,6 +18,7 @@ import { Planner } from "./planner";
 
 /** What one component declares. */
 export interface Plan<Outputs = unknown> extends VhostPlan {
+  forceDestroy: boolean;
   outputs: Outputs;
 }
 
@@ -27,15 +28,18 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
   pattern: (planner: Planner, args: Args) => Outputs,
 ): Plan<Outputs> {
   return validated(schema, input, (args, problems) => {
-    const { vhost = DEFAULT_VHOST, createVhost = false, accept = [], brokerVersion } = args;
+    const { vhost = DEFAULT_VHOST, createVhost = false, forceDestroy = false, accept = [], brokerVersion } = args;
     const planner = Planner.start(args, problems, brokerVersion);
     planner.at("vhost").checkName(nameFault(vhost));
+    if (forceDestroy && args.protect)
+      planner.at("protect").problem("forceDestroy deletes what protect would keep. Remove one of the two.");
     const outputs = pattern(planner, args);
     return {
       definitions: planner.definitions(vhost),
       objects: planner.objects(),
       mayDrop: planner.mayDrop,
       createVhost,
+      forceDestroy,
       accept,
       brokerVersion,
       outputs,

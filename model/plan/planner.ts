@@ -3,34 +3,25 @@
 import { boundNameFault, declaredNameFault, nameFault, routingKeyFault } from "../declaration/names";
 import { can, type Capability } from "../rabbitmq/capabilities";
 import {
-  type Binding,
-  bindingIdentity,
   BUILT_IN_EXCHANGES,
+  type Content,
   type Definitions,
   emptyDefinitions,
-  type Exchange,
   type ObjectKind,
   type Permissions,
   type Policy,
-  type Queue,
   type Reference,
   type StatedRole,
   type Table,
   type User,
 } from "../rabbitmq/definitions";
+import { identify, type Identity, identityOf } from "../rabbitmq/identity";
 import { groupBy } from "../util/collections";
 import { formatPath, type Path, type Problem } from "../util/problems";
 import { quote } from "../util/text";
 
-/**
- * What happens to an object that leaves the declaration.
- * `refuse`: Pulumi may not delete it while protection is on. `retain`: Pulumi never deletes it.
- */
-export type Removal = "refuse" | "retain" | "delete";
-
 /** Objects that come and go together, such as a work queue and its plumbing. */
 export interface ProtectionGroup {
-  /** Part of stored logical names. */
   kind: "component" | "unroutable" | "exchange" | "redelivery" | "queue" | "policy" | "application";
   name: string;
   protect: boolean;
@@ -41,13 +32,12 @@ export interface ProtectionGroup {
 type GroupSettings = Partial<Pick<ProtectionGroup, "protect" | "takeOver">>;
 
 export interface Placement {
-  removal: Removal;
   /** What must exist first. A binding also waits for its two ends. */
   after?: PlannedObject[];
-  /** Names a binding by its position, so that a change removes the old one first and the two never both route. */
-  stableName?: string;
-  /** Gives a binding the logical name of one that it excludes, so that either is removed before the other is made. */
-  namedAs?: Binding;
+  /** For a binding that the user has listed. Any other is part of a pattern. */
+  isListed?: boolean;
+  /** For the permissions of a user who is an operator and nothing else. */
+  isOperator?: boolean;
   /** For a policy that gives a queue parking. It also carries on the keys of the one that would apply without it. */
   attaches?: Attachment;
   /** For a replay exchange, the queue that forwards to it. */
@@ -62,23 +52,9 @@ export interface Attachment {
   delaysRequeues: boolean;
 }
 
-export interface ObjectsByKind {
-  exchange: Exchange;
-  queue: Queue;
-  binding: Binding;
-  policy: Policy;
-  user: User;
-  permissions: Permissions;
-}
-
-export type Content = {
-  [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] };
-}[keyof ObjectsByKind];
-
 export type PlannedObject = Content &
   Placement & {
-    /** Equal for two objects of one vhost exactly when the broker holds them as one. */
-    identity: string;
+    identity: Identity;
     group: ProtectionGroup;
     path: Path;
   };
@@ -87,12 +63,6 @@ export interface BindingTarget {
   kind: ObjectKind;
   name: string;
 }
-
-export function identityOf(content: Content): string {
-  return `${content.kind} ${content.kind === "binding" ? bindingIdentity(content.object) : content.object.name}`;
-}
-
-export const identityOfBinding = (object: Binding) => identityOf({ kind: "binding", object });
 
 /** A binding goes by its destination, and permissions by their user. */
 export function nameOf({ kind, object }: Content): { kind: ObjectKind | "policy" | "user"; name: string } {
@@ -114,7 +84,7 @@ export function definitionsOf(
   version?: string,
 ): Definitions {
   const definitions = { ...emptyDefinitions(vhost), ...(version && { version }) };
-  const referred = groupBy(references, ({ kind, name }) => `${kind} ${name}`);
+  const referred = groupBy(references, ({ kind, name }) => identify(kind, name));
   for (const { kind, object, identity } of objects) {
     if (kind === "exchange") definitions.exchanges.push(object);
     else if (kind === "queue") definitions.queues.push(object);
@@ -145,7 +115,7 @@ export class Planner {
   ) {}
 
   static start(
-    { protect = true, takeOver = false }: GroupSettings,
+    { forceDestroy = false, protect = !forceDestroy, takeOver = false }: GroupSettings & { forceDestroy?: boolean },
     problems: Problem[],
     brokerVersion?: string,
   ): Planner {
@@ -170,10 +140,6 @@ export class Planner {
   inGroup(kind: ProtectionGroup["kind"], name: string, settings: GroupSettings = {}): Planner {
     const { protect = this.group.protect, takeOver = this.group.takeOver } = settings;
     return new Planner(this.draft, this.path, { kind, name, protect, takeOver });
-  }
-
-  get isProtected(): boolean {
-    return this.group.protect;
   }
 
   /** By the version that the declaration states, and never a detected one, or an upgrade would change resources. */
@@ -213,20 +179,26 @@ export class Planner {
     this.draft.faulted.add(place);
   }
 
-  exchange(name: string, type: string, table: Table, placement: Placement): PlannedObject {
+  exchange(name: string, type: string, table: Table, placement: Placement = {}): PlannedObject {
     this.checkName(declaredNameFault(name));
     const object = { name, type, durable: true, autoDelete: false, internal: false, arguments: table };
     return this.add({ kind: "exchange", object }, placement);
   }
 
-  queue(name: string, type: string, table: Table, placement: Placement): PlannedObject {
+  queue(name: string, type: string, table: Table, placement: Placement = {}): PlannedObject {
     this.checkName(declaredNameFault(name));
     // 4.x adds the type where it is missing, which the provider would take for a change, and replace the queue.
     const object = { name, type, durable: true, autoDelete: false, arguments: { "x-queue-type": type, ...table } };
     return this.add({ kind: "queue", object }, placement);
   }
 
-  bind(source: string, to: BindingTarget, placement: Placement, table: Table = {}, routingKey = ""): PlannedObject {
+  bind(
+    source: string,
+    to: BindingTarget,
+    placement: Placement = {},
+    table: Table = {},
+    routingKey = "",
+  ): PlannedObject {
     this.checkName(boundNameFault(source) ?? boundNameFault(to.name));
     const keyFault = routingKeyFault(routingKey);
     if (keyFault !== undefined) this.problem(keyFault);
@@ -234,18 +206,18 @@ export class Planner {
     return this.add({ kind: "binding", object }, placement);
   }
 
-  policy(object: Policy, placement: Placement): PlannedObject {
+  policy(object: Policy, placement: Placement = {}): PlannedObject {
     this.checkName(nameFault(object.name));
     return this.add({ kind: "policy", object }, placement);
   }
 
   user(object: User): void {
-    this.add({ kind: "user", object }, { removal: "delete" });
+    this.add({ kind: "user", object }, {});
   }
 
-  permissions(object: Permissions): void {
+  permissions(object: Permissions, placement: Placement): void {
     this.checkName(nameFault(object.name));
-    this.add({ kind: "permissions", object }, { removal: "delete" });
+    this.add({ kind: "permissions", object }, placement);
   }
 
   refer(kind: ObjectKind, name: string, type?: string, role?: StatedRole): void {
@@ -262,7 +234,7 @@ export class Planner {
     return definitionsOf(vhost, this.objects(), this.draft.references, this.draft.brokerVersion);
   }
 
-  private add(content: Content, { removal, after, stableName, namedAs, attaches, replaces }: Placement): PlannedObject {
+  private add(content: Content, { after, isListed, isOperator, attaches, replaces }: Placement): PlannedObject {
     const identity = identityOf(content);
     // Spreading is several times slower, and this runs for every object.
     const { kind, object } = content;
@@ -270,10 +242,9 @@ export class Planner {
     const planned = {
       kind,
       object,
-      removal,
       after,
-      stableName,
-      namedAs,
+      isListed,
+      isOperator,
       attaches,
       replaces,
       identity,

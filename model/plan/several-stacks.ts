@@ -4,7 +4,7 @@ import { mergedPermissions } from "../rabbitmq/permissions";
 import { groupBy } from "../util/collections";
 import { DeclarationError, formatPath } from "../util/problems";
 import { quote } from "../util/text";
-import { Claims, combineByVhost, forRelease, type VhostPlan } from "./combine";
+import { combineByVhost, Duplicates, forRelease, type VhostPlan } from "./combine";
 import { definitionsOf, type PlannedObject, type ProtectionGroup } from "./planner";
 import type { StackPlan } from "./stack";
 
@@ -56,13 +56,13 @@ function withoutTakenOver(parts: Part[]): Part[] {
 }
 
 function refuseDuplicates(parts: Part[]): void {
-  const claims = new Claims();
+  const duplicates = new Duplicates();
   const problems = parts.flatMap(({ stack, topology, plan }) => {
     const where = ({ path }: Pick<PlannedObject, "path">) =>
       `${quote(stack)} at ${formatPath(["topologies", topology, ...path])}`;
     const exclusive = { ...plan, objects: plan.objects.filter(({ kind }) => kind !== "permissions") };
-    return claims
-      .claim(plan.definitions.vhost, exclusive, where)
+    return duplicates
+      .add(plan.definitions.vhost, exclusive, where)
       .map((problem) => `${where(problem)}: ${problem.message}`);
   });
   if (problems.length === 0) return;

@@ -1,6 +1,5 @@
 // A stack's config: an optional broker, and topologies by name, which may build on a declaration that stacks share.
 
-import { type Plan, planTopology } from ".";
 import { planBroker, versionOfImage } from "../declaration/broker";
 import type { BrokerConfig } from "../declaration/broker-schema";
 import type { TopologyOutputs } from "../declaration/outputs";
@@ -8,7 +7,8 @@ import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies } from "../declaration/s
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { nearest, quote } from "../util/text";
-import { Claims, combineByVhost, forRelease, type VhostPlan } from "./combine";
+import { type Plan, planTopology } from ".";
+import { combineByVhost, Duplicates, forRelease, type VhostPlan } from "./combine";
 
 export interface StackTopology {
   name: string;
@@ -81,11 +81,11 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
 }
 
 function duplicatesAcross(topologies: StackTopology[]): Problem[] {
-  const claims = new Claims();
+  const duplicates = new Duplicates();
   return topologies.flatMap(({ name, plan }) => {
     const within = (path: Path) => ["topologies", name, ...path];
-    return claims
-      .claim(plan.definitions.vhost, plan, ({ path }) => formatPath(within(path)))
+    return duplicates
+      .add(plan.definitions.vhost, plan, ({ path }) => formatPath(within(path)))
       .map(({ path, message }) => ({ path: within(path), message }));
   });
 }

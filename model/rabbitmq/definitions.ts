@@ -1,7 +1,5 @@
 // Plain data for one vhost, close to RabbitMQ's own export.
 
-import type { StackRecord } from "./records";
-
 export type Value = string | number | boolean | null | Value[] | Table;
 export interface Table {
   [key: string]: Value;
@@ -61,6 +59,21 @@ export interface Permissions {
   read: string;
 }
 
+export type Rights = Omit<Permissions, "name">;
+
+export interface ObjectsByKind {
+  exchange: Exchange;
+  queue: Queue;
+  binding: Binding;
+  policy: Policy;
+  user: User;
+  permissions: Permissions;
+}
+
+export type Content = {
+  [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] };
+}[keyof ObjectsByKind];
+
 /** An object that a declaration counts on and does not own. Its settings and other bindings are unknown. */
 export interface Reference {
   kind: ObjectKind;
@@ -71,6 +84,28 @@ export interface Reference {
 }
 
 export type StatedRole = "work" | "dead-letter" | "wait" | "temporary";
+
+export const RECORD_KINDS = ["owns", "deployed", "leaving", "retired", "awaits", "rebinds", "created"] as const;
+
+/** What a stack has written on a broker. docs/teams.md says what each kind means. */
+export interface StackRecord {
+  /** As `organization/project/stack`. */
+  stack: string;
+  says: (typeof RECORD_KINDS)[number];
+  /** Identities, such as "queue billing" or "permissions oncall", that come and go together. */
+  objects: string[];
+  /** Taking over raises it, and the highest owns. */
+  generation: number;
+  /** With "permissions <user>", the part of that user's rights which this stack gives. */
+  rights?: Rights;
+  /** Whose it is, such as "Topology shop". */
+  component?: string;
+  protect?: boolean;
+  /** For `retired`: its component has gone, and it is deleted as soon as the stack's others do not need it. */
+  forceDestroy?: boolean;
+  /** For `deployed`: the id of the component's latest `Revision`. */
+  revision?: string;
+}
 
 export interface Definitions {
   vhost: string;

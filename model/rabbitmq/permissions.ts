@@ -1,6 +1,4 @@
-import type { Permissions } from "./definitions";
-
-export type Rights = Omit<Permissions, "name">;
+import type { Permissions, Rights } from "./definitions";
 
 export const RIGHTS = ["configure", "write", "read"] as const;
 /** The pattern that matches no queue or exchange. */

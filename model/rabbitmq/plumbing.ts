@@ -2,13 +2,14 @@
 
 import { groupBy } from "../util/collections";
 import { type Binding, canonicalJson } from "./definitions";
+import { identify } from "./identity";
 import { type Marker, traitsOf } from "./roles";
 import type { RoutingNode, VhostIndex } from "./routing/vhost";
 
 /** Such as "queue billing". A work queue and an exchange may have one name, so `serves` alone does not say. */
 export function servedObject({ role, serves }: Marker): string {
   const isOfQueue = ["work", "parked", "moving"].includes(role) || traitsOf(role).partOf === "work";
-  return `${isOfQueue ? "queue" : "exchange"} ${serves}`;
+  return identify(isOfQueue ? "queue" : "exchange", serves);
 }
 
 /** The work queue or the primary exchange that this is plumbing or an end for. */

@@ -3,36 +3,32 @@
 // The format is permanent.
 
 import { z } from "zod";
-import { type Binding, type Exchange, LONGEST_NAME, type Table } from "./definitions";
-import type { Rights } from "./permissions";
+import { groupBy } from "../util/collections";
+import {
+  type Binding,
+  bindingIdentity,
+  type Exchange,
+  LONGEST_NAME,
+  RECORD_KINDS,
+  type StackRecord,
+  type Table,
+} from "./definitions";
+import { identify, parseIdentity } from "./identity";
 import { digestOf } from "./record-parts";
 import { fitsProvider } from "./refusals";
 
 export const RECORDS_PREFIX = "rabbitmq-topology:";
 
-interface RecordContent {
-  /** `awaits` stands in for a binding whose source exchange does not exist yet. */
-  says: "owns" | "retired" | "awaits";
-  /** Identities, such as "queue billing" or "permissions oncall". Retired ones are deleted together. */
-  objects: string[];
-  /** Taking over raises it, and the highest owns. */
-  generation: number;
-  /** With "permissions <user>", the part of that user's rights which this stack gives. */
-  rights?: Rights;
-}
-
-// An inferred type would make every user's program compile the types of zod.
-const recordSchema: z.ZodType<RecordContent> = z.object({
-  says: z.enum(["owns", "retired", "awaits"]),
+const recordSchema = z.object({
+  says: z.enum(RECORD_KINDS),
   objects: z.array(z.string()),
   generation: z.number().default(1),
   rights: z.object({ configure: z.string(), write: z.string(), read: z.string() }).optional(),
+  component: z.string().optional(),
+  protect: z.boolean().optional(),
+  forceDestroy: z.boolean().optional(),
+  revision: z.string().optional(),
 });
-
-export interface StackRecord extends RecordContent {
-  /** As `organization/project/stack`. */
-  stack: string;
-}
 
 export function recordsExchange(stack: string): Exchange {
   const name = (RECORDS_PREFIX + stack.replaceAll("/", ":")).slice(0, LONGEST_NAME);
@@ -51,15 +47,22 @@ export function recordBinding({ stack, says, ...content }: StackRecord): Binding
   return { source: name, destination: name, destinationType: "exchange", routingKey: says, arguments: table };
 }
 
-/** It is one resource, and so cannot be in parts. */
+/** Any other is of no use once the stack has left the vhost. */
+export const isLasting = ({ says }: StackRecord): boolean => says !== "created" && says !== "awaits";
+
+export const recordKey = (record: StackRecord): string => bindingIdentity(recordBinding(record));
+
+/** It stands in for a binding's resource, and so cannot be in parts. */
 export function awaitingRecord(stack: string, source: string, binding: string): StackRecord {
   const naming = (name: string): StackRecord => ({
     stack,
     says: "awaits",
-    objects: [`exchange ${source}`, name],
+    objects: [identify("exchange", source), name],
     generation: 1,
   });
-  return fitsProvider(recordBinding(naming(binding))) ? naming(binding) : naming(`binding ${digestOf(binding)}`);
+  return fitsProvider(recordBinding(naming(binding)))
+    ? naming(binding)
+    : naming(identify("binding", digestOf(binding)));
 }
 
 export function recordOf({ source, routingKey, arguments: table }: Binding): StackRecord | undefined {
@@ -99,9 +102,22 @@ export function recordedAs(
   const isNamed = told.name !== undefined && (told.project !== undefined || declared === undefined);
   if (isNamed && fitting.length === 1) return fitting[0];
 
+  if (fitting.length === 0) return declared && formerName(told, records, declared);
+
   const owned = new Map<string, number>();
   for (const [identity, { stack }] of ownersIn(records)) {
     if (declared?.has(identity) && fitting.includes(stack)) owned.set(stack, (owned.get(stack) ?? 0) + 1);
   }
   return [...owned].sort(([, a], [, b]) => b - a)[0]?.[0];
+}
+
+/** Until its first `up` after a `pulumi stack rename`, a stack's records have another name in the same project. */
+function formerName(told: StackName, records: StackRecord[], declared: ReadonlySet<string>): string | undefined {
+  const owned = [...ownersIn(records)].filter(([identity]) =>
+    ["queue", "exchange"].includes(parseIdentity(identity).kind),
+  );
+  const byStack = [...groupBy(owned, ([, { stack }]) => stack)];
+  const isSame = (stack: string, own: typeof owned) =>
+    fits({ ...told, name: undefined }, stack) && own.every(([identity]) => declared.has(identity));
+  return told.project === undefined ? undefined : byStack.find(([stack, own]) => isSame(stack, own))?.[0];
 }

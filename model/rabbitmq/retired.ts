@@ -1,17 +1,18 @@
 // What the records say is retired, as far as they can be believed.
 
-import type { Definitions } from "./definitions";
+import type { Definitions, StackRecord } from "./definitions";
+import { identify } from "./identity";
 import { forwardingPolicyName } from "./moves";
-import { ownersIn, type StackRecord } from "./records";
+import { ownersIn } from "./records";
 import { markerOf } from "./roles";
 
 /** The identities of a vhost's queues, exchanges and policies, and of what it refers to. */
 export function identitiesIn({ queues, exchanges, policies, references }: Definitions): string[] {
   return [
-    ...queues.map(({ name }) => `queue ${name}`),
-    ...exchanges.map(({ name }) => `exchange ${name}`),
-    ...policies.map(({ name }) => `policy ${name}`),
-    ...references.map(({ kind, name }) => `${kind} ${name}`),
+    ...queues.map(({ name }) => identify("queue", name)),
+    ...exchanges.map(({ name }) => identify("exchange", name)),
+    ...policies.map(({ name }) => identify("policy", name)),
+    ...references.map(({ kind, name }) => identify(kind, name)),
   ];
 }
 

@@ -14,6 +14,8 @@ interface RoleTraits {
   partOf?: "work" | "delayed" | "control";
   /** The bindings of an exchange of this role follow the declared delays and counts, so a run rewrites them. */
   isRerouted?: true;
+  /** It comes and goes with a setting, which protection must not refuse. */
+  isOptional?: true;
   /** The alternate exchange of an exchange of this role is the primary, and so no place for failures. */
   leadsBack?: true;
 }
@@ -23,7 +25,7 @@ const ROLES = {
   /** A fanout and its queues. */
   unroutable: { isHolding: true, feeds: "unroutable" },
   /** A fanout and its queue, for what expires in one unroutable queue. */
-  expired: { isHolding: true, feeds: "expired" },
+  expired: { isHolding: true, feeds: "expired", isOptional: true },
   parked: { isHolding: true },
   unprocessed: { isHolding: true },
   /** Someone else's queue that gets only failed messages, and passes none on. */
@@ -49,9 +51,9 @@ const ROLES = {
   longest: { partOf: "delayed", isRerouted: true },
   delay: { partOf: "delayed", isWait: true },
   control: { feeds: "unprocessed", isRerouted: true, leadsBack: true },
-  gate: { partOf: "control", isRerouted: true },
-  pass: { partOf: "control", leadsBack: true },
-  stop: { partOf: "control", feeds: "unprocessed", isRerouted: true, leadsBack: true },
+  gate: { partOf: "control", isOptional: true, isRerouted: true },
+  pass: { partOf: "control", isOptional: true, leadsBack: true },
+  stop: { partOf: "control", isOptional: true, feeds: "unprocessed", isRerouted: true, leadsBack: true },
 } satisfies Record<string, RoleTraits>;
 
 export type Role = keyof typeof ROLES;
@@ -59,6 +61,9 @@ export type Role = keyof typeof ROLES;
 export function traitsOf(role: Role | undefined): RoleTraits {
   return role === undefined ? {} : ROLES[role];
 }
+
+/** Wait queues and return exchanges follow the delays. No record lists one in use, and `prune` knows them by their markers. */
+export const followsDelays = (role: Role | undefined): boolean => role === "return" || traitsOf(role).isWait === true;
 
 const ROLE_ARGUMENT = "x-topology-role";
 const SERVES_ARGUMENT = "x-topology-serves";

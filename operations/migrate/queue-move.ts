@@ -1,6 +1,7 @@
 // The steps that make one queue anew. Each goes by what the broker has, so each can be repeated.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { REGISTERING_TIME } from "../../client/carry-out";
 import {
   createBinding,
   createObject,
@@ -13,9 +14,8 @@ import { BrokerError, type Management } from "../../client/management";
 import { readBindingsTo, readQueue } from "../../client/read";
 import { differs, type PlannedMove } from "../../model/move/choice";
 import { fanoutInto, holdingFor } from "../../model/move/holding";
-import type { Content } from "../../model/plan/planner";
 import { can } from "../../model/rabbitmq/capabilities";
-import type { Binding } from "../../model/rabbitmq/definitions";
+import type { Binding, Content } from "../../model/rabbitmq/definitions";
 import { keepingPolicyName, type Move, movingNames } from "../../model/rabbitmq/moves";
 import { firstUnmovable } from "../../model/rabbitmq/rebinding";
 import type { VhostIndex } from "../../model/rabbitmq/routing/vhost";
@@ -27,8 +27,6 @@ import { MoveStopped } from "./types";
 
 /** A message that was routed before a binding went, on any node, has arrived by then. */
 const SETTLING_TIME = 1000;
-/** The broker can take this long to write down that it has a quorum queue. After a crash before then, the queue is empty. */
-const REGISTERING_TIME = 3000;
 /** For a consumer's channel to find that its queue is gone. */
 const CANCELLING_TIME = 1000;
 /** Each deletion lists them all first, and until it a message reaches both queues. */

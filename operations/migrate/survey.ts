@@ -13,8 +13,8 @@ import { endsSoon, fragileLinks, localShovelAt } from "../../model/move/bystande
 import { type Choice, chooseMoves, isFresh, type PlannedMove } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
 import { DEFAULT_EXCHANGE_RESOURCE } from "../../model/plan/patterns/application";
-import { identityOf } from "../../model/plan/planner";
 import { canonicalJson, type Queue } from "../../model/rabbitmq/definitions";
+import { identityOf } from "../../model/rabbitmq/identity";
 import { LOCK_QUEUE, movingNames, PAUSE_QUEUE, unfinishedMoves } from "../../model/rabbitmq/moves";
 import { QUEUE_ARGUMENTS } from "../../model/rabbitmq/queue-arguments";
 import { compilePattern } from "../../model/rabbitmq/routing/pattern";

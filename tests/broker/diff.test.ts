@@ -30,7 +30,7 @@ describe("diff of a broker and a stack file", () => {
 
   it("shows only what the stack would change, with examples that the broker routes as it says", async () => {
     const plan = planTopology("shop", shop(DEPLOYED));
-    const records = [...new Owners(STACK, [], []).recordsFor(plan).values()];
+    const records = new Owners(STACK, []).claimOf({ id: "Topology shop", plan });
     const theirs = topology(queue("theirs"), bind("orders", "theirs", "order.paid"));
     await vhost.load(
       topology(plan.definitions, theirs, { exchanges: [recordsExchange(STACK)], bindings: records.map(recordBinding) }),

@@ -178,7 +178,7 @@ describe("operations", () => {
         describeProblem(stuck),
         '"billing" cannot pass on 1 dead letter: the next queue is full, missing or unbound. The broker tries again every 3 minutes.',
       );
-      const restore = "is missing. Restore it with pulumi up --refresh.";
+      const restore = "is missing. Restore it with pulumi up.";
       assert.deepEqual(drift.map(describeProblem), [
         `object-missing on exchange "billing.park". The exchange "billing.park" ${restore}`,
         `object-missing on queue "audit". The binding from "orders" to "audit" with key "order.paid" ${restore}`,

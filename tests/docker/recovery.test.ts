@@ -56,8 +56,8 @@ describe("a deployed Broker", () => {
     await broker.assertRefused({ password }, /settings-permanent {2}exchange "orders"/, { orders: { type: "direct" } });
 
     const output = await broker.deploy({ password });
-    // The update is the provider's password.
-    assert.match(output, /~ 1 to update\s+\+-1 to replace/);
+    // The provider, `Plumbing` and `Revision` each have the password.
+    assert.match(output, /~ 3 to update\s+\+-1 to replace/);
     assert.doesNotMatch(output, /Did not check|Could not read/);
     assert.equal(await broker.depth("billing"), 1);
   });

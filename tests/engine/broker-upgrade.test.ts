@@ -3,11 +3,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { reviewUpgrade } from "../../components/internal/broker-upgrade";
-import { CHECKOUT } from "../../dev/system";
 import { planBroker } from "../../model/declaration/broker";
 import { needSeries, privateBroker, scratchFolder, Vhost } from "../support/broker";
 import { LocalContainer } from "../support/container";
-import { Stack } from "../support/stack";
+import { COMPONENTS, Stack } from "../support/stack";
 
 describe("a Broker's upgrade", () => {
   it("takes data from 3.13 to 4.3 only by way of 4.2, with its feature flags and its messages", async function () {
@@ -47,7 +46,7 @@ describe("a Broker's upgrade", () => {
   it("reads a component's last outputs from the engine, secrets too, even once it is registered again", async () => {
     const stack = await Stack.create({ broker: null });
     stack.program(`
-      const { stackState } = require(${JSON.stringify(join(CHECKOUT, "components/internal/stack-state"))});
+      const { stackState } = require(${JSON.stringify(join(COMPONENTS, "internal/stack-state"))});
       const note = new pulumi.ComponentResource("test:index:Note", "note");
       exports.seen = note.urn.apply(
         async (urn) => (await stackState()).find((resource) => resource.urn === urn)?.outputs.runs ?? 0,

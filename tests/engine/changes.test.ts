@@ -161,18 +161,16 @@ describe("changes under traffic, with protection on", () => {
     assertExact(await traffic.drain(["orders.unprocessed"], ["shop.unroutable"]));
   });
 
-  it("is not green while the broker lacks what it declares, and mends lost state and an emptied vhost", async () => {
+  it("mends a lost policy, an emptied vhost with --refresh in one run, and a lost state", async () => {
     await declare({ retry: { delays: ["10ms", "20ms", "30ms"] } }).up();
     await vhost.api("DELETE", "policies", ["orders.unroutable"]);
-    assert.match(
-      await stack.fail("up", "--skip-preview", "--yes"),
-      /policy "orders.unroutable" is missing.\s+Restore it with pulumi up --refresh/,
-    );
+    assert.match((await stack.up()).output, /the broker lacks the policy "orders.unroutable", which up restores/);
+    assert.ok((await vhost.names("policies")).includes("orders.unroutable"));
 
     await vhost.remove();
     await Vhost.create({ name: vhost.name });
-    await vhost.load({ exchanges: [{ name: "orders", type: "topic" }] });
     await stack.up("--refresh");
+    await stack.up("--expect-no-changes");
 
     stack = await Stack.create();
     await declare({ retry: { delays: ["40ms", "50ms", "60ms"] } }).up();

@@ -8,7 +8,7 @@ describe("components on their own, with an explicit provider", () => {
   // The queue comes before the exchange that it binds to, and nothing says dependsOn.
   const program = (exchangeType = "direct") => `
     const provider = new rabbitmq.Provider("broker", { endpoint: "${vhost.broker.endpoint}", username: "guest", password: pulumi.secret("guest") });
-    const common = { vhost: new rabbitmq.VHost("vhost", { name: "${vhost.name}" }, { provider, retainOnDelete: true }).name, protect: false };
+    const common = { vhost: new rabbitmq.VHost("vhost", { name: "${vhost.name}" }, { provider, retainOnDelete: true }).name, forceDestroy: true };
     const accept = [{ rule: "settings-permanent", name: "orders", reason: "On purpose." }];
     const queue = new ours.WorkQueue("billing", { ...common, accept, bindings: [{ exchange: "orders", key: "paid" }] }, { provider });
     const lost = new ours.UnroutableExchange("lost", common, { providers: [provider] });
@@ -52,10 +52,9 @@ describe("components on their own, with an explicit provider", () => {
     for (const body of ["before", "after"]) assert.equal((await vhost.take("billing")).content.toString(), body);
   });
 
-  it("leave only the wait queues when destroyed", async () => {
+  it("leave nothing when they are destroyed with forceDestroy", async () => {
     await stack.destroy();
-    assert.deepEqual(await vhost.names("queues"), ["orders.delayed.100ms"]);
-    assert.deepEqual([await vhost.names("exchanges"), await vhost.names("policies")], [[], []]);
+    assert.deepEqual(Object.values(await vhost.snapshot()).flat(), []);
   });
 });
 

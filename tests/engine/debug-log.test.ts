@@ -4,14 +4,23 @@ import { Stack } from "../support/stack";
 
 describe("a run with --debug", () => {
   const secret = "kept-in-the-state";
+  const password = "only-in-the-config";
   let vhost: Vhost, stack: Stack, output: string;
 
   before(async () => {
     [vhost, stack] = await Promise.all([Vhost.create(), Stack.create()]);
+    await vhost.broker.management.send("PUT", ["users", "logged"], {}, { password, tags: "policymaker" });
+    await vhost.api("PUT", "permissions", ["logged"], { configure: ".*", write: ".*", read: ".*" });
+    await stack
+      .config({ "rabbitmq:username": "logged" })
+      .succeed("config", "set", "--secret", "rabbitmq:password", password);
     stack.program(`
-      new ours.Topology("shop", { vhost: "${vhost.name}", queues: { billing: {} } });
+      const watched = () => [pulumi.log.debug, require("@pulumi/pulumi/runtime/debuggable").debuggablePromise, Error.prepareStackTrace, Error.stackTraceLimit];
+      const before = watched();
+      const shop = new ours.Topology("shop", { vhost: "${vhost.name}", queues: { billing: {} } });
       // The SDK cannot decode a state that has one.
       exports.emptyFile = new pulumi.asset.StringAsset("");
+      exports.untouched = shop.urn.apply(() => watched().every((one, at) => one === before[at]));
       exports.token = pulumi.secret("${secret}");`);
     await stack.up();
     ({ output } = await stack.up("--debug"));
@@ -25,18 +34,10 @@ describe("a run with --debug", () => {
     assert.ok(!(await stack.succeed("stack", "export")).stdout.includes(secret));
   });
 
-  it("has the SDK's three lines for each resource, in their order", async () => {
-    const diagnostics = output.slice(output.indexOf("Diagnostics:"));
-    const children = (await stack.resources()).filter(({ type }) => type.startsWith("rabbitmq:"));
-    assert.ok(children.length > 5);
-    for (const { urn, type } of children) {
-      const name = urn.split("::").slice(3).join("::");
-      const places = [
-        `Registering resource: t=${type}, name=${name},`,
-        `RegisterResource RPC prepared: t=${type}, name=${name}\n`,
-        `RegisterResource RPC finished: resource:${name}[${type}]`,
-      ].map((line) => diagnostics.indexOf(line));
-      assert.ok(places[0] >= 0 && places[0] < places[1] && places[1] < places[2], `${name}: ${places}`);
-    }
+  it("does not log the broker's password, which our resources use", () => {
+    assert.match(output, /RegisterResource RPC finished: resource:shop:revision/);
+    assert.ok(!output.includes(password));
   });
+
+  it("finds nothing changed in the SDK or in Error", () => assert.match(output, /untouched *: true/));
 });

@@ -12,7 +12,6 @@ const publishing = (vhost: Vhost, queue: string) => `
 describe("a component among a program's other resources", () => {
   let vhost: Vhost, stack: Stack;
 
-  // Three delays make more children than are constructed in one turn.
   const program = ({ name = "billing", exchange = "orders" } = {}) => `
     const vhost = "${vhost.name}";
     const shop = new ours.Topology("shop", { vhost, createVhost: true, exchanges: { orders: { type: "topic" } } });
@@ -37,7 +36,7 @@ describe("a component among a program's other resources", () => {
     const resources = await stack.resources();
     const children = resources.filter(({ parent, custom }) => custom && parent?.endsWith("::billing"));
     const { dependencies } = resources.find(({ urn }) => urn.endsWith("::waits"));
-    assert.ok(children.length > 25, `only ${children.length} children`);
+    assert.equal(children.length, 7);
     assert.deepEqual(
       children.map(({ urn }) => urn).filter((urn) => !dependencies.includes(urn)),
       [],
@@ -50,8 +49,9 @@ describe("a component among a program's other resources", () => {
 
   it("keeps its queues when it is renamed, whether or not its resources were asked for", async () => {
     await vhost.publish("orders", "a", "kept");
-    const { output } = await stack.program(program({ name: "invoices" })).up();
-    assert.doesNotMatch(output, /rabbitmq:index:\w+ \S+ (created|deleted|replaced)/);
+    const before = await vhost.routes();
+    await stack.program(program({ name: "invoices" })).up();
+    assert.deepEqual(await vhost.routes(), before);
     for (const queue of ["billing", "audit"]) assert.equal((await vhost.take(queue)).content.toString(), "kept");
   });
 
@@ -102,8 +102,9 @@ describe("a component that takes its vhost from another", () => {
   it("is renamed in one run, and so is the other", async () => {
     await vhost.publish("orders", "paid", "kept");
     for (const names of [{ mail: "email" }, { shop: "store", mail: "email" }, {}]) {
-      const { output } = await stack.program(program(names)).up();
-      assert.doesNotMatch(output, /rabbitmq:index:\w+ \S+ (created|deleted|replaced)/);
+      const before = await vhost.routes();
+      await stack.program(program(names)).up();
+      assert.deepEqual(await vhost.routes(), before);
     }
     assert.deepEqual([await vhost.depth("billing"), await vhost.depth("mail")], [1, 1]);
   });
@@ -115,11 +116,13 @@ describe("a component that takes its vhost from another", () => {
     await stack.program(program()).up();
   });
 
-  it("leaves a sound state when --target names the other's new binding and its old one", async () => {
+  it("is refused cleanly when --target names a new binding without its plumbing", async () => {
     const binding = (await stack.resources()).find(({ urn }) => urn.endsWith("[paid]")).urn;
     const targets = ["paid", "settled"].flatMap((key) => ["--target", binding.replace("[paid]", `[${key}]`)]);
-    await stack.program(program({ key: "settled" })).succeed("up", "--skip-preview", "--yes", ...targets);
-    await stack.up();
+    const before = await vhost.snapshot();
+    const output = await stack.program(program({ key: "settled" })).fail("up", "--skip-preview", "--yes", ...targets);
+    assert.deepEqual(await vhost.snapshot(), before);
+    await stack.up("--target", /--target "(.*)"/.exec(output)[1]);
     await vhost.publish("orders", "settled");
     assert.equal(await vhost.depth("billing"), 3);
   });

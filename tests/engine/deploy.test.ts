@@ -132,13 +132,13 @@ describe("pulumi up", () => {
     await stack.topologies(reversed(everything(vhost.name))).up("--expect-no-changes");
   });
 
-  it("restores the bindings of an exchange that was recreated by hand, with --refresh", async () => {
+  it("restores the bindings of an exchange that was recreated by hand", async () => {
     const bindings = async () => (await vhost.snapshot()).bindings;
     const before = await bindings();
     await vhost.api("DELETE", "exchanges", ["orders"]);
     await vhost.api("PUT", "exchanges", ["orders"], { type: "topic", durable: true });
     assert.notDeepEqual(await bindings(), before);
-    await stack.up("--refresh");
+    await stack.up();
     assert.deepEqual(await bindings(), before);
     await stack.up("--expect-no-changes");
   });

@@ -57,6 +57,7 @@ describe("a queue whose records are too large for one binding each", () => {
     assert.deepEqual([lost, confirmed > 50], [0, true]);
 
     await declaring(b, {}).up();
+    await Promise.all([a.destroy(), b.destroy()]);
     assert.deepEqual(
       (await live()).records.map(({ says }) => says),
       ["retired"],
@@ -69,10 +70,7 @@ describe("a queue whose records are too large for one binding each", () => {
       },
       180_000,
     );
-    assert.deepEqual(
-      (await vhost.api("GET", "bindings")).map(({ routing_key }) => routing_key),
-      [],
-    );
+    assert.deepEqual(Object.values(await vhost.snapshot()).flat(), []);
   });
 
   it("waits for another team's exchange with a binding of any size", async () => {

@@ -1,9 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { createServer, request } from "node:http";
-import { delimiter, join } from "node:path";
-import { CHECKOUT } from "../../dev/system";
 import { brokerVersion, Vhost } from "../support/broker";
 import { Stack } from "../support/stack";
 
@@ -85,14 +82,7 @@ describe("the broker check in preview and up", () => {
 
   it("stops a program in another language with no stack trace", async () => {
     await vhost.load({ policies: [SHADOW] });
-    // The components run in a plugin of their own, as they do for Python or Go.
-    const plugin = `#!${process.execPath}
-      require("tsx/cjs");
-      const { componentProviderHost, getPulumiComponents } = require("@pulumi/pulumi/provider/experimental");
-      const dirname = ${JSON.stringify(join(CHECKOUT, "plugin"))};
-      componentProviderHost({ name: "rabbitmq-topology", dirname, components: getPulumiComponents(require(dirname + "/index.ts")) });`;
-    writeFileSync(join(stack.folder, "pulumi-resource-rabbitmq-topology"), plugin, { mode: 0o755 });
-    stack.env.PATH = `${stack.folder}${delimiter}${stack.env.PATH ?? process.env.PATH}`;
+    stack.servePlugin();
     const args = { vhost: vhost.name, exchanges: { orders: { type: "topic" } } };
     stack.program(`
       new pulumi.ComponentResource("rabbitmq-topology:index:Topology", "shop", ${JSON.stringify(args)}, {}, true);`);

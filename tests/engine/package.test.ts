@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CHECKOUT } from "../../dev/system";
-import { privateBroker, Vhost } from "../support/broker";
+import { privateBroker, scratchFolder, Vhost } from "../support/broker";
 import { installInto, pack, succeed } from "../support/packed";
 import { execute } from "../support/process";
 import { PAGES, samples } from "../support/samples";
@@ -22,6 +22,43 @@ describe("the package", () => {
   it("passes publint and are-the-types-wrong", async () => {
     await succeed(CHECKOUT, "npx", "publint", "--strict", tarball);
     await succeed(CHECKOUT, "npx", "attw", tarball);
+  });
+
+  it("deploys and destroys under pnpm, through a package that wraps it", async () => {
+    const [vhost, stack, wrapper] = [await Vhost.create(), await Stack.create(), scratchFolder()];
+    const manifest = (name, dependencies) => JSON.stringify({ name, version: "1.0.0", dependencies });
+    writeFileSync(join(wrapper, "package.json"), manifest("platform", { "rabbitmq-topology": `file:${tarball}` }));
+    writeFileSync(join(wrapper, "index.js"), 'module.exports = require("rabbitmq-topology");');
+    rmSync(join(stack.folder, "node_modules"));
+    stack
+      .write(
+        "package.json",
+        manifest("user", { platform: `file:${wrapper}`, "@pulumi/pulumi": "3.248.0", "@pulumi/rabbitmq": "3.3.8" }),
+      )
+      .write(
+        "index.js",
+        `new (require("platform").WorkQueue)("mail", { vhost: "${vhost.name}", forceDestroy: true });`,
+      );
+    await succeed(
+      stack.folder,
+      "npm",
+      "exec",
+      "--yes",
+      "pnpm@10",
+      "--",
+      "install",
+      "--store-dir",
+      join(wrapper, "store"),
+    );
+
+    await stack.up();
+    assert.deepEqual(await vhost.names("queues"), ["mail", "mail.parked"]);
+    assert.doesNotMatch(
+      (await stack.resources()).find(({ urn }) => urn.endsWith(":revision")).inputs.__provider,
+      /node_modules/,
+    );
+    await stack.destroy();
+    assert.deepEqual(await vhost.names("queues"), []);
   });
 
   for (const [source, type] of [

@@ -1,9 +1,7 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
-import { CHECKOUT } from "../../dev/system";
 import { report } from "../support/operations";
 import { accepting, asQuorum, plain, PlainProgram, STYLES, topology } from "../support/plain-programs";
-import { Stack } from "../support/stack";
+import { COMPONENTS, Stack } from "../support/stack";
 
 const ALL = plain("exchange", "queue", "binding");
 const EXISTING = { queues: { billing: { existing: true } }, protect: false };
@@ -82,7 +80,7 @@ describe("plain resources beside a component", () => {
         `require("tsx/cjs");
          const rabbitmq = require("@pulumi/rabbitmq"), vhost = "${program.vhost.name}";
          ${theirs}
-         billing.urn.apply(() => { const ours = require(${JSON.stringify(join(CHECKOUT, "components"))}); ${topology(EXISTING)} });`,
+         billing.urn.apply(() => { const ours = require(${JSON.stringify(COMPONENTS)}); ${topology(EXISTING)} });`,
       );
     assert.match(await late(asQuorum(ALL)).fail("up", "--yes"), /resource-replaced {2}queue "billing"/);
     await late(asQuorum(ALL).replace("quorum", "classic")).succeed("up", "--yes");
@@ -196,10 +194,9 @@ describe("plain resources beside a component", () => {
 describe("a state that cannot be read", () => {
   /** The engine's answer fails the first `times`, as a backend's does. */
   const failing = (times) => `
-    const monitor = pulumi.runtime.getMonitor(), ask = monitor.makeUnaryRequest.bind(monitor);
+    const monitor = pulumi.runtime.getMonitor(), ask = monitor.invoke.bind(monitor);
     let failures = 0;
-    monitor.makeUnaryRequest = (path, ...rest) =>
-      path.endsWith("/Invoke") && failures++ < ${times} ? rest.at(-1)(new Error("503 from the backend")) : ask(path, ...rest);
+    monitor.invoke = (request, answer) => (failures++ < ${times} ? answer(new Error("503 from the backend")) : ask(request, answer));
     new ours.WorkQueue("mail", { vhost });`;
 
   it("is tried again, and then stops the run", async () => {

@@ -83,10 +83,7 @@ describe("a protected stack under traffic", () => {
   });
 
   it("is renamed, split, handed over and put together again, with no change to its routes", async () => {
-    const withoutRecords = async () => {
-      const [{ bindings, ...rest }, permissions] = await everything();
-      return [bindings.filter((binding) => !binding.includes("rabbitmq-topology:")), rest, permissions];
-    };
+    const withoutRecords = async () => [await vhost.routes(), (await everything())[1]];
     const before = await withoutRecords();
     const unroutable = { name: "shop.unroutable" };
     const fromTheirs = paid.map((binding) => ({ ...binding, existing: true }));

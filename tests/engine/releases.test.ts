@@ -33,16 +33,16 @@ describe("the packed package", () => {
     assert.equal((await stack.outputs()).node, node);
     await vhost.publish("orders", "paid");
     await vhost.publish("", "mail");
-    const before = await vhost.snapshot();
+    const before = await vhost.routes();
 
     await program("store", both).succeed("up", "--yes");
     assert.match(await program("store", "").fail(...UP), /removal-protected {2}queue "billing"/);
     assert.match(await program("store", both, false).fail(...UP), /resource-dropped {2}queue "mail"/);
-    assert.deepEqual([await vhost.snapshot(), await vhost.depth("billing"), await vhost.depth("mail")], [before, 1, 1]);
+    assert.deepEqual([await vhost.routes(), await vhost.depth("billing"), await vhost.depth("mail")], [before, 1, 1]);
 
-    await program("store", `${both}, protect: false`).up();
+    await program("store", `${both}, forceDestroy: true`).up();
     await stack.destroy();
-    assert.deepEqual(await vhost.names("queues"), ["billing.wait.1.1s"]);
+    assert.deepEqual(await vhost.names("queues"), []);
   }
 
   it(`deploys, renames, refuses and destroys with SDK ${PULUMI_RELEASES.oldest.version}, on the Node that runs the tests`, async () => {

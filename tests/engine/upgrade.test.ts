@@ -1,4 +1,4 @@
-// What a user of release 0.1.0 has stored must open whole in every later release. Never regenerate these fixtures.
+// What a user of an earlier release has stored must open whole in every later one. Never regenerate these fixtures.
 //
 // They are in fixtures/released-0.1.0, and were recorded from commit 625c2e7 on RabbitMQ 4.3.6:
 // 1. `pulumi up` ran program.ts, with that commit's package, on Pulumi.test.yaml. The passphrase is empty.
@@ -6,12 +6,17 @@
 // 3. broker.json is `GET /api/definitions`, less the three fields that name the cluster.
 // 4. The two messages of SAVED were rejected from "invoices", and that commit's `peek invoices.parked --save` wrote
 //    saved.jsonl.
+// fixtures/released-0.2.0 was recorded in the same way from commit 95d82a3, with the same program and config. Before those, the
+// config also had a queue "legacy", and a topology in the vhost "closed" with a queue "archive". Both are retired.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import amqp from "amqplib";
+import { Relay } from "../../bench/edits/relay";
+import { killTree } from "../../bench/project";
+import { readRecords } from "../../client/read";
 import { PASSWORD } from "../fixtures/released-0.1.0/program";
 import { privateBroker, Vhost, waitFor } from "../support/broker";
 import { depths } from "../support/consumer";
@@ -19,8 +24,8 @@ import { drain, numbers } from "../support/operations";
 import { cli } from "../support/process";
 import { Stack } from "../support/stack";
 
-const fixture = (name: string) => join(__dirname, "..", "fixtures", "released-0.1.0", name);
-const read = (name: string) => readFileSync(fixture(name), "utf8");
+const fixture = (name: string, release = "0.1.0") => join(__dirname, "..", "fixtures", `released-${release}`, name);
+const read = (...which: Parameters<typeof fixture>) => readFileSync(fixture(...which), "utf8");
 
 /** One message for each state: where it is published, the queue that then rejects it, and the queue that it is in. */
 const MESSAGES = {
@@ -118,77 +123,167 @@ async function assertHolds(vhost: Vhost, label: string, flowed = 0) {
   }
 }
 
-describe("what release 0.1.0 left", () => {
-  let broker;
+async function brokerOf(release: string) {
+  const broker = await privateBroker();
+  await broker.management.send("POST", ["definitions"], {}, JSON.parse(read("broker.json", release)));
+  return broker;
+}
 
-  beforeEach(async () => {
-    broker = await privateBroker();
-    await broker.management.send("POST", ["definitions"], {}, JSON.parse(read("broker.json")));
-  });
+/** With `protect: false`, those releases left the provider free to delete all that they otherwise protected. */
+async function stackOf(broker, release: string, protect: boolean) {
+  const stack = (await Stack.create({ broker })).write("Pulumi.test.yaml", read("Pulumi.test.yaml"));
+  const state = JSON.parse(read("state.json", release));
+  for (const resource of protect ? [] : state.deployment.resources)
+    if (resource.protect) Object.assign(resource, { protect: false, retainOnDelete: false });
+  stack
+    .write("state.json", JSON.stringify(state))
+    .write("program.js", read("program.ts").replace(/^export /gm, "") + "exports.declare = declare;");
+  await stack.succeed("stack", "import", "--file", "state.json");
+  return stack.program('module.exports = require("./program").declare(ours);');
+}
+
+const resourcesOf = (stack: Stack) =>
+  JSON.parse(readFileSync(join(stack.folder, ".pulumi/stacks/rabbitmq-topology/test.json"), "utf8")).checkpoint.latest
+    .resources;
+
+/** Kills an `up` once its state passes the test. One that ends first must be green. */
+async function killWhen(stack: Stack, isFarEnough) {
+  const { child, done } = stack.start(["up", "--skip-preview", "--yes"]);
+  await waitFor("the run to get there", () => child.exitCode !== null || isFarEnough(resourcesOf(stack)));
+  if (child.exitCode === null) killTree(child.pid);
+  const { status, output } = await done;
+  assert.ok(!status, output);
+  await stack.succeed("cancel", "--yes");
+}
+
+async function upgrade(stack: Stack, isKilled: boolean) {
+  const count = (resources, test) => resources.filter(test).length;
+  const isRetained = ({ retainOnDelete, protect }) => retainOnDelete && !protect;
+  const [retained, all] = [count(resourcesOf(stack), isRetained), resourcesOf(stack).length];
+  if (isKilled) {
+    await killWhen(stack, (resources) => resources.some(({ urn }) => urn.endsWith(":plumbing")));
+    await killWhen(stack, (resources) => count(resources, isRetained) > retained + 50);
+  }
+  await stack.succeed("up", "--yes");
+  if (isKilled) await killWhen(stack, (resources) => resources.length < all - 20);
+  await stack.up();
+  await stack.up("--expect-no-changes");
+}
+
+describe("what an earlier release left", () => {
+  let broker;
   afterEach(() => broker.remove());
 
-  it("is upgraded by one plain up, which deletes and replaces nothing, and keeps every message", async () => {
-    const stack = (await Stack.create({ broker })).write("Pulumi.test.yaml", read("Pulumi.test.yaml"));
-    stack.program(`module.exports = require(${JSON.stringify(fixture("program.ts"))}).declare(ours);`);
-    await stack.succeed("stack", "import", "--file", fixture("state.json"));
-    const vhosts = Object.keys(MESSAGES).map((name) => new Vhost(broker, name));
-    for (const vhost of vhosts) await fill(vhost, "before");
-    const before = await Promise.all(vhosts.map((vhost) => vhost.snapshot()));
-    const policies = await Promise.all(vhosts.map((vhost) => vhost.api("GET", "policies")));
+  for (const [release, protect, isKilled] of [
+    ["0.1.0", true, false],
+    ["0.1.0", false, true],
+    ["0.2.0", true, true],
+    ["0.2.0", false, false],
+  ]) {
+    it(`is upgraded from ${release}, ${protect ? "protected" : "unprotected"}, by two plain ups${isKilled ? " that are killed" : ""}, which delete nothing`, async () => {
+      broker = await brokerOf(release);
+      const stack = await stackOf(broker, release, protect);
+      const vhosts = Object.keys(MESSAGES).map((name) => new Vhost(broker, name));
+      for (const vhost of vhosts) await fill(vhost, "before");
+      const retired =
+        release === "0.2.0"
+          ? [
+              [vhosts[0], "legacy"],
+              [new Vhost(broker, "closed"), "archive"],
+            ]
+          : [];
+      for (const [vhost, queue] of retired) await vhost.publish("", queue, "retired");
+      const before = await Promise.all(vhosts.map((vhost) => vhost.routes()));
+      const policies = await Promise.all(vhosts.map((vhost) => vhost.api("GET", "policies")));
+      const relay = new Relay(broker.endpoint, async () => undefined);
+      stack.env.RABBITMQ_ENDPOINT = await relay.listen();
 
-    const [{ output }, flowed] = await underTraffic(vhosts[0], stack.succeed("up", "--yes"));
+      const [, flowed] = await underTraffic(
+        vhosts[0],
+        upgrade(stack, isKilled).finally(() => relay.close()),
+      );
 
-    const [{ resourceChanges }] = JSON.parse((await stack.succeed("stack", "history", "--json")).stdout);
-    const harmful = Object.keys(resourceChanges).filter((step) => !["same", "update", "create", "read"].includes(step));
-    assert.deepEqual(harmful, [], output);
-    const ids = new Map((await stack.resources()).map(({ urn, id }) => [urn, id]));
-    const { resources } = JSON.parse(read("state.json")).deployment;
-    const gone = resources.filter(({ urn, id }) => !ids.has(urn) || ids.get(urn) !== id).map(({ urn }) => urn);
-    assert.deepEqual(gone, []);
-
-    for (const [index, vhost] of vhosts.entries()) {
-      const now = await vhost.snapshot();
-      for (const kind of ["queues", "exchanges", "bindings"]) {
-        const changed = before[index][kind].filter((object) => !now[kind].includes(object));
-        assert.deepEqual(changed, []);
+      assert.deepEqual(
+        relay.writes.filter((write) => / DELETE (?!bindings\/[^/]+\/e\/rabbitmq-topology)/.test(write)),
+        [],
+      );
+      const names = (await stack.resources()).map(({ urn }) => urn.split("::").at(-1));
+      assert.deepEqual(
+        names.filter((name) => /guard|released|records|route:|\.wait\.|\.parked/.test(name)),
+        [],
+      );
+      for (const [vhost, queue] of retired) {
+        const records = await readRecords(broker.management, vhost.name);
+        assert.ok(
+          records.some(({ says, objects }) => says === "retired" && objects.includes(`queue ${queue}`)),
+          queue,
+        );
+        assert.equal((await vhost.take(queue)).content.toString(), "retired");
+        await vhost.close();
       }
-      for (const { name, definition } of policies[index]) {
-        assert.deepEqual((await vhost.api("GET", "policies", [name])).definition, definition, name);
+
+      for (const [index, vhost] of vhosts.entries()) {
+        const now = await vhost.routes();
+        for (const kind of ["queues", "exchanges", "bindings"]) {
+          const changed = before[index][kind].filter((object) => !now[kind].includes(object));
+          assert.deepEqual(changed, []);
+        }
+        for (const { name, definition } of policies[index]) {
+          assert.deepEqual((await vhost.api("GET", "policies", [name])).definition, definition, name);
+        }
+        await assertHolds(vhost, "before", flowed);
+        await fill(vhost, "after");
+        await assertHolds(vhost, "after");
+
+        const [exchange, control, kept, stopped] = GAINED[vhost.name];
+        await vhost.publish(exchange, "typo", "brief", { expiration: 1 });
+        await vhost.publish(control, "send", "far", { headers: { "redeliver-count": 50 } });
+        assert.equal((await vhost.take(kept)).content.toString(), "brief");
+        assert.equal((await vhost.take(stopped)).content.toString(), "far");
+        await vhost.close();
       }
-      await assertHolds(vhost, "before", flowed);
-      await fill(vhost, "after");
-      await assertHolds(vhost, "after");
 
-      const [exchange, control, kept, stopped] = GAINED[vhost.name];
-      await vhost.publish(exchange, "typo", "brief", { expiration: 1 });
-      await vhost.publish(control, "send", "far", { headers: { "redeliver-count": 50 } });
-      assert.equal((await vhost.take(kept)).content.toString(), "brief");
-      assert.equal((await vhost.take(stopped)).content.toString(), "far");
-      await vhost.close();
-    }
+      const inForce = JSON.parse(
+        await broker.control("list_queues", "-p", "shop", "--formatter", "json", "name", "policy"),
+      );
+      assert.deepEqual(Object.fromEntries(inForce.flatMap(({ name, policy }) => (policy ? [[name, policy]] : []))), {
+        billing: "billing.limits",
+        shipping: "shipping.limits",
+        "shop.unroutable": "shop.unroutable.limits",
+        worker: "slow-workers",
+      });
 
-    const inForce = JSON.parse(
-      await broker.control("list_queues", "-p", "shop", "--formatter", "json", "name", "policy"),
-    );
-    assert.deepEqual(Object.fromEntries(inForce.flatMap(({ name, policy }) => (policy ? [[name, policy]] : []))), {
-      billing: "billing.limits",
-      shipping: "shipping.limits",
-      "shop.unroutable": "shop.unroutable.limits",
-      worker: "slow-workers",
+      // The users keep their passwords and their rights.
+      const shopfront = await amqp.connect(broker.amqpUrl("shop").replace("guest:guest", `shopfront:${PASSWORD}`));
+      const channel = await shopfront.createConfirmChannel();
+      channel.publish("shop.orders", "order.payed", Buffer.from("mistyped"));
+      await channel.waitForConfirms();
+      await shopfront.close();
+      const env = { ...broker.env, RABBITMQ_USERNAME: "oncall", RABBITMQ_PASSWORD: PASSWORD };
+      const peek = await cli(["peek", "shop.unroutable", "--vhost", "shop"], { env });
+      assert.match(peek.stdout, /mistyped/, peek.output);
     });
+  }
 
-    // The users keep their passwords and their rights.
-    const shopfront = await amqp.connect(broker.amqpUrl("shop").replace("guest:guest", `shopfront:${PASSWORD}`));
-    const channel = await shopfront.createConfirmChannel();
-    channel.publish("shop.orders", "order.payed", Buffer.from("mistyped"));
-    await channel.waitForConfirms();
-    await shopfront.close();
-    const env = { ...broker.env, RABBITMQ_USERNAME: "oncall", RABBITMQ_PASSWORD: PASSWORD };
-    const peek = await cli(["peek", "shop.unroutable", "--vhost", "shop"], { env });
-    assert.match(peek.stdout, /mistyped/, peek.output);
+  it("is left alone by a first up that also removes or renames something", async () => {
+    broker = await brokerOf("0.2.0");
+    const stack = await stackOf(broker, "0.2.0", false);
+    const vhosts = Object.keys(MESSAGES).map((name) => new Vhost(broker, name));
+    const before = await Promise.all(vhosts.map((vhost) => vhost.routes()));
+    const program = readFileSync(join(stack.folder, "program.js"), "utf8");
+    for (const [edited, expected] of [
+      [program.replace('key: "send"', 'key: "post"'), /"sender", and it no longer declares the binding/],
+      [program.replace('"mail-again"', '"again"'), /"mail-again", and its .* is now another component's/],
+      [program.replace("new ours.WorkQueue(", "Array("), /"sender", and the program no longer constructs it/],
+    ])
+      assert.match(await stack.write("program.js", edited).fail("up", "--skip-preview", "--yes"), expected);
+    assert.deepEqual(await Promise.all(vhosts.map((vhost) => vhost.routes())), before);
+    await upgrade(stack.write("program.js", program), false);
+    assert.deepEqual(await Promise.all(vhosts.map((vhost) => vhost.routes())), before);
   });
 
   it("has a file of saved messages replayed whole, to the queue that failed them", async () => {
+    broker = await brokerOf("0.1.0");
     const args = ["replay", "invoices.parked", "--vhost", "shop", "--from", fixture("saved.jsonl")];
     const { status, output } = await cli(args, { env: broker.env });
     assert.equal(status, 0, output);

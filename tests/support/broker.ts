@@ -9,7 +9,7 @@ import { LocalBroker, type LocalBrokerOptions } from "../../dev/local-broker";
 import { Unavailable, waitFor } from "../../dev/system";
 import { can, type Capability, releasesWithout } from "../../model/rabbitmq/capabilities";
 import type { Definitions } from "../../model/rabbitmq/definitions";
-import { stackOfExchange } from "../../model/rabbitmq/records";
+import { RECORDS_PREFIX, stackOfExchange } from "../../model/rabbitmq/records";
 
 export { waitFor };
 
@@ -138,6 +138,12 @@ export class Vhost {
       bindings: sorted(bindings),
       policies: sorted(policies),
     };
+  }
+
+  /** The same, without the stacks' records. */
+  async routes() {
+    const lists = Object.entries(await this.snapshot());
+    return Object.fromEntries(lists.map(([kind, all]) => [kind, all.filter((one) => !one.includes(RECORDS_PREFIX))]));
   }
 
   /** Declares the objects directly, for tests of the broker's behaviour that need no Pulumi. */

@@ -3,8 +3,8 @@
 import { createBinding, deleteBinding } from "../../client/changes";
 import { readDefinitions } from "../../client/read";
 import { planTopology } from "../../model/plan";
-import { bindingIdentity, type Definitions } from "../../model/rabbitmq/definitions";
-import { recordBinding, recordsExchange, type StackRecord } from "../../model/rabbitmq/records";
+import { bindingIdentity, type Definitions, type StackRecord } from "../../model/rabbitmq/definitions";
+import { recordBinding, recordsExchange } from "../../model/rabbitmq/records";
 import { groupBy } from "../../model/util/collections";
 import type { Vhost } from "./broker";
 import { topology } from "./topologies";

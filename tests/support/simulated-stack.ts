@@ -1,233 +1,156 @@
-// A stack and a broker as plain data, and a run as the steps that Pulumi and the program would take.
-// It lets a test stop a run in any order that Pulumi may choose, which the real engine cannot be made to do.
+// A stack and a broker as plain data, on which a test can take a run's steps and stop anywhere. The steps are the real ones.
+// Only the order of the resources that carry them out is modelled here.
 
-import { isDeepStrictEqual } from "node:util";
-import { guardedGroup, guardKey, objectKey, RECORDS_KEY } from "../../model/change/logical-names";
-import { noteFor } from "../../model/change/note";
-import { plainResources } from "../../model/change/plain-resources";
-import { GUARD_TYPE, storedComponents, typeToken } from "../../model/change/state";
+import { revisionSteps } from "../../model/change/claim-steps";
+import { absences } from "../../model/change/gone";
+import { Owners } from "../../model/change/owners";
+import { afterSteps } from "../../model/change/steps";
 import { summarize } from "../../model/change/summary";
-import { Transition } from "../../model/change/transition";
+import { sweepAlone, Transition } from "../../model/change/transition";
+import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { planTopology } from "../../model/plan";
 import { combinePlans } from "../../model/plan/combine";
-import { definitionsOf, identityOf } from "../../model/plan/planner";
-import { recordBinding, recordOf, recordsExchange, stackOfExchange } from "../../model/rabbitmq/records";
+import { emptyDefinitions } from "../../model/rabbitmq/definitions";
+import { contentsOf, identityOf } from "../../model/rabbitmq/identity";
+import { stackOfExchange } from "../../model/rabbitmq/records";
 
-const TOPOLOGY = typeToken("Topology");
-const urnOf = (types, name) => `urn:pulumi:test::project::${types}::${name}`;
-
-function resourceOf(component, key, content) {
-  const { kind, object } = content ?? {};
-  const type = kind ? `rabbitmq:index/${kind}:${kind[0].toUpperCase()}${kind.slice(1)}` : GUARD_TYPE;
-  const fields = kind && { ...object, vhost: "/" };
-  const outputs = kind && { ...fields, settings: fields, policy: fields, permissions: fields, user: object.name };
-  return { urn: urnOf(`${TOPOLOGY}$${type}`, `${component}:${key}`), type, outputs: outputs ?? {} };
+/** Undefined for a step that changes only the records. */
+export function titleOf(step) {
+  if (step.kind === "records" || step.does === "drain" || stackOfExchange(step.object.name ?? "")) return undefined;
+  return `${step.does} ${step.kind === "vhost" ? "vhost" : identityOf(step)}`;
 }
 
-/** Objects by their identities. */
-export class SimulatedBroker extends Map {
-  put(content) {
-    return this.set(identityOf(content), { kind: content.kind, object: content.object, identity: identityOf(content) });
+export class SimulatedBroker {
+  constructor(
+    public definitions = { ...emptyDefinitions("/"), version: "4.3.6", isLive: true, records: [] },
+    /** Users and permissions, by identity. */
+    readonly people = new Map(),
+  ) {}
+
+  get(identity) {
+    return contentsOf(this.definitions).get(identity) ?? this.people.get(identity);
   }
 
-  get definitions() {
-    const all = [...this.values()];
-    const isRecord = ({ kind, object }) =>
-      stackOfExchange(kind === "binding" ? object.source : object.name) !== undefined;
-    const records = all.flatMap(({ kind, object }) => (kind === "binding" && recordOf(object)) || []);
-    return {
-      ...definitionsOf(
-        "/",
-        all.filter((one) => !isRecord(one)),
-        [],
-        "4.3.6",
-      ),
-      isLive: true,
-      records,
-    };
+  keys() {
+    return [...contentsOf(this.definitions).keys()];
+  }
+
+  take(steps) {
+    this.definitions = afterSteps(this.definitions, steps);
+    for (const step of steps.filter(({ kind }) => kind === "user" || kind === "permissions")) {
+      if (step.does === "put") this.people.set(identityOf(step), step);
+      else this.people.delete(identityOf(step));
+    }
+    return this;
+  }
+
+  put(content) {
+    return this.take([{ does: "put", ...content }]);
+  }
+
+  delete(identity) {
+    return this.take([{ ...this.get(identity), does: "delete" }]);
   }
 
   get facts() {
-    const users = [...this.values()].filter(({ kind }) => kind === "user").map(({ object }) => object);
+    const users = [...this.people.values()].filter(({ kind }) => kind === "user").map(({ object }) => object);
     const exchangeTypes = ["direct", "fanout", "headers", "topic"];
-    return {
-      definitions: this.definitions,
-      hasVhost: true,
-      vhostHasSettings: false,
-      exchangeTypes,
-      users,
-      deployer: "guest",
-    };
+    return { definitions: this.definitions, hasVhost: true, exchangeTypes, users, deployer: "guest" };
   }
 
   /** A copy, after these steps. */
   after(steps) {
-    const broker = new SimulatedBroker(this);
-    for (const step of steps) step.apply?.(broker);
-    return broker;
+    return new SimulatedBroker(this.definitions, new Map(this.people)).take(steps);
   }
 }
 
-const putting = (content) => ({ title: `put ${identityOf(content)}`, apply: (broker) => broker.put(content) });
-const deleting = (content) => ({
-  title: `delete ${identityOf(content)}`,
-  apply: (broker) => broker.delete(identityOf(content)),
-});
-const recording = (record) => ({ kind: "binding", object: recordBinding(record) });
+const errorsIn = (findings) =>
+  findings.filter(({ level }) => level === "error").map(({ rule, name }) => `${rule} ${name}`);
 
 export class SimulatedStack {
-  state = [];
-  /** By identity, what each resource waited for in the last run. Pulumi deletes by that. */
-  private dependencies = new Map();
+  /** The components that the state has, each with its `forceDestroy`. */
+  stored = new Map<string, boolean>();
+  /** By identity, the names of its plain resources. */
+  plain = new Map<string, string>();
 
   constructor(
     readonly broker = new SimulatedBroker(),
-    readonly name = "org/project/a",
+    public name = "org/project/a",
+    readonly formerNames = [],
   ) {}
 
-  /** `waitsFor` replaces the run's own order. */
-  preview(topologies, waitsFor = undefined) {
-    const parts = Object.entries(topologies).map(([name, args]) => ({
-      type: TOPOLOGY,
-      name,
+  /** As the last look judges it, when the whole program is known. */
+  preview(topologies) {
+    const components = Object.entries(topologies).map(([name, args]) => ({
+      id: `Topology ${name}`,
       plan: planTopology(name, args),
-      batch: "",
     }));
-    const plan = combinePlans(
-      "/",
-      parts.map((part) => part.plan),
-    );
-    const state = storedComponents(this.state);
+    const { name: stack, formerNames } = this;
+    const owners = new Owners(stack, formerNames, this.broker.definitions.records);
+    const { abandoned } = absences(owners, components, new Set(this.stored.keys()));
+    const dropped = [...this.stored].filter(([id]) => !components.some((one) => one.id === id));
     const transition = new Transition({
-      stack: this.name,
-      vhost: "/",
-      provider: "",
-      parts,
-      constructed: parts,
-      plan,
-      state,
-      plain: plainResources(this.state, state),
+      stack,
+      formerNames,
+      components,
+      plan: combinePlans(
+        "/",
+        components.map(({ plan }) => plan),
+      ),
+      gone: new Map([...dropped, ...abandoned.map((id) => [id, false])]),
+      plain: this.plain,
       broker: this.broker.facts,
     });
     const findings = transition.review();
-    const errors = findings.filter(({ level }) => level === "error").map(({ rule, name }) => `${rule} ${name}`);
-    const order = (planned) => (waitsFor ? waitsFor(planned, plan) : transition.order.waitsFor(planned));
     return {
       transition,
       findings,
-      errors,
-      order,
-      steps: () => this.steps(transition, order),
+      errors: errorsIn(findings),
+      steps: () => withBarriers(transition),
       lines: () => summarize(transition),
     };
   }
 
   /** Deploys, unless there are errors. */
-  up(topologies, waitsFor = undefined) {
-    const run = this.preview(topologies, waitsFor);
+  up(topologies) {
+    const run = this.preview(topologies);
     if (run.errors.length > 0) return run;
-    for (const step of run.steps()) step.apply?.(this.broker);
-    this.state = this.stateAfter(run.transition);
-    const { objects } = run.transition.situation.plan;
-    this.dependencies = new Map(
-      objects.map((planned) => [planned.identity, run.order(planned).map(({ identity }) => identity)]),
-    );
+    this.broker.take(run.transition.outcome.steps);
+    const { components } = run.transition.situation;
+    const owners = new Owners(this.name, [], this.broker.definitions.records);
+    this.broker.take(components.flatMap(({ id }) => revisionSteps(owners, id, "1")));
+    this.stored = new Map(components.map(({ id, plan }) => [id, plan.forceDestroy]));
     return run;
   }
 
-  /** In one valid order. Each has `after`, the steps that must come before it. */
-  private steps(transition, order) {
-    const { parts } = transition.situation;
-    const steps = [];
-    const add = (step, after) => steps[steps.push({ ...step, after: [...after] }) - 1];
-    const inTurn = (list, first) => list.reduce((earlier, step) => [add(step, earlier)], first);
-
-    const begun = new Map(
-      parts.map((part) => [
-        part,
-        inTurn(
-          [
-            ...transition.resumed.flatMap(({ policy, bridges }) => [
-              deleting({ kind: "policy", object: policy }),
-              ...bridges.map((object) => deleting({ kind: "binding", object })),
-            ]),
-            ...transition.routesToRemoveFirst(part).map((object) => deleting({ kind: "binding", object })),
-            ...transition.bindingsToRestore(part).map((object) => putting({ kind: "binding", object })),
-          ],
-          [],
-        ),
-      ]),
-    );
-    const partOf = new Map(parts.flatMap((part) => part.plan.objects.map((planned) => [planned, part])));
-    const made = new Map();
-    const make = (planned) => {
-      if (made.has(planned)) return made.get(planned);
-      const part = partOf.get(planned);
-      const stored = transition.succession.resources.get(part).get(objectKey(planned))?.content;
-      const wanted = transition.asDeployed(planned);
-      const isSame =
-        isDeepStrictEqual(stored?.object, wanted.object) ||
-        (planned.kind === "binding" && transition.awaits(planned.object));
-      const replaced = stored && identityOf(stored) !== planned.identity ? [deleting(stored)] : [];
-      const [last] = inTurn(isSame ? [{}] : [...replaced, putting(wanted)], [
-        ...begun.get(part),
-        ...order(planned).map(make),
-      ]);
-      return made.set(planned, last).get(planned);
-    };
-    for (const planned of partOf.keys()) make(planned);
-
-    const created = [...steps];
-    const forwarding = ({ bridges, policy, swings }) => [
-      ...bridges.map((object) => putting({ kind: "binding", object })),
-      putting({ kind: "policy", object: policy }),
-      ...swings.flatMap(({ from, to }) => [
-        putting({ kind: "binding", object: to }),
-        deleting({ kind: "binding", object: from }),
-      ]),
-    ];
-    for (const part of parts)
-      inTurn(
-        [...transition.replacementsBy(part).flatMap(forwarding), ...transition.objectsToRemoveLast(part).map(deleting)],
-        created,
-      );
-    const records = parts.flatMap((part) => [
-      ...transition.recordsToKeep(part).map((record) => putting(recording(record))),
-      ...transition.recordsToRemove(part).map((record) => deleting(recording(record))),
-    ]);
-    const ended = add({ apply: (broker) => records.forEach((step) => step.apply(broker)) }, steps);
-
-    const doomed = transition.departures.filter(
-      ({ fate, needsRelease, child }) => fate === "delete" && !needsRelease && !child.record,
-    );
-    const reaches = (from, to) => (this.dependencies.get(from) ?? []).some((next) => next === to || reaches(next, to));
-    const removed = new Map();
-    const remove = ({ child }) => {
-      const dependents = doomed.filter((other) => reaches(other.child.identity, child.identity));
-      if (!removed.has(child)) removed.set(child, add(deleting(child.content), [ended, ...dependents.map(remove)]));
-      return removed.get(child);
-    };
-    doomed.forEach(remove);
-    return steps;
+  /** One component after another, as Pulumi deletes their `Revision`s. Gives the errors of the first that refuses. */
+  destroy(order = [...this.stored.keys()]) {
+    for (const id of order) {
+      const sweeping = {
+        stack: this.name,
+        gone: new Map([[id, this.stored.get(id)]]),
+        present: new Set(),
+        needed: new Set(),
+      };
+      const transition = sweepAlone(this.broker.definitions, sweeping, []);
+      const errors = errorsIn(transition.review(REMOVAL_RULES));
+      if (errors.length > 0) return errors;
+      this.broker.take(transition.outcome.steps);
+      this.stored.delete(id);
+    }
+    return [];
   }
+}
 
-  private stateAfter(transition) {
-    return transition.situation.parts.flatMap((part, index) => {
-      const { name, plan } = part;
-      const groups = [...new Set(plan.objects.map(({ group }) => group))];
-      const released = transition.releases(part);
-      const note = noteFor(transition, part, [...released.keys()]);
-      return [
-        { urn: urnOf(TOPOLOGY, name), type: TOPOLOGY, outputs: { vhost: "/", note } },
-        ...(index === 0
-          ? [resourceOf(name, RECORDS_KEY, { kind: "exchange", object: recordsExchange(this.name) })]
-          : []),
-        ...plan.objects
-          .filter((planned) => this.broker.has(planned.identity))
-          .map((planned) => resourceOf(name, objectKey(planned), transition.asDeployed(planned))),
-        ...groups.map((group) => resourceOf(name, guardKey(guardedGroup(plan)(group)), undefined)),
-        ...[...released].map(([key, { child }]) => resourceOf(name, key, child.content)),
-      ];
-    });
+/** Copies, which also wait as their resources do: a `Revision` for its own component alone, and the sweep for everything. */
+function withBarriers({ outcome: { steps, shares, sweep } }) {
+  const copies = new Map(steps.map((step) => [step, { ...step, title: titleOf(step) }]));
+  const barriers = new Map(sweep.steps.map((step) => [step, steps.slice(0, steps.length - sweep.steps.length)]));
+  for (const { plumbing, users, revision } of shares.values()) {
+    for (const step of users) barriers.set(step, plumbing);
+    for (const step of revision) barriers.set(step, [...plumbing, ...users]);
   }
+  for (const [step, copy] of copies)
+    copy.after = [...step.after, ...(barriers.get(step) ?? [])].map((one) => copies.get(one));
+  return [...copies.values()];
 }

@@ -9,6 +9,11 @@ import { CHECKOUT } from "../../dev/system";
 import { scratchFolder, sharedBroker } from "./broker";
 import { start } from "./process";
 
+/** `npm test` compiles the package once. A file that is run alone loads the source. */
+export const COMPILED = process.env.RABBITMQ_TOPOLOGY_COMPILED;
+export const COMPONENTS = COMPILED ?? join(CHECKOUT, "components");
+const LOADER = COMPILED ? "" : 'require("tsx/cjs");';
+
 export class Stack {
   readonly folder = scratchFolder();
   readonly file: string;
@@ -18,7 +23,7 @@ export class Stack {
     this.file = join(this.folder, `Pulumi.${name}.yaml`);
   }
 
-  /** The program is the project's own index.ts until `program` replaces it. */
+  /** The program is the same as the project's own index.ts until `program` replaces it. */
   static async create({ broker = undefined, env = {}, name = "test", release = undefined } = {}) {
     const stack = new Stack(name);
     stack.env = {
@@ -32,11 +37,11 @@ export class Stack {
       ...env,
     };
     symlinkSync(join(CHECKOUT, "node_modules"), join(stack.folder, "node_modules"));
-    // tsx does the compiling, so Pulumi need not load TypeScript.
+    // Loading TypeScript would take Pulumi seconds.
     const runtime = { name: "nodejs", options: { typescript: false } };
     stack.write("Pulumi.yaml", stringify({ name: "rabbitmq-topology", runtime, main: "index.js" }));
     stack.write("package.json", "{}");
-    stack.main(`module.exports = require(${JSON.stringify(join(CHECKOUT, "index.ts"))});`);
+    stack.main(`module.exports = require(${JSON.stringify(COMPONENTS)}).declareStack();`);
     await stack.succeed("stack", "init", name);
     return stack;
   }
@@ -46,16 +51,15 @@ export class Stack {
     return this;
   }
 
-  /** tsx keeps what it compiles, which saves seconds on each of the many runs. */
   private main(source: string) {
-    return this.write("index.js", `require("tsx/cjs");\n${source}`);
+    return this.write("index.js", `${LOADER}\n${source}`);
   }
 
   /** Source that has `pulumi`, `rabbitmq` and the package's exports, as `ours`, in scope. */
   program(source: string) {
     return this.main(
       `const pulumi = require("@pulumi/pulumi"), rabbitmq = require("@pulumi/rabbitmq");
-       const ours = require(${JSON.stringify(join(CHECKOUT, "components"))});
+       const ours = require(${JSON.stringify(COMPONENTS)});
        ${source}`,
     );
   }
@@ -79,11 +83,9 @@ export class Stack {
 
   /** Serves the components as `plugin/` does to other languages, for a program that constructs them as remote. */
   servePlugin() {
-    const dirname = JSON.stringify(join(CHECKOUT, "plugin"));
     const host = `#!${process.execPath}
-      require("tsx/cjs");
-      const { componentProviderHost, getPulumiComponents } = require("@pulumi/pulumi/provider/experimental");
-      componentProviderHost({ name: "rabbitmq-topology", dirname: ${dirname}, components: getPulumiComponents(require(${dirname} + "/index.ts")) });`;
+      ${LOADER}
+      require(${JSON.stringify(join(COMPONENTS, "provider/plugin"))}).servePlugin(${JSON.stringify(join(CHECKOUT, "plugin"))});`;
     writeFileSync(join(this.folder, "pulumi-resource-rabbitmq-topology"), host, { mode: 0o755 });
     this.env.PATH = `${this.folder}:${this.env.PATH ?? process.env.PATH}`;
   }

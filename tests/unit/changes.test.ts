@@ -1,9 +1,8 @@
-// What a run does with its stack's state. The engine tests show the same on Pulumi and a broker.
+// What a run does with what its stack has deployed. The engine tests show the same on Pulumi and a broker.
 
 import assert from "node:assert/strict";
+import { ON_RETAINED } from "../../model/change/summary";
 import { formatFinding } from "../../model/check";
-import { storedComponents } from "../../model/change/state";
-import { identityOf } from "../../model/plan/planner";
 import { trace } from "../../model/rabbitmq/routing/trace";
 import { billing, CHANGE_CASES, orders, shop } from "../fixtures/change-cases";
 import { SimulatedStack } from "../support/simulated-stack";
@@ -32,7 +31,7 @@ const routed = ({ broker }, key, follow = undefined) =>
 const retired = ({ broker }) =>
   broker.definitions.records.filter(({ says }) => says === "retired").map(({ objects }) => objects);
 
-describe("a run that knows its state", () => {
+describe("a run", () => {
   it("says nothing and does nothing where nothing changed", () => {
     const topologies = { shop: shop({ applications: { biller } }) };
     const stack = deployed(topologies);
@@ -48,12 +47,31 @@ describe("a run that knows its state", () => {
     });
   }
 
-  it("creates again what the last run let go of, since that may be gone", () => {
-    const stack = deployed({ shop: shop({ protect: false }) });
-    stack.up({ shop: shop({ protect: false, queues: {} }) });
-    stack.broker.delete("exchange billing.retry");
-    assert.doesNotMatch(stack.preview({ shop: shop() }).lines().join(), /has lost/);
-    assert.ok(changes(stack, { shop: shop() }).includes("put exchange billing.retry"));
+  it("restores what the broker has lost, and says so", () => {
+    const stack = deployed({ shop: shop() });
+    stack.broker.delete("exchange billing.retry").delete("policy orders.unroutable");
+    assert.match(
+      stack.preview({ shop: shop() }).lines()[0],
+      /^the broker lacks the policy .* and 1 other object, which up restores/,
+    );
+    changes(stack, { shop: shop() });
+    assert.deepEqual(
+      [routed(stack, "paid", "rejection"), routed(stack, "typo")],
+      [["billing.parked"], ["shop.unroutable"]],
+    );
+  });
+
+  it("makes no run for the keys that a managed service adds to a policy, and removes any other", () => {
+    const stack = deployed({ shop: shop() });
+    const adding = (keys) => {
+      const { object } = stack.broker.get("policy billing.limits");
+      stack.broker.put({ kind: "policy", object: { ...object, definition: { "message-ttl": 3_600_000, ...keys } } });
+      return stack
+        .preview({ shop: shop() })
+        .steps()
+        .map(({ why }) => why);
+    };
+    assert.deepEqual([adding({ "ha-mode": "all" }), adding({ "max-length": 5 })], [["tidied"], ["declared"]]);
   });
 
   it("moves a queue to another topology and back with no change", () => {
@@ -83,6 +101,7 @@ describe("a run that knows its state", () => {
     const handed = { shop: shop({ queues: { billing: { existing: true, bindings: billing.bindings } } }) };
     assert.deepEqual(stack.preview(handed).lines(), [
       'queue "billing" is handed over, since it is now only referred to: it stays as it is, with all that serves it',
+      ON_RETAINED,
     ]);
     assert.deepEqual([changes(stack, handed), changes(stack, handed), retired(stack)], [[], [], []]);
     changes(stack, { shop: shop({ queues: { billing: { ...billing, retry: { delays: ["2s", "3s"] } } } }) });
@@ -174,7 +193,7 @@ describe("a run that knows its state", () => {
       changes(stack, named(name, old));
       const { queues } = trace(stack.broker.definitions, { exchange: "orders", key: "paid" });
       assert.deepEqual(
-        [queues, [...stack.broker.keys()].filter((one) => one.endsWith(".forward"))],
+        [queues, stack.broker.keys().filter((one) => one.endsWith(".forward"))],
         [[name], [`policy ${old}.forward`]],
       );
     }
@@ -212,10 +231,7 @@ describe("a run that knows its state", () => {
     const { broker } = deployed({ shop: withBilling({ retry: { delays: ["1s", "2s", "3s"] } }) });
     const stack = new SimulatedStack(broker);
     const titles = changes(stack, { shop: withBilling({ retry: { delays: ["4s", "5s", "6s"] } }) });
-    assert.deepEqual(
-      titles.slice(0, 4).map((title) => title.split(" ")[0]),
-      ["delete", "delete", "delete", "put"],
-    );
+    assert.equal(titles.filter((title) => title.startsWith("delete")).length, 3);
     const { hops } = trace(broker.definitions, { exchange: "orders", key: "paid" }, { follow: "rejection" });
     assert.equal(hops.filter(({ end }) => end === "queued").length, 1);
   });
@@ -226,20 +242,6 @@ describe("a run that knows its state", () => {
       two: { unroutable: { prefix: b }, exchanges: { [`${b}x`]: orders } },
     });
     assert.match(deployed(swapped("a.", "b.")).preview(swapped("b.", "a.")).errors.join(), /^order-unsafe [ab]\.x$/);
-  });
-
-  it("copies no secret out of the state", () => {
-    const { state } = deployed({ shop: shop({ applications: { biller } }) });
-    const withSecrets = state.map((resource) => ({
-      ...resource,
-      outputs: { ...resource.outputs, password: "hunter2" },
-    }));
-    const [{ children, note }] = storedComponents(withSecrets);
-    assert.ok(children.has("user:biller"));
-    assert.doesNotMatch(
-      JSON.stringify([note, ...[...children.values()].map((child) => ({ ...child, component: null }))]),
-      /hunter2/,
-    );
   });
 });
 
@@ -258,7 +260,7 @@ describe("several stacks in one vhost", () => {
 
   it("does not take the policy of a stack that has no records yet", () => {
     const a = deployed({ shop: shop() });
-    for (const identity of a.broker.keys()) if (identity.includes("rabbitmq-topology:")) a.broker.delete(identity);
+    a.broker.definitions.records = [];
     assert.deepEqual(beside(a).preview({ team: { exchanges: { orders: { existing: true } } } }).errors, [
       "name-taken orders.unroutable",
     ]);
@@ -287,24 +289,20 @@ describe("several stacks in one vhost", () => {
       );
     const b = beside(a);
     const team = { queues: { mail: {} }, applications: { oncall: { existing: true, operator: true } } };
-    assert.deepEqual(
+    assert.equal(
       b
         .preview({ team })
         .lines()
-        .filter((line) => line.startsWith("user")),
-      ["user oncall has another configure pattern; may now write to mail.replay; may now read mail.parked"],
+        .find((line) => line.includes("oncall")),
+      'operator "oncall" gets the permissions to match',
     );
     changes(b, { team });
     const unchanged = { shop: shop({ applications: { oncall: { password: "p", operator: true } } }) };
     assert.deepEqual(a.preview(unchanged).lines(), []);
     changes(a, unchanged);
     assert.deepEqual(reads(), ["billing.parked", "mail.parked"]);
-    const { departures, owners } = b.preview({ team: { queues: { mail: {} } } }).transition;
-    const { fate, needsRelease } = departures.find(
-      ({ child }) => child.content && identityOf(child.content) === "permissions oncall",
-    );
-    assert.deepEqual([fate, needsRelease], ["forget", true]);
-    assert.doesNotMatch(owners.permissionsOf("oncall").read, /mail/);
+    changes(b, { team: { queues: { mail: {} } } });
+    assert.deepEqual(reads(), ["billing.parked"]);
   });
 
   it("lets a first deployment wait for another team's exchange, but not a later one, nor for a slip", () => {

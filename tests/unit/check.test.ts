@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { check, formatFinding, reviewSource, RULES } from "../../model/check";
 import * as plans from "../../model/plan";
 import { pauseQueue } from "../../model/rabbitmq/moves";
-import { CHANGE_CASES, DELETION_CASES } from "../fixtures/change-cases";
+import { CHANGE_CASES, DELETION_CASES, DESTROY_CASE } from "../fixtures/change-cases";
 import { PLAN_CASES } from "../fixtures/plan-cases";
 import { RULE_CASES } from "../fixtures/rule-cases";
 import { bind, exchange, operatorPolicy, policy, queue, sink, topology } from "../support/topologies";
@@ -30,7 +30,9 @@ describe("rules", () => {
   }
 
   it("are each tested", () => {
-    const tested = [...RULE_CASES, ...PLAN_CASES, ...CHANGE_CASES, ...DELETION_CASES].map(({ rule }) => rule);
+    const tested = [...RULE_CASES, ...PLAN_CASES, ...CHANGE_CASES, ...DELETION_CASES, DESTROY_CASE].map(
+      ({ rule }) => rule,
+    );
     assert.deepEqual([...new Set(tested)].sort(), RULES.map(({ id }) => id).sort());
   });
 });

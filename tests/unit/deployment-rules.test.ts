@@ -2,8 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { drift } from "../../model/change/drift";
 import { findingsFor, reviewRun } from "../../model/change/run";
-import { check, formatFinding, reviewSource } from "../../model/check";
-import { Ownership } from "../../model/check/ownership";
+import { check, formatFinding } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { combinePlans } from "../../model/plan/combine";
 import { combineStacks } from "../../model/plan/several-stacks";
@@ -21,7 +20,6 @@ const errors = (findings) => summary(findings.filter(({ level }) => level === "e
 const broker = (definitions = topology(), facts = {}) => ({
   definitions: { version: "4.3.6", ...definitions, isLive: true },
   hasVhost: true,
-  vhostHasSettings: false,
   exchangeTypes: ["direct", "fanout", "headers", "topic"],
   users: [{ name: "guest", tags: [] }],
   deployer: "guest",
@@ -51,9 +49,8 @@ describe("a preview", () => {
     });
   }
 
-  it("stops an update that cannot read the broker, until that is accepted", () => {
-    const run = (args) =>
-      reviewSource({ definitions: plan(args).definitions, plan: plan(args), readFailure: "403." }).findings;
+  it("stops an update that cannot read the operator policies, until that is accepted", () => {
+    const run = (args) => reviewRun(plan(args), broker(topology(), { unread: "403." }));
     assert.deepEqual(summary(run(SHOP)), ["error broker-unread /"]);
     assert.deepEqual(run(accepting(SHOP, UNREAD_CASE)), []);
   });
@@ -115,7 +112,7 @@ describe("a preview", () => {
       plan,
     );
     const whole = combinePlans("/", [a, b, c]);
-    const about = (part) => summary(findingsFor(part, new Ownership(whole), reviewRun(whole)));
+    const about = (part) => summary(findingsFor(part, whole, reviewRun(whole)));
     const shared = "note dead-letter-refused audit.parked";
     assert.deepEqual(
       [about(a), about(b), about(c)],

@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { Dice } from "../../bench/edits/dice";
 import { EDIT_KINDS } from "../../bench/edits/kinds";
 import { firstLayout, topologiesOf } from "../../bench/edits/layout";
-import { compareVhosts, deployment, describeDifference } from "../../model/change/diff";
+import { deployment } from "../../model/change/deployment";
+import { compareVhosts, describeDifference } from "../../model/change/diff";
 import { Owners } from "../../model/change/owners";
 import { planTopology } from "../../model/plan";
 import { objectsOf } from "../../model/plan/combine";
@@ -247,7 +248,7 @@ describe("a difference in words", () => {
 describe("a stack against a broker", () => {
   const owns = (stack, objects, rest = {}) => ({ stack, says: "owns", generation: 1, objects, ...rest });
   const deployed = planTopology("shop", shop({ billing: on("order.paid"), old: on("order.old") }));
-  const records = [...new Owners("acme/shop/prod", [], []).recordsFor(deployed).values()];
+  const records = new Owners("acme/shop/prod", []).claimOf({ id: "Topology shop", plan: deployed });
   const live = topology(
     deployed.definitions,
     queue("theirs"),
@@ -264,14 +265,24 @@ describe("a stack against a broker", () => {
     "orders / order.old no longer reaches old; it will be kept in shop.unroutable",
   ];
 
-  it("unbinds only its own queues where the broker has no records", () => {
-    assert.deepEqual(deploying(shop({ billing: {} }), live), [
-      "orders / order.paid no longer reaches billing; it will be kept in shop.unroutable",
-    ]);
+  it("removes no binding that no stack has recorded, as a run does not, and moves it to a queue that replaces its own", () => {
+    assert.deepEqual(deploying(shop({ billing: {} }), live), []);
+    const stack = new SimulatedStack();
+    stack.up({ shop: shop({ billing: on("order.paid") }) });
+    stack.broker.put({ kind: "binding", object: bind("orders", "billing", "by.hand").bindings[0] });
+    const renamed = shop({ invoices: { ...on("order.paid"), replaces: "billing" } });
+    for (const lines of [deploying(renamed, stack.broker.definitions), stack.preview({ shop: renamed }).lines()])
+      assert.match(lines.join("\n"), /by.hand and order.paid no longer reach billing; they now reach invoices/);
   });
 
-  it("lifts the safety net of its own exchange where the broker has no records", () => {
-    const [line] = deploying(shop({ billing: on("order.paid") }, { unroutable: { enabled: false } }), live);
+  it("lifts the safety net of its own exchange", () => {
+    const [line] = deploying(
+      shop({ billing: on("order.paid"), old: on("order.old") }, { unroutable: { enabled: false } }),
+      {
+        ...live,
+        records,
+      },
+    );
     assert.match(line, /^orders \/ any key \(except .*\) no longer reaches shop.unroutable; it will be dropped$/);
   });
 

@@ -41,29 +41,37 @@ const chain = optional({
   names: oneOf({}, { waitPrefix: "later" }),
 });
 
+const HOMES = [...EXCHANGES, "billing", "mail"];
+const accept = ["removal-protected", "fallback-removed"].flatMap((rule) =>
+  [...HOMES, "shop.orders.delayed"].map((name) => ({ rule, name, reason: "On purpose." })),
+);
+
+/** One or two topologies. `homes` says which has each exchange and queue. */
 const declaration = fc
   .record({
-    name: oneOf("shop", "shop", "store"),
+    names: oneOf(["shop", "team"], ["shop", "team"], ["store", "team"], ["team", "shop"]),
+    homes: fc.oneof(fc.constant([]), fc.array(oneOf(0, 1), { minLength: HOMES.length, maxLength: HOMES.length })),
     protect: fc.boolean(),
-    prefix: oneOf(undefined, "shop.", "shop.eu."),
+    prefixes: fc.tuple(oneOf(undefined, "shop.", "shop.eu."), oneOf(undefined, undefined, "shop.o", "aud")),
     exchanges: fc.tuple(exchange([]), exchange([EXCHANGES[0]]), exchange(EXCHANGES.slice(0, 2))),
     redelivery: fc.option(chain, { nil: undefined, freq: 2 }),
     queues: optional({ billing: queue, mail: fc.oneof(queue, byPolicy, byPolicy) }),
   })
-  .map(({ name, protect, prefix, exchanges: [first, ...others], redelivery, queues }) => {
+  .map(({ names, homes, protect, prefixes, exchanges: [first, ...others], redelivery, queues }) => {
     const listed = [{ ...first, redelivery }, ...others].map((args, index) => [EXCHANGES[index], args]);
-    const accept = ["removal-protected", "fallback-removed"].flatMap((rule) =>
-      [...EXCHANGES, "billing", "mail", "shop.orders.delayed"].map((object) => ({
-        rule,
-        name: object,
-        reason: "On purpose.",
-      })),
-    );
-    return JSON.parse(
-      JSON.stringify({
-        [name]: { protect, unroutable: { prefix }, exchanges: Object.fromEntries(listed), queues, accept },
-      }),
-    );
+    const topologies = names.slice(0, homes.length > 0 ? 2 : 1).map((name, home) => {
+      const isHere = (object) => (homes[HOMES.indexOf(object)] ?? 0) === home;
+      const referring = (binding) => ({ ...binding, ...(!isHere(binding.exchange) && { existing: true }) });
+      const own = (entries) =>
+        Object.fromEntries(
+          entries
+            .filter(([object]) => isHere(object))
+            .map(([object, args]) => [object, { ...args, bindings: args.bindings?.map(referring) }]),
+        );
+      const unroutable = { prefix: prefixes[home] };
+      return [name, { protect, unroutable, exchanges: own(listed), queues: own(Object.entries(queues)), accept }];
+    });
+    return JSON.parse(JSON.stringify(Object.fromEntries(topologies)));
   })
   .filter((topologies) => {
     try {
@@ -133,13 +141,13 @@ function* stops(steps, random) {
 }
 
 /** False if either declaration is refused. */
-function assertSafe(first, second, random = [], waitsFor = undefined) {
+function assertSafe(first, second, random = [], alter = (steps) => steps) {
   const stack = new SimulatedStack();
-  if (stack.up(first, waitsFor).errors.length > 0) return false;
-  const run = stack.preview(second, waitsFor);
+  if (stack.up(first).errors.length > 0) return false;
+  const run = stack.preview(second);
   if (run.errors.length > 0) return false;
 
-  const steps = run.steps();
+  const steps = alter(run.steps());
   const messages = probes(stack.broker.definitions);
   const ends = [stack.broker, stack.broker.after(steps)].map((broker) => outcomes(broker, messages));
   const kept = messages.filter((_, index) => ends.every((end) => end[index].outcome === "kept"));
@@ -153,19 +161,14 @@ function assertSafe(first, second, random = [], waitsFor = undefined) {
       );
     }
   }
+  stack.up(second);
+  assert.deepEqual(stack.preview(second).steps(), [], "The next run has more to do.");
   return true;
 }
 
-/** As release 0.1.0 ordered a run: by what a pattern says, and by a binding's ends. */
-const byPlanAlone = ({ kind, object, after = [] }, { objects }) => {
-  const ends =
-    kind === "binding" ? [`exchange ${object.source}`, `${object.destinationType} ${object.destination}`] : [];
-  return [...after, ...objects.filter(({ identity }) => ends.includes(identity))];
-};
-
 describe("every state on the way", () => {
   const picks = fc.array(fc.array(fc.nat(1000), { minLength: 2, maxLength: 6 }), { minLength: 10, maxLength: 10 });
-  const seeded = { seed: 11, numRuns: 60 };
+  const seeded = { seed: 11, numRuns: Number(process.env.PAIRS ?? 150) };
 
   it("keeps what both ends keep, between any two declarations", () => {
     let deployed = 0;
@@ -178,28 +181,17 @@ describe("every state on the way", () => {
       ),
       seeded,
     );
-    assert.ok(deployed > seeded.numRuns / 3, `only ${deployed} pairs were deployed`);
+    assert.ok(deployed > seeded.numRuns / 4, `only ${deployed} pairs were deployed`);
   });
 
-  it("does not in the order of the plan alone, when a prefix is narrowed", () => {
-    const withPrefix = (prefix) => ({
-      shop: { unroutable: { prefix }, exchanges: { "shop.orders": { type: "topic" } } },
-    });
-    assert.ok(assertSafe(withPrefix("shop."), withPrefix("shop.eu.")));
+  it("does not if the steps wait for nothing, when an exchange moves away from under a prefix", () => {
+    const orders = { "shop.orders": { type: "topic" } };
+    const before = { shop: { unroutable: { prefix: "shop." }, exchanges: orders } };
+    const after = { shop: { unroutable: { prefix: "shop.eu." } }, team: { exchanges: orders } };
+    assert.ok(assertSafe(before, after));
     assert.throws(
-      () => assertSafe(withPrefix("shop."), withPrefix("shop.eu."), [], byPlanAlone),
-      /"shop.orders".* is lost after:[^]*prefix$/,
+      () => assertSafe(before, after, [], (steps) => steps.map((step) => ({ ...step, after: [] }))),
+      /"shop.orders".* is lost after:/,
     );
-
-    const isPrefixFault = (first, second) => {
-      try {
-        return assertSafe(first, second, [], byPlanAlone) && false;
-      } catch (error) {
-        return /is lost after:[^]*put policy \S+\.prefix$/.test(error.message);
-      }
-    };
-    // About one pair in a hundred has it.
-    const pairs = fc.sample(fc.tuple(declaration, declaration), { ...seeded, numRuns: 400 });
-    assert.ok(pairs.some(([first, second]) => isPrefixFault(first, second)));
   });
 });

@@ -1,54 +1,34 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { objectKey } from "../../model/change/logical-names";
 import { planTopology } from "../../model/plan";
-import { definitionsOf } from "../../model/plan/planner";
 import { Router } from "../../model/rabbitmq/routing/router";
+import { SimulatedStack } from "../support/simulated-stack";
 
 const CONTROL = "jobs.redelivery.control";
 const HEADERS = ["redeliver-count", "tries"];
 const COUNTS = [...Array(12).keys()].flatMap((count) => [count, String(count)]);
 const MESSAGES = [{}, ...HEADERS.flatMap((name) => [...COUNTS, 2.5, 500].map((count) => ({ [name]: count })))];
 
-const planOf = (redelivery) =>
-  planTopology("shop", {
-    exchanges: { jobs: { type: "fanout", redelivery } },
-    queues: { worker: { bindings: [{ exchange: "jobs" }], parking: { enabled: false } } },
-  }).objects;
+const declaring = (redelivery) => ({
+  exchanges: { jobs: { type: "fanout", redelivery } },
+  queues: { worker: { bindings: [{ exchange: "jobs" }], parking: { enabled: false } } },
+});
+const planOf = (redelivery) => planTopology("shop", declaring(redelivery));
 
-function endsOf(objects, messages = MESSAGES) {
-  const router = new Router(definitionsOf("/", objects, []));
+function endsOf({ definitions }, messages = MESSAGES) {
+  const router = new Router(definitions);
   return messages.map((headers) => router.route({ exchange: CONTROL, key: "", headers }).queues.join(" and "));
 }
 
-/** Each state of one order in which Pulumi may apply an edit. `choices` picks among the steps that are ready. */
-function* statesBetween(before, after, choices: number[], nameOf) {
-  const live = new Map(before.map((planned) => [nameOf(planned), planned]));
-  const waitsFor = ({ kind, object, after = [] }) => [
-    ...after.map(({ identity }) => identity),
-    ...(kind === "binding" ? [`exchange ${object.source}`, `${object.destinationType} ${object.destination}`] : []),
-  ];
-  let turn = 0;
-  const pick = (ready) => ready[choices[turn++ % choices.length] % ready.length];
-
-  const pending = new Map(after.map((planned) => [planned.identity, planned]));
-  while (pending.size > 0) {
-    const next = pick([...pending.values()].filter((one) => !waitsFor(one).some((other) => pending.has(other))));
-    const old = live.get(nameOf(next));
-    if (old !== undefined && old.identity !== next.identity) live.delete(nameOf(next));
-    else {
-      live.set(nameOf(next), next);
-      pending.delete(next.identity);
-    }
-    if (old?.identity !== next.identity) yield [...live.values()];
-  }
-  const unplanned = new Set([...live.values()].filter((planned) => !after.includes(planned)));
-  while (unplanned.size > 0) {
-    const needed = new Set([...unplanned].flatMap(waitsFor));
-    const next = pick([...unplanned].filter(({ identity }) => !needed.has(identity)));
-    unplanned.delete(next);
-    live.delete(nameOf(next));
-    yield [...live.values()];
+/** Each state of one order of a run's steps. `choices` picks among those that are ready. */
+function* statesOf(stack, redelivery, choices: number[], waitsFor) {
+  const pending = new Set(stack.preview({ shop: declaring(redelivery) }).steps());
+  const broker = stack.broker.after([]);
+  for (let turn = 0; pending.size > 0; turn++) {
+    const ready = [...pending].filter((step) => !waitsFor(step).some((earlier) => pending.has(earlier)));
+    const next = ready[choices[turn % choices.length] % ready.length];
+    pending.delete(next);
+    if (broker.take([next]) && next.title) yield broker;
   }
 }
 
@@ -62,7 +42,10 @@ describe("a chain's gate", () => {
   });
 
   it("is not needed for a high limit with uncounted", () => {
-    assert.equal(planOf({ limit: 1_000_000, uncounted: true }).length, planOf({ uncounted: true }).length);
+    assert.equal(
+      planOf({ limit: 1_000_000, uncounted: true }).objects.length,
+      planOf({ uncounted: true }).objects.length,
+    );
   });
 
   const chain = fc
@@ -74,24 +57,31 @@ describe("a chain's gate", () => {
       gate: fc.constantFrom({}, {}, { uncounted: true }, { names: { gate: "door" } }),
     })
     .map(({ gate, ...args }) => ({ ...args, ...gate }));
-  const everyState = (nameOf) =>
-    fc.property(chain, chain, fc.array(fc.nat(99), { minLength: 9 }), (before, after, choices) => {
-      for (const state of statesBetween(planOf(before), planOf(after), choices, nameOf)) {
-        assert.deepEqual(
-          endsOf(state).filter((end) => end !== "worker" && end !== "jobs.unprocessed"),
-          [],
-        );
+  const everyState = (waitsFor) =>
+    fc.property(fc.tuple(chain, chain, chain), fc.array(fc.nat(99), { minLength: 9 }), ([first, ...edits], choices) => {
+      const stack = new SimulatedStack();
+      stack.up({ shop: declaring(first) });
+      for (const edit of edits) {
+        for (const state of statesOf(stack, edit, choices, waitsFor))
+          assert.deepEqual(
+            endsOf(state).filter((end) => end !== "worker" && end !== "jobs.unprocessed"),
+            [],
+          );
+        assert.deepEqual(stack.up({ shop: declaring(edit) }).errors, []);
       }
     });
-  const RUNS = { seed: 20261231, numRuns: 100, endOnFailure: true };
+  const RUNS = { seed: 20261231, numRuns: 50, endOnFailure: true };
 
-  it("sends each message to exactly one queue, in every state of an edit", () => {
-    fc.assert(everyState(objectKey), RUNS);
+  it("sends each message to exactly one queue, in every state of two edits", () => {
+    fc.assert(
+      everyState(({ after }) => after),
+      RUNS,
+    );
   });
 
-  it("would copy a message if its bindings had logical names of their own", () => {
+  it("would copy a message if a new route did not wait for a stale one to go", () => {
     const { errorInstance } = fc.check(
-      everyState((planned) => objectKey({ ...planned, namedAs: undefined })),
+      everyState(({ after }) => after.filter(({ why }) => why !== "stale")),
       RUNS,
     );
     assert.ok(errorInstance.actual.includes("jobs.unprocessed and worker"));

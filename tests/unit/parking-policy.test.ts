@@ -1,7 +1,8 @@
 // What a run does to give a queue parking by policy, and to end it.
 
 import assert from "node:assert/strict";
-import { compareVhosts, deployment, describeDifference } from "../../model/change/diff";
+import { deployment } from "../../model/change/deployment";
+import { compareVhosts, describeDifference } from "../../model/change/diff";
 import { drift } from "../../model/change/drift";
 import { check } from "../../model/check";
 import { buildGraph } from "../../model/diagram/graph";
@@ -117,14 +118,9 @@ describe("parking by policy", () => {
 
   it("binds a queue again that its client has declared anew", () => {
     const stack = attachedOn(quorum("jobs"));
-    for (const [identity, { object }] of stack.broker) if (object.destination === "jobs") stack.broker.delete(identity);
+    stack.broker.delete("queue jobs").put({ kind: "queue", object: quorum("jobs").queues[0] });
     assert.equal(failed(stack.broker.definitions).outcome, "held");
-    assert.ok(
-      stack
-        .preview({ shop: ATTACHED })
-        .lines()
-        .includes('queue "jobs" has lost 3 bindings of this stack\'s, which up restores'),
-    );
+    assert.match(stack.preview({ shop: ATTACHED }).lines()[0], /^the broker lacks the binding .* which up restores$/);
     stack.up({ shop: ATTACHED });
     assert.deepEqual(failed(stack.broker.definitions).endsIn, ["jobs.parked"]);
   });
@@ -141,10 +137,8 @@ describe("parking by policy", () => {
       assert.match(describeDifference(compareVhosts(now, then)).join("\n"), /jobs.*retry/);
 
       const { errors, transition } = stack.up({ shop: ending });
-      assert.deepEqual(
-        [errors, transition.endsParkingOf(transition.situation.parts[0]).map(({ name }) => name)],
-        [[], ["jobs"]],
-      );
+      const drained = transition.outcome.steps.filter(({ does }) => does === "drain").map(({ object }) => object.name);
+      assert.deepEqual([errors, drained], [[], ["jobs"]]);
       assert.equal(nodeOf(stack).settings.policy.name, "all");
       assert.equal(nodeOf(stack, "jobs.parked").settings.get("message-ttl").value, undefined);
       assert.equal(nodeOf(stack, "jobs.wait.2.2s").settings.get("message-ttl").value, 2000);

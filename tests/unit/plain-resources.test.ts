@@ -69,7 +69,7 @@ describe("a plain resource", () => {
   it("is named by name-taken, which tells the user to keep it", () => {
     const stack = new SimulatedStack();
     stack.broker.put(billing.content);
-    stack.state = [stored("queue", CLASSIC)];
+    stack.plain.set(billing.identity, "mine");
     const { fix } = stack
       .preview({ shop: { queues: { billing: {} } } })
       .findings.find(({ rule }) => rule === "name-taken");

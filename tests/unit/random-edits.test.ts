@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { Dice } from "../../bench/edits/dice";
-import { changesBy, deletionsBy, differences, endingOf, objectsIn } from "../../bench/edits/judge";
+import { changesBy, deletionsBy, differences, endingOf } from "../../bench/edits/judge";
 import { EDIT_KINDS } from "../../bench/edits/kinds";
 import { firstLayout, topologiesOf } from "../../bench/edits/layout";
 import { planTopology } from "../../model/plan";
@@ -55,11 +55,10 @@ describe("the random edits of a fault test", () => {
         }).definitions,
     );
     const lacking = 'The broker lacks the binding ["orders","queue","billing","new",{}]';
-    assert.deepEqual(differences(planned, planned, []), []);
-    assert.deepEqual(differences(planned, live, []), [
+    assert.deepEqual(differences(planned, planned), []);
+    assert.deepEqual(differences(planned, live), [
       lacking,
       'The broker still has the binding ["orders","queue","billing","old",{}]',
     ]);
-    assert.deepEqual(differences(planned, live, objectsIn(live)), [lacking]);
   });
 });

@@ -5,10 +5,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import * as ours from "../../components";
-import * as debuggable from "@pulumi/pulumi/runtime/debuggable";
-import { waitFor } from "../../dev/system";
+import { currentRun } from "../../components/internal/run";
+import { canonicalJson } from "../../model/rabbitmq/definitions";
 
-/** Declares `program` on mocks, and gives each resource's parent, type, name, options and inputs on a line. */
+/** Declares `program` on mocks, and gives each resource's parent, type, name and options on a line. */
 async function stored(program: () => void) {
   const lines: string[] = [];
   const inputsByName = new Map();
@@ -25,10 +25,9 @@ async function stored(program: () => void) {
     await new Promise((resolve) => resource.urn.apply(resolve));
     const parent = seen.find((other) => other.resource === opts.parent)?.name ?? "-";
     const flags = ["protect", "retainOnDelete"].filter((flag) => opts[flag]).join("+") || "-";
-    const { settings, policy, permissions } = inputsByName.get(name) ?? {};
-    lines.push([parent, type, name, flags, JSON.stringify(settings ?? policy ?? permissions ?? null)].join(" | "));
+    lines.push([parent, type, name, flags].join(" | "));
   }
-  return { lines: lines.sort(), inputsByName, seen };
+  return { lines: lines.sort(), inputsByName };
 }
 
 describe("what is stored", () => {
@@ -48,24 +47,21 @@ describe("what is stored", () => {
       new ours.RedeliveryChain("again", { exchange: "live", plugin: true, window: 1 });
       new ours.WorkQueue("mail", { type: "classic", bindings: [{ exchange: "live", key: "k" }] });
     });
-    assert.deepEqual(
-      lines,
-      readFileSync(join(__dirname, "../fixtures/stored-names.txt"), "utf8").trimEnd().split("\n"),
-    );
+    const plans = currentRun().members.map(({ plan }) => plan);
+    const objects = plans.flatMap((plan) => plan.objects.map(({ kind, object }) => `${kind} ${canonicalJson(object)}`));
+    const all = [...lines, ...objects.sort()];
+    assert.deepEqual(all, readFileSync(join(__dirname, "../fixtures/stored-names.txt"), "utf8").trimEnd().split("\n"));
   });
 
   it("keeps a broker's names, and its container on loopback with lasting data", async () => {
     const { lines, inputsByName } = await stored(() => new ours.Broker("broker", { password: "not-a-real-one" }));
-    assert.deepEqual(
-      lines.map((line) => line.replace(" | null", "")),
-      [
-        "- | rabbitmq-topology:index:Broker | broker | -",
-        "broker | docker:index/container:Container | broker:container | -",
-        "broker | docker:index/remoteImage:RemoteImage | broker:image | -",
-        "broker | docker:index/volume:Volume | broker:data | protect",
-        "broker | pulumi:providers:rabbitmq | broker:provider | -",
-      ],
-    );
+    assert.deepEqual(lines, [
+      "- | rabbitmq-topology:index:Broker | broker | -",
+      "broker | docker:index/container:Container | broker:container | -",
+      "broker | docker:index/remoteImage:RemoteImage | broker:image | -",
+      "broker | docker:index/volume:Volume | broker:data | protect",
+      "broker | pulumi:providers:rabbitmq | broker:provider | -",
+    ]);
     const { ports, hostname, restart, volumes, uploads } = inputsByName.get("broker:container");
     assert.deepEqual(
       ports.map(({ ip, external }) => `${ip}:${external}`),
@@ -88,30 +84,11 @@ describe("what is stored", () => {
     assert.ok(inputsByName.has("old:queue:old"));
   });
 
-  it("leaves a vhost's own settings to whoever set them", async () => {
-    const { seen } = await stored(() => new ours.Topology("shop", { vhost: "shop", createVhost: true }));
-    assert.deepEqual(seen.find(({ name }) => name === "shop:vhost").opts.ignoreChanges, [
-      "description",
-      "defaultQueueType",
-      "tracing",
-      "maxConnections",
-      "maxQueues",
-    ]);
-  });
-
-  it("is declared without leaving the process's stack traces changed", async () => {
-    const settings = () => [Error.stackTraceLimit, Object.getOwnPropertyDescriptor(Error, "prepareStackTrace")];
-    const isRestored = () =>
-      waitFor("the SDK to trace again", () => debuggable.debuggablePromise.name === "debuggablePromise");
-    await stored(() => undefined);
-    const before = settings();
-    let meanwhile;
-    await stored(() => {
-      new ours.WorkQueue("q");
-      meanwhile = new Error("the program's own").stack;
-    });
-    assert.match(meanwhile, /the program's own\n.*stored-names\.test\.ts:\d+/);
-    await isRestored();
-    assert.deepEqual(settings(), before);
+  it("gives a retrying queue with one binding two resources", async () => {
+    const count = async (queues) =>
+      (await stored(() => new ours.Topology("shop", { exchanges: { orders: { type: "topic" } }, queues }))).lines
+        .length;
+    const billing = { bindings: [{ exchange: "orders" }], retry: { delays: ["1s", "2s", "3s"] }, ttl: "1h" };
+    assert.equal((await count({ billing })) - (await count({})), 2);
   });
 });

@@ -4,6 +4,7 @@ import { Scope } from "../../model/monitoring/scope";
 import { vhostStatus } from "../../model/monitoring/status";
 import { planTopology } from "../../model/plan";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
+import { SimulatedStack } from "../support/simulated-stack";
 import { operatorPolicy, topology } from "../support/topologies";
 
 const planOf = (queues, rest = {}) =>
@@ -51,12 +52,11 @@ describe("an unroutable queue", () => {
 
   it("can gain a ttl or be handed over under protection, which leaves its second queue on the broker", () => {
     for (const edit of [{ ttl: "1h" }, { existing: true }]) {
-      const kept = new Set(planOf([edit]).objects.map(({ identity }) => identity));
-      const gone = planOf([{}]).objects.filter(({ identity }) => !kept.has(identity) && identity.includes("expired"));
-      assert.deepEqual(
-        gone.map(({ kind, removal }) => `${removal} ${kind}`),
-        ["retain queue", "retain exchange", "retain binding"],
-      );
+      const stack = new SimulatedStack();
+      stack.up({ shop: { unroutable: { queues: [{}] } } });
+      const { errors } = stack.up({ shop: { unroutable: { queues: [edit] } } });
+      const kept = stack.broker.keys().filter((identity) => /^(?!policy).*expired/.test(identity));
+      assert.deepEqual([errors, kept.length], [[], 3]);
     }
   });
 

@@ -6,7 +6,6 @@ import { compareRoutes } from "./routes";
 import { compareSettings } from "./settings";
 import { type Side, Sides } from "./sides";
 
-export { deployment } from "./deployment";
 export type * from "./difference";
 export { describeDifference, type WordingOptions } from "./wording";
 

@@ -2,6 +2,7 @@
 
 import { NO_DELIVERY_LIMIT } from "../../plan/patterns/queue";
 import type { Table, Value } from "../../rabbitmq/definitions";
+import { parseIdentity } from "../../rabbitmq/identity";
 import { plumbingOf } from "../../rabbitmq/plumbing";
 import { KEYS_THAT_MATTER, ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { expiryIn, followDeaths, type Stay } from "../../rabbitmq/routing/deaths";
@@ -126,7 +127,9 @@ function chainSettings(router: Router, members: RoutingNode[]): Table {
 
 /** The exchanges of each chain, by its primary. */
 function chainsOf({ router }: Side): Map<string, RoutingNode[]> {
-  const members = [...router.index.exchanges.values()].filter((node) => plumbingOf(node)?.startsWith("exchange "));
+  const members = [...router.index.exchanges.values()].filter(
+    (node) => parseIdentity(plumbingOf(node) ?? "").kind === "exchange",
+  );
   return groupBy(members, ({ marker }) => marker?.serves ?? "");
 }
 

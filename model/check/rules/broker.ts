@@ -197,16 +197,15 @@ const pluginMissing = defineRule({
 const brokerUnread = defineRule({
   id: "broker-unread",
   levels: ["error"],
-  summary:
-    "An `up` that reaches the broker and cannot read it, and so cannot check it. It goes by the name of the vhost.",
+  summary: "A broker that does not show its operator policies. It goes by the name of the vhost.",
   onlyIn: ["preview"],
-  *find({ readFailure, definitions }) {
-    if (readFailure === undefined) return;
+  *find({ broker, definitions }) {
+    if (broker?.unread === undefined) return;
     yield {
       level: "error",
       object: { kind: "vhost", name: definitions.vhost },
-      message: "The broker cannot be read, so nothing shows that this run is safe there.",
-      fix: readFailure,
+      message: "Its operator policies cannot be read, so nothing shows that this run is safe there.",
+      fix: broker.unread,
     };
   },
 });

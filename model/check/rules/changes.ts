@@ -1,7 +1,10 @@
-// What a run must not do to what is deployed. These need the stack's state, and stop every component of the vhost.
+// What a run must not do to what is deployed. These need the broker's records, and stop every component of the vhost.
 
 import { describePlanned, nameOf, type PlannedObject } from "../../plan/planner";
+import { identify, identityOf } from "../../rabbitmq/identity";
+import { fitsRequest } from "../../rabbitmq/refusals";
 import { markerOf } from "../../rabbitmq/roles";
+import { isHeaderPresent } from "../../rabbitmq/routing/matchers";
 import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { migrateCommand } from "../../util/shell";
 import { counted, printable, quote } from "../../util/text";
@@ -64,6 +67,28 @@ function unmigrated({ depths }: RunFacts, queue: RoutingNode, changed: string[])
   };
 }
 
+const onPurpose = (isProtected: boolean) =>
+  `${isProtected ? "first deploy it as it is with protect: false, and then " : ""}accept this finding.`;
+
+function remade(run: RunFacts, exchange: RoutingNode, changed: string[]): RuleMatch<"error"> {
+  const identity = identityOf(exchange);
+  const isProtected = run.isProtected(identity);
+  const lost = [...exchange.incoming, ...exchange.outgoing].find((one) => isHeaderPresent(one) || !fitsRequest(one));
+  const way = lost
+    ? `It cannot be made again, since the management API could not restore the ${describePlanned({ kind: "binding", object: lost })}.`
+    : run.isOurs(identity)
+      ? `To delete it and make it again, ${onPurpose(isProtected)}`
+      : "If it is retired, prune deletes it once it has drained.";
+  return {
+    level: "error",
+    object: exchange,
+    cause: `${changed.join()} ${way}`,
+    isFinal: isProtected || lost !== undefined || !run.isOurs(identity),
+    message: `RabbitMQ cannot change an exchange in place, and today ${changed.join("; ")}.`,
+    fix: `Declare what the broker has, and the new settings under another name. ${way}`,
+  };
+}
+
 const settingsPermanent = defineRule({
   id: "settings-permanent",
   levels: ["error"],
@@ -72,51 +97,27 @@ const settingsPermanent = defineRule({
   onlyIn: ["preview"],
   *find({ run, plan, before }) {
     if (run === undefined) return;
-    const onPurpose = (isKept: boolean) =>
-      `${isKept ? "first deploy it with protect: false, and then " : ""}accept this finding.`;
-    for (const { vhost, isKept } of run.formerVhosts) {
+    for (const { vhost, protect, forceDestroy } of run.formerVhosts) {
       yield {
         level: "error",
         object: { kind: "vhost", name: vhost },
         cause: vhost,
-        isFinal: isKept,
-        message:
-          "A component that is deployed here now names another vhost, so its queues would be deleted with their messages.",
-        fix: `Undo the edit, and declare a new component in the other vhost. To delete them, ${onPurpose(isKept)}`,
+        isFinal: protect,
+        message: `A component that is deployed here now names another vhost, so its queues would be ${forceDestroy ? "deleted with" : "retired, and keep"} their messages.`,
+        fix: `Undo the edit, and declare a new component in the other vhost. To leave this one, ${onPurpose(protect)}`,
       };
     }
 
     for (const { kind, object, identity } of plan?.objects ?? []) {
       if (kind !== "queue" && kind !== "exchange") continue;
-      const named = { kind, name: object.name };
-      const { content, isKept = false } = run.deployed.get(identity) ?? {};
-      const live = before?.find(named);
+      const live = before?.find({ kind, name: object.name });
       const isKnown =
         run.isOurs(identity) ||
         live?.hasOurParking ||
         (live?.marker && live.marker.serves === markerOf(object)?.serves);
       const changed = live && isKnown ? nodeDifferences(object, live.properties) : [];
-      // Pulumi ignores a queue's settings, so its state can be out of date, and only the broker counts.
-      const edits = content?.kind === "exchange" ? nodeDifferences(object, content.object) : [];
-      if (live?.kind === "queue" && changed.length > 0) yield unmigrated(run, live, changed);
-      else if (edits.length > 0 && (isKept || live !== undefined || before === undefined)) {
-        yield {
-          level: "error",
-          object: named,
-          cause: `${kind} ${edits.join()} ${isKept}`,
-          isFinal: isKept,
-          message: `The edit would delete it and make it again, since RabbitMQ cannot change it in place: today ${edits.join("; ")}.`,
-          fix: `Undo the edit, and declare the new settings under another name. To delete it, ${onPurpose(isKept)}`,
-        };
-      } else if (edits.length === 0 && changed.length > 0) {
-        yield {
-          level: "error",
-          object: named,
-          cause: `${kind} ${changed.join()}`,
-          message: `The broker has it with other settings, which cannot change in place: ${changed.join("; ")}.`,
-          fix: "Declare what the broker has, or choose another name. If it is retired, prune deletes it once it has drained.",
-        };
-      }
+      if (live && changed.length > 0)
+        yield kind === "queue" ? unmigrated(run, live, changed) : remade(run, live, changed);
     }
     for (const { kind, name, type } of plan?.definitions.references ?? []) {
       const live = kind === "queue" ? before?.queues.get(name) : undefined;
@@ -141,7 +142,7 @@ const fallbackRemoved = defineRule({
         was.marker !== undefined ||
         from !== "policy" ||
         policy === undefined ||
-        !run.protectedPolicies.has(policy.name)
+        !run.isProtected(identify("policy", policy.name))
       )
         continue;
       if (now === undefined || now.value !== undefined || now.doubt !== undefined) continue;
@@ -196,7 +197,7 @@ const ownedElsewhere = defineRule({
         object: nameOf(planned),
         cause: `${group.kind} ${group.name}`,
         isFinal: true,
-        message: `The ${describePlanned(planned)} belongs to the stack ${printable(run?.otherOwner(identity) ?? "")}, so either could delete it for both.`,
+        message: `The ${describePlanned(planned)} belongs to the stack ${printable(run?.otherOwner(identity) ?? "")}, so either could change it for both.`,
         fix: run?.isOurs(identity)
           ? "That stack has taken it over. Remove it here, which deletes nothing."
           : `${instead} To move it here, set takeOver: true, and then remove it from that stack.`,
@@ -205,4 +206,35 @@ const ownedElsewhere = defineRule({
   },
 });
 
-export const CHANGE_RULES = [ownedElsewhere, removalProtected, settingsPermanent, fallbackRemoved, orderUnsafe];
+const destroyBlocked = defineRule({
+  id: "destroy-blocked",
+  levels: ["error"],
+  summary:
+    "A queue or exchange that `forceDestroy` would delete, while someone else's messages lead into it. It cannot be accepted.",
+  onlyIn: ["preview"],
+  *find({ run }) {
+    for (const { object, from, owner } of run?.obstacles ?? []) {
+      const whose = owner === undefined ? "" : `, for the stack ${printable(owner)}`;
+      yield {
+        level: "error",
+        object,
+        cause: describeObject(object),
+        isFinal: true,
+        message: `forceDestroy would delete it, and ${describeObject(from)} sends messages to it${whose}.`,
+        fix: "Send those elsewhere first. Or deploy this with protect: false in place of forceDestroy, which retires it and deletes nothing.",
+      };
+    }
+  },
+});
+
+/** Those that the end of a component can break. */
+export const REMOVAL_RULES = [removalProtected, fallbackRemoved, destroyBlocked];
+
+export const CHANGE_RULES = [
+  ownedElsewhere,
+  removalProtected,
+  settingsPermanent,
+  fallbackRemoved,
+  destroyBlocked,
+  orderUnsafe,
+];

@@ -2,6 +2,7 @@
 
 import { describePlanned } from "../../plan/planner";
 import { type Binding, bindingIdentity } from "../../rabbitmq/definitions";
+import { identify } from "../../rabbitmq/identity";
 import { retiredIn } from "../../rabbitmq/retired";
 import { describeObject, RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
@@ -10,7 +11,7 @@ import { nodeDifferences, policyDifferences } from "../differences";
 import type { Named } from "../finding";
 import { defineRule } from "../rule";
 
-const RESTORE = "Restore it with pulumi up --refresh.";
+const RESTORE = "Restore it with pulumi up.";
 
 const endOf = ({ destinationType: kind, destination: name }: Binding): Named => ({ kind, name });
 
@@ -51,13 +52,7 @@ const objectMissing = defineRule({
       if (changed === undefined) yield missing(object, `The ${describeObject(object)}`);
     const held = new Set(context.before?.definitions.bindings.map(bindingIdentity));
     for (const binding of context.plan?.definitions.bindings ?? []) {
-      if (held.has(bindingIdentity(binding))) continue;
-      // Each run binds again a queue that its client may delete.
-      const isRestored = context.ownership?.attachments.has(binding.destination);
-      yield {
-        ...missing(endOf(binding), describeBinding(binding)),
-        ...(isRestored && { fix: "Restore it with pulumi up." }),
-      };
+      if (!held.has(bindingIdentity(binding))) yield missing(endOf(binding), describeBinding(binding));
     }
   },
 });
@@ -96,7 +91,7 @@ const bindingUndeclared = defineRule({
       // Others may bind to the exchanges that applications publish to, and retired plumbing keeps its binding.
       const isFromPlumbing = !["unroutable", "expired"].includes(ourRole(source) ?? "unroutable");
       const role = source?.marker?.role;
-      const isRetired = role === "return" || (role !== undefined && retired.has(`exchange ${binding.source}`));
+      const isRetired = role === "return" || (role !== undefined && retired.has(identify("exchange", binding.source)));
       const isToWorkQueue = !isRetired && ourRole(before.destinationOf(binding)) === "work";
       if (!(isFromPlumbing || isToWorkQueue) || declared.has(bindingIdentity(binding))) continue;
       const message = `${describeBinding(binding)} is not in the stack.`;

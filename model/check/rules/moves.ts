@@ -1,5 +1,6 @@
 // Queues that are on their way to other arguments, or to another name.
 
+import { identify } from "../../rabbitmq/identity";
 import { describeUnmovable, firstUnmovable } from "../../rabbitmq/rebinding";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { nearest, printable, quote } from "../../util/text";
@@ -34,7 +35,7 @@ function whyNotReplaceable(
   takeOver: boolean,
 ) {
   const object = { kind: "queue", name } as const;
-  const owner = run?.otherOwner(`queue ${name}`);
+  const owner = run?.otherOwner(identify("queue", name));
   if (ownership?.declares(object) || ownership?.refersTo(object))
     return ["It is also declared, or referred to.", "Take it out of the declaration, or remove replaces."];
   if (old === undefined) return undefined;

@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { objectsOf, type VhostPlan } from "../../plan/combine";
+import { endsOf, identify } from "../../rabbitmq/identity";
 import { ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { isPrimary, isUserTag, markerOf } from "../../rabbitmq/roles";
 import { exactName } from "../../rabbitmq/routing/pattern";
@@ -41,14 +42,10 @@ const existingMissing = defineRule({
   isAbsence: true,
   *find({ plan, before, broker, run }) {
     if (plan === undefined || before === undefined) return;
-    const ends = new Set(
-      plan.definitions.bindings.flatMap((one) => [
-        `exchange ${one.source}`,
-        `${one.destinationType} ${one.destination}`,
-      ]),
-    );
+    const ends = new Set<string>(plan.definitions.bindings.flatMap(endsOf));
     for (const { kind, name, role } of plan.definitions.references) {
-      if (before.find({ kind, name }) !== undefined || (role === "temporary" && !ends.has(`${kind} ${name}`))) continue;
+      if (before.find({ kind, name }) !== undefined || (role === "temporary" && !ends.has(identify(kind, name))))
+        continue;
       const meant = nearest(name, [...(kind === "queue" ? before.queues : before.exchanges).keys()]);
       if (kind === "exchange" && meant === undefined && run?.mayAwait(name)) {
         const message = "It is not in this vhost yet, so the bindings from it wait, and get none of its messages.";
@@ -88,18 +85,6 @@ function keeping(run: RunFacts | undefined, identity: string): string {
   return holder === undefined ? "" : ` and keep the resource ${quote(holder)} in the program`;
 }
 
-/** Nothing of ours is there yet, so whatever is there is someone else's. */
-function isFirstRun({ objects }: VhostPlan, before: VhostIndex): boolean {
-  const policies = new Set(before.definitions.policies.map(({ name }) => name));
-  const traces = objects.flatMap(({ kind, object }) => {
-    if (kind === "policy") return policies.has(object.name);
-    return (kind === "queue" || kind === "exchange") && markerOf(object)
-      ? before.find({ kind, name: object.name }) !== undefined
-      : [];
-  });
-  return traces.length > 0 && !traces.includes(true);
-}
-
 function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostIndex): Iterable<RuleMatch<"error">> {
   const { run } = context;
   const livePolicies = new Map(before.definitions.policies.map((policy) => [policy.name, policy]));
@@ -132,7 +117,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
         run &&
         !group.takeOver &&
         !run.isRetired(identity) &&
-        !run.isOurs(`exchange ${group.name}`) &&
+        !run.isOurs(identify("exchange", group.name)) &&
         alternate !== object.definition[ROUTE_KEY.exchange]
       ) {
         const message = `The broker has a policy of this name that this stack did not create. It leads to ${quote(alternate)}, and would be overwritten.`;
@@ -146,7 +131,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
       if (live === undefined || (ours ? isDeepStrictEqual(live.marker, ours) : isOurPrimary(live))) continue;
       yield taken(
         live,
-        `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. Pulumi would take it over, and could later delete it.`,
+        `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. This stack would take it over, and could later retire it.`,
         `Set existing: true to refer to it${keeping(run, identity)}, or choose another name.${kind === "queue" && !live.marker && !run?.plainHolder(identity) ? ` To make it this stack's own, with its messages: ${migrateCommand(live.name)}` : ""}`,
       );
     }
@@ -169,18 +154,18 @@ function* takenUsers(
 
   for (const { name } of objectsOf(plan, "permissions")) {
     const [user, tags] = [declared.get(name), liveTags.get(name)];
-    if (name === deployer || tags === undefined || isKnown(`user ${name}`)) continue;
+    if (name === deployer || tags === undefined || isKnown(identify("user", name))) continue;
     if (user !== undefined && !tags.some((tag) => isOurTag(tag) && user.tags.includes(tag))) {
       yield taken(
         { kind: "user", name },
-        "The broker has a user of this name that this declaration did not create. Pulumi would overwrite its password, and could then delete it.",
-        `Set existing: true to change only its permissions${keeping(run, `user ${name}`)}. If another environment has it, give this one's topology a userPrefix.`,
+        "The broker has a user of this name that this declaration did not create. This stack would overwrite its password, and could then delete it.",
+        `Set existing: true to change only its permissions${keeping(run, identify("user", name))}. If another environment has it, give this one's topology a userPrefix.`,
       );
     } else if (
       user === undefined &&
       run &&
       tags.some(isOurTag) &&
-      !run.isOurs(`permissions ${name}`) &&
+      !run.isOurs(identify("permissions", name)) &&
       !run.isShared(name)
     ) {
       yield taken(
@@ -195,20 +180,11 @@ function* takenUsers(
 const nameTaken = defineRule({
   id: "name-taken",
   levels: ["error"],
-  summary:
-    "A queue, exchange, policy or user of that name that we did not create, or a vhost whose settings `createVhost` would erase.",
+  summary: "A queue, exchange, policy or user of that name that we did not create.",
   onlyIn: ["preview"],
   *find(context) {
     const { plan, broker, before, run } = context;
     if (plan === undefined || broker === undefined || before === undefined) return;
-    if (plan.createVhost && broker.vhostHasSettings && (run ? !run.hasCreatedVhost : isFirstRun(plan, before))) {
-      const message = "It exists, and creating it again would erase its description, tags and default queue type.";
-      yield taken(
-        { kind: "vhost", name: plan.definitions.vhost },
-        message,
-        `Remove createVhost${keeping(run, `vhost ${plan.definitions.vhost}`)}.`,
-      );
-    }
     yield* takenObjects(context, plan, before);
     yield* takenUsers(plan, broker, run);
   },

@@ -3,6 +3,7 @@
 import type { TopologyOutputs } from "../../declaration/outputs";
 import type { ApplicationConfig, TopologyConfig } from "../../declaration/schema";
 import { BUILT_IN_EXCHANGES, DEFAULT_VHOST, type Definitions, type ObjectKind } from "../../rabbitmq/definitions";
+import { identify } from "../../rabbitmq/identity";
 import { markerOf, traitsOf, userTag } from "../../rabbitmq/roles";
 import { append } from "../../util/collections";
 import { nearest, quote } from "../../util/text";
@@ -66,7 +67,9 @@ export function planApplications(
         planner.at("password").problem("This is required. Set it with `pulumi config set --secret --path`.");
       planner.user({ name, tags: operator ? ["monitoring", tag] : [tag] });
     }
-    planner.permissions(permissions);
+    planner.permissions(permissions, {
+      isOperator: operator && granted.slice(0, -1).flatMap(Object.values).flat().length === 0,
+    });
   }
 }
 
@@ -135,15 +138,15 @@ function delayedExchangesByQueue(
 ): (queue: string) => string[] {
   const sources = new Map<string, string[]>();
   for (const { destinationType, destination, source } of bindings) {
-    if (Object.hasOwn(exchanges, source)) append(sources, `${destinationType} ${destination}`, source);
+    if (Object.hasOwn(exchanges, source)) append(sources, identify(destinationType, destination), source);
   }
   for (const { name, alternateExchange } of Object.values(exchanges))
-    append(sources, `exchange ${alternateExchange}`, name);
+    append(sources, identify("exchange", alternateExchange ?? ""), name);
 
   return (queue) => {
-    const upstream = new Set(sources.get(`queue ${queue}`));
+    const upstream = new Set(sources.get(identify("queue", queue)));
     for (const exchange of upstream)
-      for (const source of sources.get(`exchange ${exchange}`) ?? []) upstream.add(source);
+      for (const source of sources.get(identify("exchange", exchange)) ?? []) upstream.add(source);
     return [...upstream].flatMap((exchange) => exchanges[exchange]?.redelivery?.delayedExchange ?? []);
   };
 }

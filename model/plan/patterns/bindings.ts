@@ -44,7 +44,7 @@ export function planBindings(planner: Planner, listed: Listed, to: BindingTarget
 
     const table = { ...binding.arguments, ...headerConditions(here, binding) };
     for (const key of binding.keys ?? [binding.key ?? ""])
-      here.bind(binding.exchange, to, { removal: "delete" }, table, key);
+      here.bind(binding.exchange, to, { isListed: true }, table, key);
   }
 }
 

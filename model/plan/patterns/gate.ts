@@ -28,22 +28,15 @@ export function planGate(planner: Planner, gate: Gate): PlannedObject {
   // By argument, since a binding to the primary would be lost with it, and could not be made before it.
   const toPrimary = { "alternate-exchange": primary };
 
-  planner.exchange(pass, "fanout", { ...marker("pass", primary), ...toPrimary }, { removal: "delete", after });
+  planner.exchange(pass, "fanout", { ...marker("pass", primary), ...toPrimary }, { after });
   // While the unprocessed queue is missing, a message goes round again and is not dropped.
-  planner.exchange(stop, "fanout", { ...marker("stop", primary), ...toPrimary }, { removal: "delete", after });
-  const stopped = planner.bind(stop, unprocessed, { removal: "delete" });
+  planner.exchange(stop, "fanout", { ...marker("stop", primary), ...toPrimary }, { after });
+  const stopped = planner.bind(stop, unprocessed);
   const table = { ...marker("gate", primary), "alternate-exchange": stop };
-  planner.exchange(name, "headers", table, { removal: "delete", after: [stopped] });
+  planner.exchange(name, "headers", table, { after: [stopped] });
 
-  // A count that the gate passed while the control exchange caught it would be copied. So the two bindings are one resource.
-  const caught = { source: control, destination: unprocessed.name, destinationType: unprocessed.kind, routingKey: "" };
   const passes = passed
     .flatMap((count) => numberConditions(countHeader, count))
-    .map((conditions) => {
-      const namedAs = { ...caught, arguments: conditions };
-      return planner.bind(name, { kind: "exchange", name: pass }, { removal: "delete", namedAs }, conditions);
-    });
-
-  const placement = { removal: "delete" as const, stableName: "gate", after: passes };
-  return planner.bind(control, { kind: "exchange", name }, placement, allOf({}));
+    .map((conditions) => planner.bind(name, { kind: "exchange", name: pass }, {}, conditions));
+  return planner.bind(control, { kind: "exchange", name }, { after: passes }, allOf({}));
 }

@@ -60,7 +60,7 @@ export function planParkingPolicies(
     };
     const supported = Object.entries(further).filter(([key]) => !keyTraits(key)?.unsupportedBy?.includes(type));
     const own = { priority, definition: Object.fromEntries(supported) };
-    return planOwnPolicy(planner, policy, own, { removal: "refuse", after, attaches });
+    return planOwnPolicy(planner, policy, own, { after, attaches });
   });
 }
 
@@ -73,5 +73,5 @@ export function planWaitPolicy(planner: Planner, { waitPrefix }: Required<Plumbi
     priority: SHIELD.priority,
     definition: SHIELD.keys,
   };
-  return planner.policy(policy, { removal: "delete" });
+  return planner.policy(policy);
 }

@@ -48,5 +48,5 @@ export function planUserPolicy(planner: Planner, name: string, args: PolicyArgs,
   const { pattern, applyTo = "all", priority = 0 } = args;
   const policy = { name, pattern, applyTo, priority, definition: asSent(planner, args.definition) };
   for (const target of routesOf(args)) planner.refer("exchange", target);
-  planner.inGroup("policy", name, args).policy(policy, { removal: "refuse", after });
+  planner.inGroup("policy", name, args).policy(policy, { after });
 }

@@ -46,7 +46,7 @@ export function planPrimary(
     after = [alternate.prefixPolicy];
   }
 
-  if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { removal: "refuse", after })];
+  if (!args.existing) return [planner.exchange(name, args.type ?? "direct", table, { after })];
   planner.refer("exchange", name, args.type, args.temporary ? "temporary" : undefined);
   return after;
 }

@@ -6,7 +6,7 @@ import { QUEUE_TYPES, type StatedRole, type Table } from "../../rabbitmq/definit
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
 import { parseDuration } from "../../util/duration";
 import { exactPattern } from "../../util/text";
-import type { BindingTarget, PlannedObject, Planner, Removal } from "../planner";
+import type { BindingTarget, PlannedObject, Planner } from "../planner";
 import { OWN_PRIORITY, planOwnPolicy } from "./policy";
 
 /** 4.x drops a message on its 21st delivery by default, and 3.10 takes -1 to mean none at all. */
@@ -36,8 +36,6 @@ export function typeOf(settings: QueueSettings): QueueType {
 }
 
 export interface QueuePlacement {
-  /** Default: `refuse`. */
-  removal?: Removal;
   after?: PlannedObject[];
   /** Keys for the policy that holds the queue's limits, since only one applies, and what must exist before them. */
   policy?: { keys: Table; after: PlannedObject[]; priority?: number };
@@ -52,7 +50,7 @@ export function planQueue(
   name: string,
   settings: QueueSettings,
   ours: Table,
-  { removal = "refuse", after = [], policy, hasPolicy, role }: QueuePlacement = {},
+  { after = [], policy, hasPolicy, role }: QueuePlacement = {},
 ): Table {
   if (settings.existing) {
     planner.refuse(
@@ -97,7 +95,7 @@ export function planQueue(
     ...(settings.maxPriority && { "x-max-priority": settings.maxPriority }),
   };
   const limits = hasPolicy ? [] : planLimits(planner, name, settings, table, policy);
-  planner.queue(name, type, table, { removal, after: [...after, ...limits] });
+  planner.queue(name, type, table, { after: [...after, ...limits] });
   return { "x-queue-type": type, ...table };
 }
 
@@ -134,8 +132,7 @@ function planLimits(
     priority: ours?.priority ?? OWN_PRIORITY,
     definition,
   };
-  // Not protected: lifting the last limit deletes this policy, and so does a new name for it.
-  return [planOwnPolicy(planner, policy, settings.policy, { removal: "delete", after: ours?.after })];
+  return [planOwnPolicy(planner, policy, settings.policy, { after: ours?.after })];
 }
 
 export function planHoldingQueue(
@@ -178,6 +175,6 @@ export interface Wait {
 export function planWaitQueue(planner: Planner, { name, role, serves, delay, then, after }: Wait): BindingTarget {
   const own = { "x-dead-letter-exchange": then, "x-message-ttl": delay, "x-delivery-limit": NO_DELIVERY_LIMIT };
   const table = Object.assign(marker(role, serves), LOSSLESS_DEAD_LETTERING, own);
-  planner.queue(name, "quorum", table, { removal: "retain", after });
+  planner.queue(name, "quorum", table, { after });
   return { kind: "queue", name };
 }

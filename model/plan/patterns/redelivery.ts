@@ -36,12 +36,7 @@ export function planRedelivery(
     primary,
     args.unprocessed,
   );
-  planner.exchange(
-    control,
-    "headers",
-    { ...marker("control", primary), "alternate-exchange": primary },
-    { removal: "refuse", after },
-  );
+  planner.exchange(control, "headers", { ...marker("control", primary), "alternate-exchange": primary }, { after });
   const counts = new Set([...Array.from({ length: window }, (_, step) => limit + step), ...extraCounts]);
   const ready = [...counts].flatMap((count) => bindNumber(planner, control, unprocessed, countHeader, count));
 
@@ -73,7 +68,7 @@ function bindNumber(
   header: string,
   number: number,
 ): PlannedObject[] {
-  return numberConditions(header, number).map((table) => planner.bind(source, to, { removal: "delete" }, table));
+  return numberConditions(header, number).map((table) => planner.bind(source, to, {}, table));
 }
 
 function planPluginDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {
@@ -84,10 +79,9 @@ function planPluginDelay(planner: Planner, { primary, delayed, control, ready }:
   if (args.existing) planner.refer("exchange", delayed, DELAYED_EXCHANGE_TYPE);
   else {
     const table = { ...marker("delayed", primary), "x-delayed-type": "fanout" };
-    planner.exchange(delayed, DELAYED_EXCHANGE_TYPE, table, { removal: "refuse", after: ready });
+    planner.exchange(delayed, DELAYED_EXCHANGE_TYPE, table, { after: ready });
   }
-  // Protected, because a message that falls due while this is missing is lost.
-  planner.bind(delayed, { kind: "exchange", name: control }, { removal: "refuse", after: ready });
+  planner.bind(delayed, { kind: "exchange", name: control }, { after: ready });
 }
 
 function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready }: Chain, args: RedeliveryArgs): void {
@@ -102,7 +96,7 @@ function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready
     longest,
     "fanout",
     { ...marker("longest", primary), "alternate-exchange": control },
-    { removal: "refuse", after: ready },
+    { after: ready },
   );
   // Named by delay alone: by position too, one x-delay would lead to two queues while the list changed.
   const waits = delays.map((delay) => {
@@ -112,15 +106,13 @@ function planWaitQueueDelay(planner: Planner, { primary, delayed, control, ready
       queue: planWaitQueue(planner, { name, role: "delay", serves: primary, delay, then: control, after: ready }),
     };
   });
-  const fallback = waits
-    .slice(0, 1)
-    .map(({ queue }) => planner.bind(longest, queue, { removal: "delete", stableName: "longest" }));
+  const fallback = waits.slice(0, 1).map(({ queue }) => planner.bind(longest, queue));
 
   planner.exchange(
     delayed,
     "headers",
     { ...marker("delayed", primary), "alternate-exchange": longest },
-    { removal: "refuse", after: fallback },
+    { after: fallback },
   );
   for (const { delay, queue } of waits) bindNumber(planner, delayed, queue, "x-delay", delay);
 }

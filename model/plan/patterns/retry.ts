@@ -53,8 +53,8 @@ export function planRetry(
   for (const [index, delay] of delays.entries()) {
     const position = index + 1;
     const back = `${names.returnPrefix}.${position}`;
-    planner.exchange(back, "fanout", marker("return", queue), { removal: "retain" });
-    const wayBack = planner.bind(back, { kind: "queue", name: queue }, { removal: "retain" });
+    planner.exchange(back, "fanout", marker("return", queue));
+    const wayBack = planner.bind(back, { kind: "queue", name: queue });
 
     const name = `${names.waitPrefix}.${position}.${formatDuration(delay)}`;
     const wait = planWaitQueue(planner, {
@@ -65,12 +65,9 @@ export function planRetry(
       then: back,
       after: [wayBack, ...after],
     });
-    routes.push(planner.bind(route.source, wait, { removal: "delete", stableName: String(index) }, route.conditions));
+    routes.push(planner.bind(route.source, wait, {}, route.conditions));
     route = { source: names.retry, conditions: allOf({ "x-last-death-exchange": back, ...rejected }) };
   }
-  if (delays.length > 0)
-    routes.push(
-      planner.bind(route.source, end, { removal: "delete", stableName: String(delays.length) }, route.conditions),
-    );
+  if (delays.length > 0) routes.push(planner.bind(route.source, end, {}, route.conditions));
   return routes;
 }

@@ -52,12 +52,10 @@ export function planUnroutableQueue(planner: Planner, fanout: string, args: Unro
 
   const { name = fanout, expiredQueue: expired = expiredQueueName(name) } = args;
   const isAtLeastOnce = typeOf(args) === "quorum" && planner.brokerCan("atLeastOnce");
-  // Protection must not refuse the `ttl` or the `existing` that ends the need for these, nor delete what they hold.
-  const removal = planner.isProtected ? "retain" : "delete";
   const here = args.expiredQueue === undefined ? planner : planner.at("expiredQueue");
-  const second = planHoldingQueue(here, expired, "expired", fanout, inherited(args, isAtLeastOnce), { removal });
-  here.exchange(expired, "fanout", marker("expired", fanout), { removal });
-  const ready = here.bind(expired, second, { removal });
+  const second = planHoldingQueue(here, expired, "expired", fanout, inherited(args, isAtLeastOnce));
+  here.exchange(expired, "fanout", marker("expired", fanout));
+  const ready = here.bind(expired, second);
 
   const keys: Table = { "dead-letter-exchange": expired };
   if (isAtLeastOnce && args.policy?.definition?.["dead-letter-strategy"] === undefined)

@@ -24,11 +24,11 @@ export function planUnroutable(outer: Planner, defaultName: string, args: Unrout
   const { name = defaultName, queues = [{}], prefix } = args;
   const planner = outer.inGroup("unroutable", name, args);
 
-  planner.exchange(name, "fanout", marker("unroutable", name), { removal: "refuse" });
+  planner.exchange(name, "fanout", marker("unroutable", name));
   const kept = queues.map((queue, index) =>
     planUnroutableQueue(args.queues ? planner.at("queues", index) : planner, name, queue),
   );
-  const ready = kept.map(({ queue }) => planner.bind(name, queue, { removal: "refuse" }));
+  const ready = kept.map(({ queue }) => planner.bind(name, queue));
   const expiredQueues = kept.flatMap(({ expired }) => expired ?? []);
   const alternate = { exchange: name, queues: kept.map(({ queue }) => queue.name), expiredQueues, ready };
 
@@ -51,5 +51,5 @@ export function planAlternatePolicy(
   args: OwnPolicyArgs | undefined,
 ): PlannedObject {
   const policy = { ...target, applyTo: "exchanges", definition: { "alternate-exchange": exchange } };
-  return planOwnPolicy(planner, policy, args, { removal: "refuse", after: ready });
+  return planOwnPolicy(planner, policy, args, { after: ready });
 }

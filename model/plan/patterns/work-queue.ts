@@ -143,14 +143,14 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
 
   // Each exchange falls through to the next, so a dead letter that nothing claims is parked.
   const end = planEnd(planner, listed, name, args.parking, isByPolicy(args) ? { policy: SHIELD } : undefined);
-  planner.exchange(names.park, "fanout", marker("park", name), { removal: "refuse" });
-  let ready = planner.bind(names.park, end, { removal: "refuse" });
+  planner.exchange(names.park, "fanout", marker("park", name));
+  let ready = planner.bind(names.park, end);
   for (const [role, next] of [
     ["first", names.park],
     ["retry", names.first],
   ] as const) {
     const table = { ...marker(role, name), "alternate-exchange": next };
-    ready = planner.exchange(names[role], "headers", table, { removal: "refuse", after: [ready] });
+    ready = planner.exchange(names[role], "headers", table, { after: [ready] });
   }
 
   const ours = workArguments(name, args, names.retry);
@@ -163,8 +163,8 @@ function planWithParking(planner: Planner, listed: Listed, name: string, args: Q
     ? { hasPolicy: true, after: args.existing ? [] : attach([ready]) }
     : { after: [ready], policy: { keys, after: [] } };
   const table = planQueue(planner, name, args, ours, placement);
-  planner.exchange(names.replay, "fanout", marker("replay", name), { removal: "refuse", replaces: args.replaces });
-  planner.bind(names.replay, { kind: "queue", name }, { removal: "refuse" });
+  planner.exchange(names.replay, "fanout", marker("replay", name), { replaces: args.replaces });
+  planner.bind(names.replay, { kind: "queue", name });
   const routes = planRetry(planner, name, names, delays, end, isByPolicy(args) ? [planWaitPolicy(planner, names)] : []);
   // It has consumers already, and a failure must find its wait queue.
   if (args.existing) attach([ready, ...routes]);

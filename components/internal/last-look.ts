@@ -1,0 +1,83 @@
+// Only the end of a program shows which components it has dropped. Pulumi has deleted nothing by then, so a run that
+// the sweep would refuse is refused here, in a preview too.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { reviewWithDepths } from "../../client/depths";
+import { BrokerError } from "../../client/management";
+import { REMOVAL_RULES } from "../../model/check/rules/changes";
+import { append } from "../../model/util/collections";
+import { quote } from "../../model/util/text";
+import { connect } from "../provider/connect";
+import type { Stored } from "../provider/inputs";
+import { finishUpgrade, hasUnupgraded } from "../upgrade";
+import { wholeJudgement } from "./broker-check";
+import { judge } from "./judge";
+import { QUIET_TIME } from "./program";
+import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
+import { currentRun, membersAt, type Place, placeOf } from "./run";
+import { saySummary } from "./say-summary";
+import { deployedComponents } from "./stack-state";
+
+export async function takeLastLook(): Promise<void> {
+  const run = currentRun();
+  const deployed = await deployedComponents();
+  const isDropped = ({ component }: Stored) => !run.members.some(({ id }) => id === component);
+  // A component that waited for the end may have others behind it.
+  for (let seen = -1; seen !== run.members.length;) {
+    seen = run.members.length;
+    await Promise.allSettled(run.endings.values());
+    if (seen > 0 && (deployed.some(isDropped) || (await hasUnupgraded()))) await sleep(QUIET_TIME);
+  }
+  if (run.refusal !== undefined) return;
+  await finishUpgrade();
+
+  const gone = new Map<Place, Stored[]>([...run.places.values()].map((place) => [place, []]));
+  for (const stored of deployed.filter(isDropped)) {
+    const place = await placeFor(stored);
+    if (place !== undefined) append(gone, place, stored);
+  }
+  for (const [place, dropped] of gone) await lookAt(place, dropped).catch(unlessUnreadable);
+}
+
+function unlessUnreadable(error: unknown): undefined {
+  // Each component has said so itself, and the sweep will.
+  if (!(error instanceof BrokerError)) throw error;
+}
+
+/** Where the run has already found its claim, or else where its stored settings lead. */
+async function placeFor(stored: Stored): Promise<Place | undefined> {
+  for (const place of currentRun().places.values()) {
+    const records =
+      place.vhost === stored.vhost ? (await place.firstReading?.catch(unlessUnreadable))?.definitions.records : [];
+    if (records?.some(({ stack, component }) => stack === stored.stack && component === stored.component)) return place;
+  }
+  try {
+    return placeOf(stored.vhost, connect(stored));
+  } catch (error) {
+    return unlessUnreadable(error);
+  }
+}
+
+async function lookAt(place: Place, gone: Stored[]): Promise<void> {
+  const shared = await wholeJudgement(place);
+  const { situation } = shared?.transition ?? {};
+  const isSame =
+    situation?.broker === (await place.firstReading) &&
+    situation?.gone?.size === (shared?.abandoned.length ?? 0) + gone.length;
+  const judgement =
+    shared && isSame && gone.every(({ component }) => situation.gone?.has(component))
+      ? shared
+      : await judge(place, gone);
+
+  if (gone.length > 0 && judgement.findings.some(({ level }) => level === "error")) {
+    const findings = await reviewWithDepths(judgement.transition, place.management, REMOVAL_RULES);
+    const { vhost } = place;
+    const advice =
+      membersAt(place).length > 0
+        ? HOW_TO_ACCEPT
+        : `To accept a finding, keep an empty topology in vhost ${quote(vhost)}, with { rule, name, reason } in its accept list.`;
+    stopOnErrors(`This run was stopped before it removed anything from vhost ${quote(vhost)}`, findings, advice);
+  }
+  const ended = await Promise.all(membersAt(place).map(async (member) => currentRun().endings.get(member)));
+  if (!ended.includes(false)) await saySummary(judgement);
+}

@@ -1,0 +1,97 @@
+// What a component's `Plumbing` and `Revision` are given: its share of the run's steps.
+
+import * as pulumi from "@pulumi/pulumi";
+import { outline } from "../../model/change/retries";
+import { putBy } from "../../model/change/steps";
+import { objectsOf } from "../../model/plan/combine";
+import { identify, identityOf } from "../../model/rabbitmq/identity";
+import { digestOf } from "../../model/rabbitmq/record-parts";
+import { recordKey } from "../../model/rabbitmq/records";
+import { pack, packSteps, type Wishes } from "../provider/inputs";
+import { isUnderMocks } from "./hosting";
+import type { Judgement } from "./judge";
+import type { Given } from "./own-resources";
+import type { Prepared } from "./prepare";
+import { providerSettings } from "./provider-access";
+import type { Member } from "./run";
+import { stackName } from "./stack-state";
+
+/** The inputs of both, once the component has `passed` its check. */
+export function inputsOf(
+  { member, vhost }: Prepared<unknown>,
+  passed: Promise<Judgement | undefined>,
+): Record<"plumbing" | "revision", Given> & { digest: string } {
+  const { id: component, plan, scope } = member;
+  const { provider } = scope.broker;
+  const digest = digestOf(
+    JSON.stringify([plan.objects.map(({ object, group }) => [object, group.protect]), plan.createVhost]),
+  );
+  const common = {
+    stack: isUnderMocks() ? "" : stackName(),
+    component,
+    vhost,
+    settings:
+      provider &&
+      pulumi.secret(
+        passed.then(async () => JSON.stringify(isUnderMocks() ? {} : ((await providerSettings(provider)) ?? {}))),
+      ),
+    protect: plan.objects.some(({ group }) => group.protect),
+    forceDestroy: plan.forceDestroy,
+    digest,
+  };
+  const work = passed.then((judgement) => workFor(member, judgement));
+  const from = <Value>(pick: (all: Awaited<typeof work>) => Value) => work.then(pick);
+  return {
+    digest,
+    plumbing: {
+      ...common,
+      ...outline(plan),
+      steps: from(({ plumbing }) => packSteps(plumbing)),
+      isDue: from(({ isDue }) => isDue),
+    },
+    revision: {
+      ...common,
+      steps: from(({ revision }) => packSteps(revision)),
+      expected: from(({ expected }) => pack(expected)),
+      isDue: from(({ isRevisionDue }) => isRevisionDue),
+      isSweepDue: from(({ isSweepDue }) => isSweepDue),
+      wishes: from(({ wishes }) => JSON.stringify(wishes)),
+    },
+  };
+}
+
+function workFor(member: Member, judgement: Judgement | undefined) {
+  const { transition, abandoned = [] } = judgement ?? {};
+  const share = transition?.outcome.shares.get(member);
+  const { plumbing = [], users = [], revision = [] } = share ?? {};
+  const isDue = plumbing.some(({ why }) => why !== "tidied");
+
+  // The first component sweeps for those that are not here.
+  const ids = transition?.situation.components.map(({ id }) => id) ?? [];
+  const written = [...plumbing, ...revision].flatMap((one) =>
+    one.kind === "records" && one.does !== "delete" ? one.object : [],
+  );
+  const leaving = [...(transition?.owners.ours ?? []), ...written].flatMap(({ says, component = "" }) =>
+    says === "leaving" ? component : [],
+  );
+  const isSweepDue = [...leaving, ...abandoned].some((id) => (ids.includes(id) ? id : ids[0]) === member.id);
+  const isUndeployed = share !== undefined && transition?.owners.deployment(member.id) === undefined;
+
+  const claims = plumbing.flatMap((one) => (one.does === "claim" ? one.object.map(recordKey).map(digestOf) : []));
+  const wishes: Wishes = {
+    needed: [...member.plan.definitions.references.map(identityOf), ...(transition?.situation.plain?.keys() ?? [])],
+    users: objectsOf(member.plan, "user").map(({ name }) => identify("user", name)),
+    accept: member.plan.accept,
+    abandoned,
+  };
+  const isRevisionDue = isDue || isSweepDue || isUndeployed || users.length + revision.length > 0;
+  return {
+    plumbing,
+    revision,
+    expected: [...putBy([...plumbing, ...users]), ...claims],
+    wishes,
+    isDue,
+    isSweepDue,
+    isRevisionDue,
+  };
+}

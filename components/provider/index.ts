@@ -1,0 +1,78 @@
+// The provider of `Plumbing` and `Revision`. Pulumi runs it in a process of its own, which gets all the calls of one run.
+// Stacks have this module's path in their state, as rabbitmq-topology/provider.
+
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type * as Deploy from "./deploy";
+import type { Inputs, Stored } from "./inputs";
+import type * as Sweep from "./sweep";
+
+/** A preview needs neither, and so does not wait for them to load. */
+/* eslint-disable @typescript-eslint/no-require-imports */
+const deploying = () => require("./deploy") as typeof Deploy;
+const sweeping = () => require("./sweep") as typeof Sweep;
+/* eslint-enable @typescript-eslint/no-require-imports */
+
+/** The `Revision`s that the program has declared in this run. A destroy has none. */
+const declared: Inputs[] = [];
+
+/** Pulumi goes by the inputs. So they change when there is something to do, and stay as they are when there is not. */
+function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }> {
+  const { isDue, isSweepDue, wishes, steps, expected, ...stated } = news;
+  if (wishes !== undefined) declared.push(news);
+  const { run = 0, sweep = 0 } = olds;
+  const carried = { run, steps: olds.steps, ...(expected && { expected: olds.expected, sweep }) };
+  if (!isDue && isDeepStrictEqual({ ...stated, ...carried }, olds)) return Promise.resolve({ inputs: olds as Inputs });
+  return Promise.resolve({
+    inputs: { ...stated, run: run + 1, steps, ...(expected && { expected, sweep: sweep + Number(isSweepDue) }) },
+  });
+}
+
+function outputsOf({ stack, component, vhost, settings, protect, forceDestroy, digest, run }: Inputs): Stored {
+  return { stack, component, vhost, ...(settings && { settings }), protect, forceDestroy, digest, run };
+}
+
+/** Pulumi prints the message, and for a deletion also the error as text and its stack. */
+function withoutTrace(error: Error): never {
+  throw Object.assign(error, { stack: "stopped", toString: () => "rabbitmq-topology" });
+}
+
+type Deploying = (inputs: Inputs, id: string) => Promise<void>;
+
+function resource(deploy: Deploying, remove: (stored: Stored, id: string) => Promise<void>) {
+  return {
+    check,
+    async create(inputs: Inputs) {
+      const id = randomUUID();
+      await deploy(inputs, id).catch(withoutTrace);
+      return { id, outs: outputsOf(inputs) };
+    },
+    async update(id: string, olds: Stored, news: Inputs) {
+      // Pulumi also updates one whose creation failed, with steps that may have been taken since.
+      if (olds.run !== news.run) await deploy(news, id).catch(withoutTrace);
+      return { outs: outputsOf(news) };
+    },
+    delete: (id: string, stored: Stored) => remove(stored, id).catch(withoutTrace),
+  };
+}
+
+export const Plumbing = resource(
+  (inputs, id) =>
+    deploying()
+      .makePlumbing(inputs)
+      // With these Pulumi keeps one that failed half way, so that a destroy finds what it made.
+      .catch((error: Error) => {
+        const { __provider } = inputs as { __provider?: string };
+        throw Object.assign(error, {
+          id,
+          properties: { ...outputsOf(inputs), digest: "", ...(__provider && { __provider }) },
+          reasons: [error.message],
+        });
+      }),
+  (stored) => sweeping().sweep(stored, undefined, declared),
+);
+
+export const Revision = resource(
+  (inputs, id) => deploying().revise(inputs, id),
+  (stored, id) => sweeping().sweep(stored, id, declared),
+);

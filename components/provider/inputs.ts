@@ -1,0 +1,64 @@
+// What a `Plumbing` and a `Revision` are given. A later release reads these from the state, so the fields are permanent.
+
+import { deflateSync, inflateSync } from "node:zlib";
+import type { Step } from "../../model/change/steps";
+import type { AcceptArgs } from "../../model/declaration/arguments";
+
+/** All that is needed to sweep with no program. It is in the outputs too. */
+export interface Stored {
+  stack: string;
+  component: string;
+  vhost: string;
+  /** An explicit provider's settings, as secret JSON. The default provider's are read from the config and the environment. */
+  settings?: string;
+  /** Something of the component is protected. */
+  protect: boolean;
+  forceDestroy: boolean;
+  /** Of the plan. */
+  digest: string;
+  /** Rises whenever there is something to do. */
+  run?: number;
+}
+
+/** What a sweep must know of the program. It holds for one run, and is not stored. */
+export interface Wishes {
+  needed: string[];
+  users: string[];
+  accept: AcceptArgs[];
+  abandoned: string[];
+}
+
+/** As the program gives them. `check` turns them into what is stored. */
+export interface Inputs extends Stored {
+  steps: string;
+  /** For a `Revision`, what its `Plumbing` and the RabbitMQ provider must have made. */
+  expected?: string;
+  /** It rises when there is something to sweep, which replaces a `Revision`. */
+  sweep?: number;
+  isDue?: boolean;
+  isSweepDue?: boolean;
+  /** As JSON. */
+  wishes?: string;
+}
+
+export const pack = (value: unknown): string => deflateSync(JSON.stringify(value)).toString("base64");
+export const unpack = (text: string): unknown => JSON.parse(inflateSync(Buffer.from(text, "base64")).toString());
+
+type Packed = Omit<Step, "after"> & { after: number[] };
+
+export function packSteps(steps: Step[]): string {
+  const places = new Map(steps.map((one, at) => [one, at]));
+  return pack(
+    steps.map((one, at) => ({
+      ...one,
+      after: one.after.flatMap((earlier) => (places.has(earlier) ? at - (places.get(earlier) ?? 0) : [])),
+    })),
+  );
+}
+
+export function unpackSteps(text: string): Step[] {
+  const steps: Step[] = [];
+  for (const one of unpack(text) as Packed[])
+    steps.push({ ...one, after: one.after.map((back) => steps.at(-back)) } as Step);
+  return steps;
+}

@@ -1,0 +1,125 @@
+// Deleting a `Revision`, which Pulumi does when all else is in place. Deleting a `Plumbing` sweeps only for one that never had a `Revision`.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { carryOut } from "../../client/carry-out";
+import { reviewWithDepths } from "../../client/depths";
+import { BrokerError, Management, unless } from "../../client/management";
+import { readDefinitions } from "../../client/read";
+import { Owners } from "../../model/change/owners";
+import { sweepAlone } from "../../model/change/transition";
+import { formatFinding } from "../../model/check/finding";
+import { REMOVAL_RULES } from "../../model/check/rules/changes";
+import type { Definitions } from "../../model/rabbitmq/definitions";
+import { counted, printable, quote } from "../../model/util/text";
+import { connect, inClear } from "./connect";
+import type { Inputs, Stored, Wishes } from "./inputs";
+
+const TRIES = 3;
+const BETWEEN_TRIES = 1000;
+
+/** One at a time, since each goes by what the last has left. */
+let latest: Promise<unknown> = Promise.resolve();
+const finished = new Set<string>();
+
+/** `revision` is the id of the `Revision`. `declared` are those that the program has in this run. */
+export function sweep(given: Stored, revision: string | undefined, declared: Inputs[]): Promise<void> {
+  const work = latest.then(() => sweepNow(inClear(given), revision, declared.map(inClear)));
+  latest = work.catch(() => undefined);
+  return work;
+}
+
+async function sweepNow(stored: Stored, revision: string | undefined, declared: Inputs[]): Promise<void> {
+  const { component, vhost } = stored;
+  const neighbours = declared.filter((one) => one.vhost === vhost);
+  const successor = neighbours.find((one) => one.component === component);
+  const place = JSON.stringify([component, vhost]);
+  if (revision === undefined && (successor !== undefined || finished.has(place))) return;
+
+  const found = await (successor ? read(connect(successor), vhost) : findBroker(stored, revision, neighbours));
+  finished.add(place);
+  if (found === undefined) return;
+  const { management, live } = found;
+  // After a `pulumi stack rename` the records may have moved.
+  const stack = successor?.stack ?? deploymentIn(live, revision)?.stack ?? neighbours[0]?.stack ?? stored.stack;
+
+  const newest = new Owners(stack, [], live.records).deployment(component)?.revision;
+  const isGone = successor === undefined && (newest ?? revision) === revision;
+  const present = new Set(neighbours.map((one) => one.component));
+  const wishesOf = (some: Inputs[]) => some.map(({ wishes = "" }) => JSON.parse(wishes) as Wishes);
+  const wishes = wishesOf(neighbours);
+  const abandoned = wishes.flatMap((one) => one.abandoned).filter((id) => !present.has(id));
+  const gone = new Map([
+    ...abandoned.map((id) => [id, false] as const),
+    ...(isGone ? [[component, stored.forceDestroy] as const] : []),
+  ]);
+  // A user belongs to the whole broker, and may have moved to another vhost's topology.
+  const needed = new Set([...wishes.flatMap((one) => one.needed), ...wishesOf(declared).flatMap(({ users }) => users)]);
+
+  const transition = sweepAlone(
+    live,
+    { stack, gone, present, needed },
+    wishes.flatMap(({ accept }) => accept),
+  );
+  const [first, ...rest] = (await reviewWithDepths(transition, management, REMOVAL_RULES)).map((one) =>
+    formatFinding(one),
+  );
+  if (first !== undefined) {
+    const more = [
+      ...(rest.length > 0 ? [`${counted(rest.length, "other finding")} would stop it too.`] : []),
+      ...(isGone && stored.protect
+        ? ["To destroy it, first run pulumi up with protect: false, or with forceDestroy: true."]
+        : []),
+    ];
+    throw new Error(
+      [`Nothing of ${printable(component)} was removed from vhost ${quote(vhost)}:`, first, ...more].join("\n\n"),
+    );
+  }
+  await carryOut(management, vhost, transition.outcome.steps);
+}
+
+const deploymentIn = ({ records }: Definitions, revision: string | undefined) =>
+  records?.find((record) => record.says === "deployed" && record.revision === revision);
+
+/** Undefined if the vhost has gone. */
+async function read(management: Management, vhost: string) {
+  // The broker check has already spoken of hidden operator policies.
+  const live = await readDefinitions(management, vhost, () => undefined).catch(unless("not-found"));
+  return live && { management, live };
+}
+
+/** The stored password or endpoint may be out of date. Any other way must lead to the broker that knows this `Revision`. */
+async function findBroker(stored: Stored, revision: string | undefined, neighbours: Inputs[]): ReturnType<typeof read> {
+  const { component, vhost, protect } = stored;
+  const others = [...new Set([...neighbours.map(({ settings }) => settings), undefined, "{}"])].filter(
+    (one) => one !== stored.settings,
+  );
+  const isOurs = (found: Awaited<ReturnType<typeof read>>) => found && deploymentIn(found.live, revision) !== undefined;
+  const attempt = async (settings: string | undefined) => {
+    try {
+      return await read(connect({ settings }), vhost);
+    } catch (error) {
+      if (error instanceof BrokerError) return error;
+      throw error;
+    }
+  };
+
+  for (let tries = 1; ; tries++) {
+    const own = await attempt(stored.settings);
+    if (!(own instanceof BrokerError) && isOurs(own)) return own;
+    for (const settings of others) {
+      const other = await attempt(settings);
+      if (!(other instanceof BrokerError) && isOurs(other)) return other;
+    }
+    if (!(own instanceof BrokerError)) return own;
+    if (tries < TRIES && (own.fault === "unreachable" || own.fault === "failed")) await sleep(BETWEEN_TRIES);
+    else if (protect && neighbours.length === 0) {
+      throw new Error(
+        `${printable(component)} is protected, and its broker cannot be asked. ${own.message}\n` +
+          "Deploy it with protect: false first. If the broker has gone for good, remove the stack with: pulumi stack rm --force",
+      );
+    } else
+      return void console.error(
+        `warning: Whatever ${printable(component)} has in vhost ${quote(vhost)} stays as it is. ${own.message}`,
+      );
+  }
+}
