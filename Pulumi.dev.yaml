@@ -6,7 +6,7 @@ config:
   rabbitmq-topology:extends: topologies.yaml
   rabbitmq-topology:topologies:
     shop:
-      protect: false
+      forceDestroy: true
       queues:
         billing:
           retry:

@@ -9,14 +9,14 @@ import { chosenParts } from "./measure";
 import * as migrate from "./migrate";
 import * as peek from "./peek";
 import * as planning from "./planning";
-import * as preview from "./preview";
 import * as replay from "./replay";
+import * as runs from "./runs";
 
 const BENCHMARKS = {
   broker,
   retries: { run: broker.runRetries },
-  preview,
-  "first-up": { run: preview.runFirst },
+  runs,
+  "large-stack": { run: runs.runLarge },
   planning,
   check,
   diff,

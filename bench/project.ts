@@ -120,9 +120,19 @@ export function killTree(root: number): void {
     }
   };
   signal(root, "SIGSTOP");
-  const rows = execFileSync("ps", ["-A", "-o", "pid=", "-o", "ppid="], { encoding: "utf8" }).matchAll(/(\d+) +(\d+)/g);
-  const parents = [...rows].map(([, pid, parent]) => [Number(pid), Number(parent)] as const);
-  const tree = new Set([root]);
-  for (const member of tree) for (const [pid, parent] of parents) if (parent === member) tree.add(pid);
-  for (const pid of tree) signal(pid, "SIGKILL");
+  for (const pid of processTree(root).keys()) signal(pid, "SIGKILL");
+}
+
+/** A process and its descendants, by id. */
+export function processTree(root: number): Map<number, { kibibytes: number; command: string }> {
+  const listing = execFileSync("ps", ["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "comm="], {
+    encoding: "utf8",
+  });
+  const rows = [...listing.matchAll(/(\d+) +(\d+) +(\d+) +(.*)/g)];
+  const tree = new Map([[root, { kibibytes: 0, command: "" }]]);
+  for (const member of tree.keys()) {
+    for (const [, pid, parent, size, command = ""] of rows)
+      if (Number(parent) === member) tree.set(Number(pid), { kibibytes: Number(size), command });
+  }
+  return tree;
 }

@@ -1,9 +1,10 @@
 // How many messages are at stake, for a refusal to say.
 
 import { Transition } from "../model/change/transition";
-import type { Finding, Named } from "../model/check/finding";
+import type { Finding } from "../model/check/finding";
 import { RULES } from "../model/check/rules";
 import type { Depth } from "../model/check/run-facts";
+import type { Named } from "../model/check/terms";
 import { identityOf } from "../model/rabbitmq/identity";
 import type { RoutingNode } from "../model/rabbitmq/routing/vhost";
 import { VhostIndex } from "../model/rabbitmq/routing/vhost";

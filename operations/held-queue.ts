@@ -12,7 +12,7 @@ import { scanSaved } from "../client/saved-file";
 import { freshSamples, readTotal, SAMPLING_TIME } from "../client/statistics";
 import { deliveryCost } from "../model/held/delivery-cost";
 import { Origins } from "../model/held/origins";
-import { type Doubt, isEmptyFilter, type MessageFilter, Selection } from "../model/held/selection";
+import { type FilterDoubt, isEmptyFilter, type MessageFilter, MessageSelection } from "../model/held/selection";
 import { requeueDelayOf } from "../model/rabbitmq/routing/requeue-delay";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
 import { Router } from "../model/rabbitmq/routing/router";
@@ -40,7 +40,7 @@ export interface HeldQueueOptions extends OperationOptions<ScanProgress> {
 /** What a scan could not judge or see. */
 export interface Gaps {
   /** Messages of which the filter could not tell whether they match. */
-  doubts?: Partial<Record<Doubt, number>>;
+  doubts?: Partial<Record<FilterDoubt, number>>;
   /** Lines of the filter's `only` that match no message, or that repeat another. */
   notFound?: number;
   /** Those of the filter's `ids` that no message has. */
@@ -147,7 +147,7 @@ export class HeldQueue {
       // Messages that stay do not count toward the limit, so a scan can pass it.
       onVisit: (done, depth) => this.options.onProgress?.({ done, total: Math.max(done, Math.min(depth, most)) }),
     };
-    const selection = new Selection(filter, this.origins);
+    const selection = new MessageSelection(filter, this.origins);
     const passedOver = limitsLooks ? Promise.resolve(false) : false;
     const visitor: MessageVisitor = (message) => (selection.takes(message) ? visit(message) : passedOver);
 

@@ -45,7 +45,7 @@ export interface Sending {
 }
 
 /** One message on its way. It tells one listener whether it arrived, for far less than a promise costs. */
-class Move implements Publish, Removal {
+class Transit implements Publish, Removal {
   readonly exchange: string;
   readonly key: Buffer;
   readonly properties: Buffer;
@@ -102,7 +102,7 @@ export class Mover {
       this.arrived(destination);
       return Promise.resolve(false);
     }
-    const move = new Move(message, destination, sending.stamp, this.settled);
+    const move = new Transit(message, destination, sending.stamp, this.settled);
     if (destination.bounded.length > 0) return this.publishAlone(sending, move);
     if (this.nextTurn) return this.publishInTurn(sending, move);
     if (sending.signal.aborted) return Promise.resolve(false);
@@ -111,11 +111,11 @@ export class Mover {
   }
 
   /** One at a time, since each that is in flight when a queue fills would be copied to its siblings. */
-  private publishAlone(sending: Sending, move: Move): Promise<boolean> {
+  private publishAlone(sending: Sending, move: Transit): Promise<boolean> {
     return (this.lastAlone = this.lastAlone.then(() => this.publishInTurn(sending, move)));
   }
 
-  private async publishInTurn({ publisher, room, signal }: Sending, move: Move): Promise<boolean> {
+  private async publishInTurn({ publisher, room, signal }: Sending, move: Transit): Promise<boolean> {
     await this.nextTurn?.();
     const bytes = move.properties.length + move.body.length;
     if (signal.aborted || !(await room.take(move.destination.bounded, bytes)) || signal.aborted) return false;

@@ -6,7 +6,7 @@ import type { DeliveryCost } from "../model/held/delivery-cost";
 import type { FragileLink } from "../model/move/bystanders";
 import type { MoveObstacle } from "../model/move/obstacles";
 import type { ObjectKind } from "../model/rabbitmq/definitions";
-import type { Bystander, Exposure } from "./migrate/types";
+import type { Bystander, Exposure } from "./migrate/exposure";
 
 export interface AwaitingStatistics {
   step: "awaiting-statistics";

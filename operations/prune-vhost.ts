@@ -10,7 +10,7 @@ import { readDefinitions, readRecords } from "../client/read";
 import { freshSamples } from "../client/statistics";
 import { nextToDelete } from "../model/monitoring/deletion-order";
 import { type KeepReason, keepReasons, sampledNodes, type Samples, whyNotDrained } from "../model/monitoring/keep";
-import { isInScope, type Named, type RetiredUnit, retiredUnits } from "../model/monitoring/retired";
+import { isInScope, type UnitPart, type RetiredUnit, retiredUnits } from "../model/monitoring/retired";
 import type { Scope } from "../model/monitoring/scope";
 import { staleIn, type StaleRoute } from "../model/monitoring/stale";
 import { type Binding, bindingIdentity, type StackRecord } from "../model/rabbitmq/definitions";
@@ -26,11 +26,11 @@ export const DEFAULT_IDLE = 10_000;
 
 export interface RetiredInVhost {
   vhost: string;
-  kind: Named["kind"] | "record" | "binding";
+  kind: UnitPart["kind"] | "record" | "binding";
   /** A record has its unit's name, and a stale route that of its exchange. */
   name: string;
   /** What it was retired with, where a record lists it. */
-  unit?: Named & { stack: string };
+  unit?: UnitPart & { stack: string };
   binding?: Binding;
   /** Why it must stay for now. */
   keep?: KeepReason;

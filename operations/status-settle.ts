@@ -4,15 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Management } from "../client/management";
 import { freshActivity, readActivity, readCounts } from "../client/statistics";
 import type { Scope } from "../model/monitoring/scope";
-import {
-  hasFailures,
-  type Look,
-  QUIET_LOOKS,
-  type Unsettled,
-  unsettledIn,
-  watchedIn,
-} from "../model/monitoring/settling";
-import { type ReportedCount, rowOf, sum } from "../model/monitoring/status";
+import { hasFailures, type Look, QUIET_LOOKS, unsettledIn, watchedIn } from "../model/monitoring/settling";
+import { type ReportedCount, rowOf, sum, type Unsettled } from "../model/monitoring/status";
 import { identityOf } from "../model/rabbitmq/identity";
 import type { AwaitingStatistics, OperationOptions } from "./operation";
 import type { QueueCounter } from "./status-counts";

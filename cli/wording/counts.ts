@@ -5,7 +5,7 @@ import { type BodyFault, LARGEST_DECODED_MIB } from "../../model/held/body";
 import type { CauseGroup } from "../../model/held/causes";
 import { formatTime } from "../../model/held/facts";
 import type { Grouping, GroupValue } from "../../model/held/grouping";
-import type { Doubt } from "../../model/held/selection";
+import type { FilterDoubt } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
 import type { Gaps, Remainder } from "../../operations/held-queue";
 import { figure } from "../report";
@@ -17,7 +17,10 @@ export const BODY_FAULTS: Record<BodyFault, string> = {
   corrupt: "the body does not decompress",
 };
 
-const DOUBTS: Record<Doubt, string> = { ...BODY_FAULTS, "no-time": "there is no time of failure or of publishing" };
+const DOUBTS: Record<FilterDoubt, string> = {
+  ...BODY_FAULTS,
+  "no-time": "there is no time of failure or of publishing",
+};
 
 export function groupingName(grouping: Grouping): string {
   if (grouping.by === "time") return "time";
@@ -57,7 +60,7 @@ export function describeRemainder({ left, arrived, isUncertain }: Remainder): st
 
 export function describeGaps({ doubts = {}, notFound, idsNotFound, isShared, delayed }: Gaps): string[] {
   const lines = Object.entries(doubts).map(
-    ([doubt, count]) => `The filter passed over ${counted(count, "message")} in which ${DOUBTS[doubt as Doubt]}.`,
+    ([doubt, count]) => `The filter passed over ${counted(count, "message")} in which ${DOUBTS[doubt as FilterDoubt]}.`,
   );
   if (notFound)
     lines.push(

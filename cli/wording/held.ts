@@ -20,7 +20,7 @@ export function describeStay(reason: StayReason): string {
     case "queue-missing":
       return `queue ${quote(reason.queue)} does not exist. Deploy it, or give --to-queue`;
     case "replay-exchange-missing":
-      return `the replay exchange of ${quote(reason.queue)} is missing. Restore it with pulumi up --refresh`;
+      return `the replay exchange of ${quote(reason.queue)} is missing. Restore it with pulumi up`;
     case "drops-head":
       return `queue ${quote(reason.queue)} drops its oldest messages when full. If it has room, add --allow-drop-head`;
     case "exchange-missing":

@@ -7,7 +7,8 @@ import { describeUnmovable } from "../../model/rabbitmq/rebinding";
 import { groupBy } from "../../model/util/collections";
 import { formatDuration } from "../../model/util/duration";
 import { counted, printable, quote } from "../../model/util/text";
-import type { Bystander, Exposure, MigrationPlan, MoveStop } from "../../operations/migrate";
+import type { Bystander, Exposure } from "../../operations/migrate/exposure";
+import type { MigrationPlan, MoveStop } from "../../operations/migrate";
 import type { StopReason } from "../../operations/operation";
 import { figure } from "../report";
 

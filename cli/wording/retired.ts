@@ -2,15 +2,15 @@
 
 import { streamDeletion } from "../../model/monitoring/command-line";
 import type { KeepReason } from "../../model/monitoring/keep";
-import type { Named } from "../../model/monitoring/retired";
+import type { UnitPart } from "../../model/monitoring/retired";
 import { describeObject } from "../../model/rabbitmq/routing/vhost";
 import { groupBy } from "../../model/util/collections";
 import { counted, quote } from "../../model/util/text";
 import type { RetiredInVhost } from "../../operations/prune";
 
 export function describeKeep(reason: KeepReason, { vhost, unit }: Pick<RetiredInVhost, "vhost" | "unit">): string {
-  const it = (object: Named) => (unit ? describeObject(object) : "it");
-  const within = (object: Named) => (unit ? ` in ${describeObject(object)}` : "");
+  const it = (object: UnitPart) => (unit ? describeObject(object) : "it");
+  const within = (object: UnitPart) => (unit ? ` in ${describeObject(object)}` : "");
   switch (reason.code) {
     case "has-messages":
       return `${counted(reason.count, "message")} still waiting${within(reason.object)}`;

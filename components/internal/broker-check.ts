@@ -18,7 +18,6 @@ import { quote } from "../../model/util/text";
 import { isPlugin, isUnderMocks } from "./hosting";
 import { known } from "./inputs";
 import { judge, type Judgement } from "./judge";
-import type { Prepared } from "./prepare";
 import { untilProgramEnd } from "./program";
 import { providerSettings } from "./provider-access";
 import { HOW_TO_ACCEPT, refusal, refusalFor, stopOnDeclaration, stopOnErrors } from "./refusal";
@@ -32,6 +31,7 @@ import {
   type Place,
   placeOf,
   planOf,
+  type Prepared,
   type RunningBroker,
   type VhostScope,
 } from "./run";
@@ -178,11 +178,7 @@ async function managementFor({ before, provider }: BrokerScope): Promise<Managem
   return settings && new Management(accessForProvider(settings));
 }
 
-/** What another component, which the program may be yet to construct, would mend by declaring or accepting it. */
-const mayBeMended = (finding: Finding) =>
-  finding.level === "error" && (isAbsence(finding) || REMOVAL_RULES.some(({ id }) => id === finding.rule));
-
-/** Where a later component may mend the findings, this one holds its changes until one comes or the program ends. */
+/** A component that the program is yet to construct may mend an error. So this one holds its changes until one comes, or the program ends. */
 async function judgeAt(place: Place, member: Member): Promise<Judgement> {
   joinPlace(place, member.scope);
   const judged = () => sharing(place, membersAt(place), () => judge(place));
@@ -194,17 +190,28 @@ async function judgeAt(place: Place, member: Member): Promise<Judgement> {
     );
     if (findings?.some((finding) => finding.level === "error" || isAbsence(finding)) ?? true) latest.delete(place);
   }
+  const isDeferred = (finding: Finding) => isAbsence(finding) && pulumi.runtime.isDryRun() && member.hasDependencies;
+  const errorsIn = (judgement: Judgement) =>
+    concerning(member, judgement).filter((one) => one.level === "error" && !isDeferred(one));
   for (;;) {
     const judgement = await judged();
-    const { components } = judgement.transition.situation;
-    const isDeferred = pulumi.runtime.isDryRun() && member.hasDependencies;
-    const holds = concerning(member, judgement).some(
-      (finding) => mayBeMended(finding) && !(isDeferred && isAbsence(finding)),
-    );
+    const { situation, outcome } = judgement.transition;
+    const errors = errorsIn(judgement);
     // In a plugin this is also the summary, which must not call a move a removal.
-    const mayMove = isPlugin() && judgement.transition.outcome.sweep.groups.length > 0;
-    if (!(holds || mayMove) || !(await untilProgramEnd(() => membersAt(place).length > components.length)))
-      return judgement;
+    if (errors.length === 0 && !(isPlugin() && outcome.sweep.groups.length > 0)) return judgement;
+    if (await untilProgramEnd(() => membersAt(place).length > situation.components.length)) continue;
+
+    // The cause may be something of a component that has been dropped. The last look judges its removal.
+    const gone = (await deployedComponents()).filter(
+      (stored) => stored.vhost === place.vhost && !currentRun().members.some(({ id }) => id === stored.component),
+    );
+    if (errors.length === 0 || gone.length === 0 || errors.some(isAbout("Changes"))) return judgement;
+    const again = await judge(place, { gone });
+    const without = {
+      ...again,
+      findings: again.findings.filter(({ rule }) => !REMOVAL_RULES.some(({ id }) => id === rule)),
+    };
+    return errorsIn(without).length === 0 ? without : judgement;
   }
 }
 

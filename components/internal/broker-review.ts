@@ -3,10 +3,9 @@
 import * as pulumi from "@pulumi/pulumi";
 import { BrokerError } from "../../client/management";
 import { dockerNameOf, planBroker } from "../../model/declaration/broker";
-import type { BrokerPorts } from "../../model/declaration/broker-arguments";
+import type { BrokerDeclaration, BrokerPorts } from "../../model/declaration/broker-arguments";
 import { enabledPluginsFile } from "../../model/declaration/broker-settings";
 import { quote } from "../../model/util/text";
-import type { BrokerArgs } from "../broker";
 import { movePorts, planRecovery, type Recovery } from "./broker-container";
 import { answering, deployedBroker, reviewUpgrade } from "./broker-upgrade";
 import { engineOf, type FoundEngine } from "./docker-context";
@@ -42,7 +41,7 @@ export function asRefusal(name: string): (error: unknown) => never {
 export async function reviewBroker(
   broker: pulumi.Resource,
   name: string,
-  args: BrokerArgs,
+  args: BrokerDeclaration & Partial<Record<"image" | "username" | "password", pulumi.Input<string>>>,
   found?: FoundEngine,
 ): Promise<BrokerReview> {
   const valueOf = async (input?: pulumi.Input<string>) =>

@@ -13,9 +13,8 @@ import type { Judgement } from "./judge";
 import { inputsOf } from "./own-inputs";
 import { OwnResource } from "./own-resources";
 import { guardAgainstDrops } from "./plain-dropped";
-import type { Prepared } from "./prepare";
 import { byKind, newRetained, type Resources } from "./resources";
-import { currentRun, type Member, noteComponent, standsFor } from "./run";
+import { currentRun, type Member, noteComponent, type Prepared, standsFor } from "./run";
 
 /** These resolve only once every child exists, so that whatever uses them waits. */
 export interface Declared<Outputs> {
@@ -98,7 +97,7 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
 async function wasCarriedOut(name: string, plumbing: OwnResource, digest: string): Promise<boolean> {
   // A preview does not know the outputs of one that is to change.
   if (((await known(plumbing.digest)) ?? digest) === digest) return true;
-  const target = quote(`**::${logicalName(name, "*")}`);
+  const target = quote(`**::${logicalName(name, "**")}`);
   await pulumi.log.info(
     `This run leaves out the edits to ${quote(name)}. They are deployed only together, as with --target ${target}.`,
   );

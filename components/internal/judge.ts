@@ -8,6 +8,7 @@ import { isIn } from "../../model/change/plain-resources";
 import { Transition } from "../../model/change/transition";
 import type { BrokerFacts } from "../../model/check/broker-facts";
 import type { Finding } from "../../model/check/finding";
+import { RULES } from "../../model/check/rules";
 import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { objectsOf, type VhostPlan } from "../../model/plan/combine";
 import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
@@ -40,13 +41,19 @@ async function read(place: Place, plan: VhostPlan, isLast: boolean): Promise<Bro
   return { ...facts, definitions: { ...facts.definitions, looseParts: undefined } };
 }
 
-/** With `gone`, the program has ended, and the whole run is judged against the broker as the run found it. */
-export async function judge(place: Place, gone?: Stored[]): Promise<Judgement> {
+interface Ending {
+  /** The components that the program has not constructed by its end. */
+  gone: Stored[];
+  /** The whole run is then judged against the broker as the run found it, by the rules for removals. */
+  isLastLook?: boolean;
+}
+
+export async function judge(place: Place, { gone, isLastLook = false }: Partial<Ending> = {}): Promise<Judgement> {
   const { vhost, management } = place;
   const components = membersAt(place);
   const plan = planOf(vhost, components);
   const [broker, deployed, plain, unrecorded] = await Promise.all([
-    read(place, plan, gone !== undefined),
+    read(place, plan, isLastLook),
     deployedComponents(),
     storedPlainResources(),
     unrecordedIn(vhost),
@@ -74,5 +81,5 @@ export async function judge(place: Place, gone?: Stored[]): Promise<Judgement> {
     ),
     broker,
   });
-  return { transition, findings: transition.review(gone && REMOVAL_RULES), management, abandoned };
+  return { transition, findings: transition.review(isLastLook ? REMOVAL_RULES : RULES), management, abandoned };
 }

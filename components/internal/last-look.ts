@@ -4,6 +4,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { reviewWithDepths } from "../../client/depths";
 import { BrokerError } from "../../client/management";
+import { withFate } from "../../model/change/fates";
+import { isIn, plainResource } from "../../model/change/plain-resources";
 import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { append } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
@@ -11,9 +13,11 @@ import { connect } from "../provider/connect";
 import type { Stored } from "../provider/inputs";
 import { finishUpgrade, hasUnupgraded } from "../upgrade";
 import { wholeJudgement } from "./broker-check";
-import { judge } from "./judge";
+import { known } from "./inputs";
+import { judge, type Judgement } from "./judge";
 import { QUIET_TIME } from "./program";
-import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
+import { providerSettings } from "./provider-access";
+import { HOW_TO_ACCEPT, refusal, stopOnErrors } from "./refusal";
 import { currentRun, membersAt, type Place, placeOf } from "./run";
 import { saySummary } from "./say-summary";
 import { deployedComponents } from "./stack-state";
@@ -52,7 +56,10 @@ async function placeFor(stored: Stored): Promise<Place | undefined> {
     if (records?.some(({ stack, component }) => stack === stored.stack && component === stored.component)) return place;
   }
   try {
-    return placeOf(stored.vhost, connect(stored));
+    return placeOf(
+      stored.vhost,
+      connect({ settings: stored.settings ?? JSON.stringify(await providerSettings(undefined)) }),
+    );
   } catch (error) {
     return unlessUnreadable(error);
   }
@@ -67,7 +74,7 @@ async function lookAt(place: Place, gone: Stored[]): Promise<void> {
   const judgement =
     shared && isSame && gone.every(({ component }) => situation.gone?.has(component))
       ? shared
-      : await judge(place, gone);
+      : await judge(place, { gone, isLastLook: true });
 
   if (gone.length > 0 && judgement.findings.some(({ level }) => level === "error")) {
     const findings = await reviewWithDepths(judgement.transition, place.management, REMOVAL_RULES);
@@ -78,6 +85,25 @@ async function lookAt(place: Place, gone: Stored[]): Promise<void> {
         : `To accept a finding, keep an empty topology in vhost ${quote(vhost)}, with { rule, name, reason } in its accept list.`;
     stopOnErrors(`This run was stopped before it removed anything from vhost ${quote(vhost)}`, findings, advice);
   }
+  await refuseEarlyHandOver(judgement);
   const ended = await Promise.all(membersAt(place).map(async (member) => currentRun().endings.get(member)));
   if (!ended.includes(false)) await saySummary(judgement);
+}
+
+/** The sweep spares what plain resources hold in the state. Of a new one it would not know. */
+async function refuseEarlyHandOver({ transition }: Judgement): Promise<void> {
+  const { vhost } = transition.situation.plan.definitions;
+  const swept = new Set(
+    transition.outcome.sweep.groups.flatMap((group) => [...withFate(group, "delete"), ...withFate(group, "retire")]),
+  );
+  for (const { type, name, props } of swept.size > 0 ? currentRun().plain : []) {
+    const outputs = await known(props);
+    const plain = outputs && plainResource({ urn: "", type, outputs });
+    if (plain && isIn(vhost, plain) && swept.has(plain.identity)) {
+      throw refusal(
+        `The ${plain.description} leaves its component, and the new resource ${quote(name)} takes it in the same run. Nothing was removed.\n` +
+          "Deploy that resource first, while the component still declares the object. Take it out of the component in the next run.",
+      );
+    }
+  }
 }

@@ -10,10 +10,9 @@ import { recordKey } from "../../model/rabbitmq/records";
 import { pack, packSteps, type Wishes } from "../provider/inputs";
 import { isUnderMocks } from "./hosting";
 import type { Judgement } from "./judge";
-import type { Given } from "./own-resources";
-import type { Prepared } from "./prepare";
+import { type Given, isGivenConfig } from "./own-resources";
 import { providerSettings } from "./provider-access";
-import type { Member } from "./run";
+import type { Member, Prepared } from "./run";
 import { stackName } from "./stack-state";
 
 /** The inputs of both, once the component has `passed` its check. */
@@ -30,11 +29,8 @@ export function inputsOf(
     stack: isUnderMocks() ? "" : stackName(),
     component,
     vhost,
-    settings:
-      provider &&
-      pulumi.secret(
-        passed.then(async () => JSON.stringify(isUnderMocks() ? {} : ((await providerSettings(provider)) ?? {}))),
-      ),
+    // Where they need not be here they are not, since the SDK's debug log has every resource's outputs.
+    settings: !provider && isGivenConfig() ? undefined : pulumi.secret(passed.then(() => settingsOf(provider))),
     protect: plan.objects.some(({ group }) => group.protect),
     forceDestroy: plan.forceDestroy,
     digest,
@@ -58,6 +54,10 @@ export function inputsOf(
       wishes: from(({ wishes }) => JSON.stringify(wishes)),
     },
   };
+}
+
+async function settingsOf(provider: pulumi.ProviderResource | undefined): Promise<string> {
+  return JSON.stringify((!isUnderMocks() && (await providerSettings(provider))) || {});
 }
 
 function workFor(member: Member, judgement: Judgement | undefined) {

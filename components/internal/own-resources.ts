@@ -53,10 +53,15 @@ class DynamicProvider extends pulumi.ProviderResource {}
 
 const explicitProviders = new WeakMap<object, pulumi.ProviderResource>();
 
-/** For a stack that allows no default providers. */
+/** Only the default provider for dynamic resources is given the stack's config, and a stack may forbid that one. */
+export function isGivenConfig(): boolean {
+  return (
+    !isPlugin() && !/"(\*|pulumi-nodejs)"/.test(pulumi.runtime.getConfig("pulumi:disable-default-providers") ?? "")
+  );
+}
+
 function explicitProvider(): pulumi.ProviderResource | undefined {
-  const disabled = pulumi.runtime.getConfig("pulumi:disable-default-providers") ?? "";
-  if (isPlugin() || !/"(\*|pulumi-nodejs)"/.test(disabled)) return undefined;
+  if (isPlugin() || isGivenConfig()) return undefined;
   return cached(explicitProviders, currentRun(), () => new DynamicProvider("pulumi-nodejs", CONFIG_NAMESPACE));
 }
 

@@ -29,6 +29,7 @@ const PATIENCE = { forNew: 5000, forDeployed: 60_000 };
 export function watchPlainResources(): void {
   pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
     if (!isRabbitmqType(type) || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
+    currentRun().plain.push({ type, name, props });
     // The SDK reads this list only once `dependsOn` has resolved.
     const ignoreChanges = [...(opts.ignoreChanges ?? [])];
     const dependsOn = review(resource, props, opts).then((ignored) => {

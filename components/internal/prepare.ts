@@ -13,7 +13,7 @@ import { takeLastLook } from "./last-look";
 import { watchPlainResources } from "./plain-edited";
 import { afterProgram } from "./program";
 import { reportingProblems } from "./refusal";
-import { currentRun, isUnsaid, type Member, originOf, scopeOf } from "./run";
+import { currentRun, isUnsaid, originOf, type Prepared, scopeOf } from "./run";
 
 watchProgram();
 
@@ -21,19 +21,6 @@ watchProgram();
 export interface VhostArgs {
   /** The vhost. Permanent. Default: `/`. */
   vhost?: pulumi.Input<string>;
-}
-
-export interface Prepared<Outputs> {
-  type: string;
-  member: Member;
-  plan: Plan<Outputs>;
-  vhost: pulumi.Input<string>;
-  /** The options to register the component with. */
-  opts: pulumi.ComponentResourceOptions | undefined;
-  /** One with no dependencies is itself registered only after this, so that a refused run adds nothing to the state. */
-  registerAfter(check: Promise<unknown>): void;
-  /** By user. */
-  passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
 }
 
 /** As early as it can be: when the package is loaded, or in an inline program, with its first component. */

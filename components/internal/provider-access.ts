@@ -3,7 +3,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ACCESS_SETTINGS, accessSettings, type AccessSettings } from "../../client/access";
 import { type BrokerAccess, BrokerError } from "../../client/management";
-import { defaultSettings } from "../provider/connect";
+import { keysIn, PROVIDER_NAMESPACE } from "../../model/declaration/stack-config";
 
 /**
  * In a preview, `apply` runs neither for a setting that is unknown nor for one that was left out, and only the second
@@ -20,7 +20,7 @@ interface SettingOutput {
 export async function providerSettings(
   provider: pulumi.ProviderResource | undefined,
 ): Promise<AccessSettings | undefined> {
-  if (provider === undefined) return defaultSettings();
+  if (provider === undefined) return accessSettings(keysIn(PROVIDER_NAMESPACE, pulumi.runtime.allConfig()));
   const outputs = provider as unknown as Partial<Record<keyof BrokerAccess, SettingOutput>>;
   const settings = await Promise.all(
     ACCESS_SETTINGS.map(async (key) => [key, await outputs[key]?.promise(true)] as const),

@@ -19,6 +19,20 @@ export interface Member extends Component {
   scope: VhostScope;
 }
 
+/** A component whose arguments have been planned. */
+export interface Prepared<Outputs> {
+  type: string;
+  member: Member;
+  plan: Plan<Outputs>;
+  vhost: pulumi.Input<string>;
+  /** The options to register the component with. */
+  opts: pulumi.ComponentResourceOptions | undefined;
+  /** One with no dependencies is itself registered only after this, so that a refused run adds nothing to the state. */
+  registerAfter(check: Promise<unknown>): void;
+  /** By user. */
+  passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
+}
+
 /** A `Broker` as the last run left it, which this run may replace. */
 export interface RunningBroker {
   /** Undefined if it does not answer. */
@@ -72,6 +86,8 @@ interface Run {
   endings: Map<Member, Promise<boolean>>;
   /** The URNs in the state that are seen to. No two resources may carry one on. */
   carriedOn: Set<string>;
+  /** The plain resources that the program has constructed. */
+  plain: { type: string; name: string; props: pulumi.Inputs }[];
   /** As address:port, those that a `Broker` has asked for. */
   claimedPorts: Set<string>;
 }
@@ -88,6 +104,7 @@ export function currentRun(): Run {
     said: new Set(),
     endings: new Map(),
     carriedOn: new Set(),
+    plain: [],
     claimedPorts: new Set(),
   }));
 }

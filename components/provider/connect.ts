@@ -1,9 +1,9 @@
 // How one of our resources reaches its broker: as the RabbitMQ provider of its component does.
 
 import * as pulumi from "@pulumi/pulumi";
-import { accessForProvider, type AccessSettings, accessSettings } from "../../client/access";
+import { ACCESS_SETTINGS, accessForProvider, accessSettings } from "../../client/access";
 import { Management } from "../../client/management";
-import { keysIn, PROVIDER_NAMESPACE } from "../../model/declaration/stack-config";
+import { PROVIDER_NAMESPACE } from "../../model/declaration/stack-config";
 import type { Stored } from "./inputs";
 
 /** A provider in a plugin gets its secrets wrapped. */
@@ -13,12 +13,14 @@ export function inClear<Fields extends object>(fields: Fields): Fields {
   ) as Fields;
 }
 
-/** The engine gives each of its plugins the stack's config as it is now. */
-export const defaultSettings = (): AccessSettings =>
-  accessSettings(keysIn(PROVIDER_NAMESPACE, pulumi.runtime.allConfig()));
-
-export function connect({ settings }: Pick<Stored, "settings">): Management {
-  return new Management(
-    accessForProvider(settings === undefined ? defaultSettings() : (JSON.parse(settings) as AccessSettings)),
+/** The default RabbitMQ provider's settings, as JSON. */
+export function settingsIn(config: Pick<pulumi.dynamic.Config, "get"> | undefined): string {
+  return JSON.stringify(
+    Object.fromEntries(ACCESS_SETTINGS.map((key) => [key, config?.get(`${PROVIDER_NAMESPACE}:${key}`)])),
   );
+}
+
+/** Whatever `settings` leave out comes from the environment. */
+export function connect({ settings = "{}" }: Pick<Stored, "settings">): Management {
+  return new Management(accessForProvider(accessSettings(JSON.parse(settings) as Record<string, unknown>)));
 }

@@ -13,7 +13,7 @@ import { digestOf } from "../../model/rabbitmq/record-parts";
 import { recordKey, recordsExchange } from "../../model/rabbitmq/records";
 import { cached } from "../../model/util/collections";
 import { printable, quote } from "../../model/util/text";
-import { connect, inClear } from "./connect";
+import { connect } from "./connect";
 import { type Inputs, pack, unpack, unpackSteps } from "./inputs";
 
 /** The node that answers may hear of a change a moment after the one that made it. */
@@ -23,8 +23,7 @@ const BETWEEN_LOOKS = 1000;
 /** A component's steps include what it needs of other components. */
 const taken = new Map<string, Promise<number>>();
 
-export async function makePlumbing(given: Inputs): Promise<void> {
-  const inputs = inClear(given);
+export async function makePlumbing(inputs: Inputs): Promise<void> {
   const { vhost, stack } = inputs;
   const management = connect(inputs);
   const once = ({ does, kind, object, why }: Step, take: () => Promise<number>) =>
@@ -47,8 +46,7 @@ export async function makePlumbing(given: Inputs): Promise<void> {
 }
 
 /** An error here also keeps Pulumi from its deletions, so an old route stays for as long as its successor is missing. */
-export async function revise(given: Inputs, id: string): Promise<void> {
-  const inputs = inClear(given);
+export async function revise(inputs: Inputs, id: string): Promise<void> {
   const { vhost, stack, component } = inputs;
   const management = connect(inputs);
   const records = await confirm(management, inputs);

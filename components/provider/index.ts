@@ -1,20 +1,32 @@
 // The provider of `Plumbing` and `Revision`. Pulumi runs it in a process of its own, which gets all the calls of one run.
 // Stacks have this module's path in their state, as rabbitmq-topology/provider.
 
+import type * as pulumi from "@pulumi/pulumi";
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import type * as Connect from "./connect";
 import type * as Deploy from "./deploy";
 import type { Inputs, Stored } from "./inputs";
 import type * as Sweep from "./sweep";
 
-/** A preview needs neither, and so does not wait for them to load. */
+/** A preview needs none of these, and so does not wait for them to load. */
 /* eslint-disable @typescript-eslint/no-require-imports */
+const connecting = () => require("./connect") as typeof Connect;
 const deploying = () => require("./deploy") as typeof Deploy;
 const sweeping = () => require("./sweep") as typeof Sweep;
 /* eslint-enable @typescript-eslint/no-require-imports */
 
 /** The `Revision`s that the program has declared in this run. A destroy has none. */
 const declared: Inputs[] = [];
+
+/** The stack's, which the default provider for dynamic resources is given. */
+let config: pulumi.dynamic.Config | undefined;
+
+/** With its secrets in clear, and its settings wherever they are kept. */
+function opened<Fields extends Stored>(fields: Fields): Fields {
+  const { inClear, settingsIn } = connecting();
+  return inClear({ ...fields, settings: fields.settings ?? settingsIn(config) });
+}
 
 /** Pulumi goes by the inputs. So they change when there is something to do, and stay as they are when there is not. */
 function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }> {
@@ -41,6 +53,7 @@ type Deploying = (inputs: Inputs, id: string) => Promise<void>;
 
 function resource(deploy: Deploying, remove: (stored: Stored, id: string) => Promise<void>) {
   return {
+    configure: (request: pulumi.dynamic.ConfigureRequest) => Promise.resolve(void (config = request.config)),
     check,
     async create(inputs: Inputs) {
       const id = randomUUID();
@@ -59,7 +72,7 @@ function resource(deploy: Deploying, remove: (stored: Stored, id: string) => Pro
 export const Plumbing = resource(
   (inputs, id) =>
     deploying()
-      .makePlumbing(inputs)
+      .makePlumbing(opened(inputs))
       // With these Pulumi keeps one that failed half way, so that a destroy finds what it made.
       .catch((error: Error) => {
         const { __provider } = inputs as { __provider?: string };
@@ -69,10 +82,10 @@ export const Plumbing = resource(
           reasons: [error.message],
         });
       }),
-  (stored) => sweeping().sweep(stored, undefined, declared),
+  (stored) => sweeping().sweep(opened(stored), undefined, declared.map(opened)),
 );
 
 export const Revision = resource(
-  (inputs, id) => deploying().revise(inputs, id),
-  (stored, id) => sweeping().sweep(stored, id, declared),
+  (inputs, id) => deploying().revise(opened(inputs), id),
+  (stored, id) => sweeping().sweep(opened(stored), id, declared.map(opened)),
 );

@@ -9,7 +9,7 @@ export interface Stored {
   stack: string;
   component: string;
   vhost: string;
-  /** An explicit provider's settings, as secret JSON. The default provider's are read from the config and the environment. */
+  /** The RabbitMQ provider's settings, as secret JSON. Left out where they are in the config that Pulumi gives our provider. */
   settings?: string;
   /** Something of the component is protected. */
   protect: boolean;

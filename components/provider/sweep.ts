@@ -11,7 +11,7 @@ import { formatFinding } from "../../model/check/finding";
 import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import type { Definitions } from "../../model/rabbitmq/definitions";
 import { counted, printable, quote } from "../../model/util/text";
-import { connect, inClear } from "./connect";
+import { connect } from "./connect";
 import type { Inputs, Stored, Wishes } from "./inputs";
 
 const TRIES = 3;
@@ -22,8 +22,8 @@ let latest: Promise<unknown> = Promise.resolve();
 const finished = new Set<string>();
 
 /** `revision` is the id of the `Revision`. `declared` are those that the program has in this run. */
-export function sweep(given: Stored, revision: string | undefined, declared: Inputs[]): Promise<void> {
-  const work = latest.then(() => sweepNow(inClear(given), revision, declared.map(inClear)));
+export function sweep(stored: Stored, revision: string | undefined, declared: Inputs[]): Promise<void> {
+  const work = latest.then(() => sweepNow(stored, revision, declared));
   latest = work.catch(() => undefined);
   return work;
 }
@@ -90,7 +90,7 @@ async function read(management: Management, vhost: string) {
 /** The stored password or endpoint may be out of date. Any other way must lead to the broker that knows this `Revision`. */
 async function findBroker(stored: Stored, revision: string | undefined, neighbours: Inputs[]): ReturnType<typeof read> {
   const { component, vhost, protect } = stored;
-  const others = [...new Set([...neighbours.map(({ settings }) => settings), undefined, "{}"])].filter(
+  const others = [...new Set([...neighbours.map(({ settings }) => settings), fromEnvironment(stored)])].filter(
     (one) => one !== stored.settings,
   );
   const isOurs = (found: Awaited<ReturnType<typeof read>>) => found && deploymentIn(found.live, revision) !== undefined;
@@ -122,4 +122,11 @@ async function findBroker(stored: Stored, revision: string | undefined, neighbou
         `warning: Whatever ${printable(component)} has in vhost ${quote(vhost)} stays as it is. ${own.message}`,
       );
   }
+}
+
+/** A password in the environment is for the endpoint there, if there is one. */
+function fromEnvironment({ settings = "{}" }: Stored): string {
+  return process.env.RABBITMQ_ENDPOINT
+    ? "{}"
+    : JSON.stringify({ ...(JSON.parse(settings) as object), password: undefined });
 }

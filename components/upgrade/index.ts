@@ -21,11 +21,10 @@ import { stackOfExchange } from "../../model/rabbitmq/records";
 import { followsDelays, markerOf } from "../../model/rabbitmq/roles";
 import { quote } from "../../model/util/text";
 import { known } from "../internal/inputs";
-import type { Prepared } from "../internal/prepare";
 import { urnsOf } from "../internal/program";
 import { refusal } from "../internal/refusal";
 import { release } from "../internal/resources";
-import { currentRun, type Member } from "../internal/run";
+import { currentRun, type Member, type Prepared } from "../internal/run";
 import { storedComponentsOfRun } from "../internal/stack-state";
 
 const GUARD_TYPE = typeToken("Guard");

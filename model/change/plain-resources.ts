@@ -1,7 +1,7 @@
 // The resources of @pulumi/rabbitmq that a program constructs by hand, and which of them a plan cannot do without.
 
 import { nodeDifferences } from "../check/differences";
-import type { Named } from "../check/finding";
+import type { Named } from "../check/terms";
 import type { VhostPlan } from "../plan/combine";
 import { describePlanned, nameOf } from "../plan/planner";
 import { type Content, DEFAULT_VHOST, type Queue } from "../rabbitmq/definitions";
@@ -30,7 +30,7 @@ export const isRabbitmqType = (type: string): boolean => Object.values<string>(R
 
 const isNode = ({ content }: PlainResource) => content?.kind === "queue" || content?.kind === "exchange";
 
-function plainResource(stored: StoredResource): PlainResource {
+export function plainResource(stored: StoredResource): PlainResource {
   const { urn, type, outputs } = stored;
   const base = { ...stored, logicalName: partsOf(urn).name };
   const content = contentOf(type, outputs);

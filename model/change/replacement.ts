@@ -19,7 +19,7 @@ export interface Forwarding {
   successor: string;
   policy: Policy;
   /** Where our own argument sends the old queue's dead letters, this takes the expired ones on. */
-  bridges: Binding[];
+  onward: Binding[];
 }
 
 export interface Replacement extends Forwarding {
@@ -29,7 +29,7 @@ export interface Replacement extends Forwarding {
 
 const BY_EXPIRY = allOf({ "x-last-death-reason": "expired" });
 
-function bridgesFrom(index: VhostIndex, old: RoutingNode, replay: string): Binding[] {
+function onwardFrom(index: VhostIndex, old: RoutingNode, replay: string): Binding[] {
   const retry = old.fallback.from === "argument" && old.hasOurParking ? index.fallbackOf(old) : undefined;
   const source = retry?.fallbackName;
   return source === undefined
@@ -73,7 +73,7 @@ export function replacementsIn(
       old,
       successor: group.name,
       policy: policyFor(old, object.name),
-      bridges: bridgesFrom(before, old, object.name),
+      onward: onwardFrom(before, old, object.name),
       rebindings,
     };
   });
@@ -86,7 +86,7 @@ export function forwardingsToEnd(before: VhostIndex, { definitions }: VhostPlan)
     const old = before.queues.get(name);
     const [replay, policy] = [old && forwardOf(before, old), old?.settings.policy];
     if (old === undefined || replay === undefined || policy === undefined) return [];
-    return { old, successor: replay.marker?.serves ?? "", policy, bridges: bridgesFrom(before, old, replay.name) };
+    return { old, successor: replay.marker?.serves ?? "", policy, onward: onwardFrom(before, old, replay.name) };
   });
 }
 
@@ -94,7 +94,7 @@ const binding = (does: "put" | "delete", object: Binding) => step({ does, kind: 
 
 /** The sweep retires the old queue with its policy, if the stack owns it. Otherwise this does. */
 export function forwardingSteps(
-  { old, bridges, policy, rebindings }: Replacement,
+  { old, onward, policy, rebindings }: Replacement,
   held: Map<string, Content>,
   owners: Owners,
   component: string,
@@ -105,7 +105,7 @@ export function forwardingSteps(
   const live = held.get(forwarding)?.object as Policy | undefined;
   const isInForce = live?.definition[ROUTE_KEY.queue] === policy.definition[ROUTE_KEY.queue];
   return inTurn(
-    bridges.filter((bridge) => !held.has(identityOfBinding(bridge))).map((bridge) => binding("put", bridge)),
+    onward.filter((route) => !held.has(identityOfBinding(route))).map((route) => binding("put", route)),
     isInForce ? [] : [step({ does: "put", kind: "policy", object: policy }, "forwarding")],
     rebindings.map(({ to }) => binding("put", to)),
     rebindings.map(({ from }) => binding("delete", from)),
@@ -114,11 +114,11 @@ export function forwardingSteps(
 }
 
 /** Before anything else, since the queue that it forwards to may be about to forward to it. */
-export function resumingSteps({ old, policy, bridges }: Forwarding): Step[] {
-  const drains = old.isAtLeastOnce && bridges.length === 0;
+export function resumingSteps({ old, policy, onward }: Forwarding): Step[] {
+  const drains = old.isAtLeastOnce && onward.length === 0;
   return inTurn(
     drains ? [step({ does: "drain", kind: "queue", object: { name: old.name } }, "forwarding")] : [],
     [step({ does: "delete", kind: "policy", object: policy }, "forwarding")],
-    bridges.map((bridge) => binding("delete", bridge)),
+    onward.map((route) => binding("delete", route)),
   );
 }

@@ -2,8 +2,8 @@
 
 import { type Finding, isAbout, reviewSource } from "../check";
 import type { BrokerFacts } from "../check/broker-facts";
-import type { Named } from "../check/finding";
 import { Ownership } from "../check/ownership";
+import type { Named } from "../check/terms";
 import type { VhostPlan } from "../plan/combine";
 import { limitsPolicyName } from "../plan/patterns/queue";
 import { bindingIdentity, type Definitions } from "../rabbitmq/definitions";

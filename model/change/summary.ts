@@ -1,7 +1,7 @@
 // What a run will do, in messages: the few lines that a reviewer reads before the resources.
 
-import type { Named } from "../check/finding";
 import { depthsOf, describeDepths } from "../check/rules/changes";
+import type { Named } from "../check/terms";
 import { objectsOf } from "../plan/combine";
 import { describePlanned, nameOf } from "../plan/planner";
 import type { Binding, Content, Permissions } from "../rabbitmq/definitions";

@@ -1,27 +1,7 @@
-import type { ObjectKind } from "../rabbitmq/definitions";
-import type { Message } from "../rabbitmq/routing/router";
 import { describeObject } from "../rabbitmq/routing/vhost";
 import { quote } from "../util/text";
 import type { RuleId } from "./rules";
-
-/** Worst first. An error stops a deployment. */
-export const LEVELS = ["error", "warning", "note"] as const;
-export type Level = (typeof LEVELS)[number];
-
-/** A message that meets the fate which a finding describes. */
-export interface Example extends Message {
-  /** The queue that `action` or `fate` is about. */
-  queue?: string;
-  /** What happens to the message in that queue, each time that it is there. */
-  action?: "reject" | "crash" | "expire" | "overflow";
-  /** `held`: kept as a dead letter with nowhere to go. `copied`: another queue gets it a second time. */
-  fate: "lost" | "held" | "loops" | "copied" | "delivered" | "missed";
-}
-
-export interface Named {
-  kind: ObjectKind | "policy" | "user" | "vhost";
-  name: string;
-}
+import type { Example, Level, Named } from "./terms";
 
 export interface Finding {
   rule: RuleId;
@@ -75,9 +55,4 @@ export function formatFinding(finding: Finding, othersNamed = OTHERS_NAMED): str
     lines.push(`Also: ${named.join(", ")}${rest > 0 ? ` and ${rest.toLocaleString("en-US")} more` : ""}.`);
   }
   return lines.join("\n  ");
-}
-
-/** What an object's alternate or dead-letter exchange is for. */
-export function failuresOf({ kind }: Named): string {
-  return kind === "queue" ? "rejected and expired messages" : "unroutable messages";
 }

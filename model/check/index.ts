@@ -6,13 +6,15 @@ import type { Definitions } from "../rabbitmq/definitions";
 import { cached, groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
 import { CheckContext, type CheckInput } from "./context";
-import { type Finding, LEVELS } from "./finding";
+import type { Finding } from "./finding";
 import type { Occasion, Rule, RuleMatch } from "./rule";
 import { type RuleId, RULES, RULES_BY_TOPIC } from "./rules";
 import type { Deletion } from "./run-facts";
+import { LEVELS } from "./terms";
 
 export type { CheckInput } from "./context";
-export { type Example, type Finding, formatFinding, type Level, LEVELS } from "./finding";
+export { type Finding, formatFinding } from "./finding";
+export { type Example, type Level, LEVELS } from "./terms";
 export { type RuleId, RULES } from "./rules";
 
 export interface Review {

@@ -4,7 +4,7 @@ import type { VhostPlan } from "../plan/combine";
 import type { Attachment } from "../plan/planner";
 import { identify } from "../rabbitmq/identity";
 import { markerOf, traitsOf } from "../rabbitmq/roles";
-import type { Named } from "./finding";
+import type { Named } from "./terms";
 
 export class Ownership {
   /** By queue, where a policy gives it parking. */

@@ -1,7 +1,7 @@
 import type { Policy } from "../rabbitmq/definitions";
 import { describeSource, type Setting } from "../rabbitmq/routing/policies";
 import { CheckContext } from "./context";
-import type { Example, Level, Named } from "./finding";
+import type { Example, Level, Named } from "./terms";
 
 /** `check` judges a source alone, a `preview` a plan laid over a broker, and `status` a broker beside the plan that it should hold. */
 export type Occasion = "check" | "preview" | "status";

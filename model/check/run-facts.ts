@@ -1,4 +1,4 @@
-import type { Named } from "./finding";
+import type { Named } from "./terms";
 
 /** Queues and exchanges that leave the declaration together. The first is the one that the user removed. */
 export interface Retirement {

@@ -2,11 +2,17 @@
 
 import { expiryIn, followDeaths, isDeadEnd, type Stay } from "../rabbitmq/routing/deaths";
 import { MATCHERS } from "../rabbitmq/routing/matchers";
-import { type DeathReason, envelopeOf, type Hop, Trail } from "../rabbitmq/routing/router";
+import { type DeathReason, envelopeOf, type Hop, Router, Trail } from "../rabbitmq/routing/router";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
-import type { CheckContext } from "./context";
-import type { Example } from "./finding";
 import { MOST_HOPS, passingCount, sampleFor, type SampleMessage, straightTo } from "./samples";
+import type { Example } from "./terms";
+
+interface TrialGround {
+  router: Router;
+  index: VhostIndex;
+  queues: RoutingNode[];
+  fallbacks: ReadonlySet<RoutingNode>;
+}
 
 export interface FailureTrial extends SampleMessage {
   origin: RoutingNode;
@@ -19,7 +25,7 @@ const ACTIONS = { rejected: "reject", expired: "expire", delivery_limit: "crash"
 
 /** Undefined where no client could publish it. */
 export function exampleOf(
-  { index }: CheckContext,
+  { index }: TrialGround,
   { message, origin, death }: FailureTrial,
   fate: Example["fate"],
 ): Example | undefined {
@@ -39,7 +45,7 @@ export function isDraining(queue: RoutingNode): boolean {
 }
 
 function runTrial(
-  { router }: CheckContext,
+  { router }: TrialGround,
   origin: RoutingNode,
   sample: SampleMessage,
   death: DeathReason,
@@ -60,7 +66,7 @@ function takesAnyKey(index: VhostIndex, hop: Hop): boolean {
   );
 }
 
-export function runTrials(context: CheckContext): FailureTrial[] {
+export function runTrials(context: TrialGround): FailureTrial[] {
   const { index, fallbacks } = context;
   const trials: FailureTrial[] = [];
   const passedThrough = new Set<RoutingNode>();

@@ -62,9 +62,9 @@ export const headerText = (value: Value | undefined): string | undefined =>
   value === undefined || typeof value === "string" ? value : canonicalJson(value);
 
 /** Why the filter could not tell whether a message matches. Such a message is left alone. */
-export type Doubt = BodyFault | "no-time";
+export type FilterDoubt = BodyFault | "no-time";
 
-type Test = (message: HeldMessage) => boolean | Doubt;
+type Test = (message: HeldMessage) => boolean | FilterDoubt;
 
 const HANDLE = new RegExp(`^[0-9a-f]{${HANDLE_LENGTH}}$`);
 const is = (found: string | undefined, wanted?: string) => found !== undefined && (wanted ?? found) === found;
@@ -119,8 +119,8 @@ function testsFor(filter: MessageFilter, origins: Origins, unseenIds: Set<string
 }
 
 /** For one pass through a queue. */
-export class Selection {
-  readonly doubts: Partial<Record<Doubt, number>> = {};
+export class MessageSelection {
+  readonly doubts: Partial<Record<FilterDoubt, number>> = {};
   readonly unseenIds: Set<string>;
   private readonly tests: Test[];
   private readonly listed?: Fingerprints;
@@ -138,7 +138,7 @@ export class Selection {
 
   takes(message: HeldMessage): boolean {
     if (this.listed?.take(message) === false) return false;
-    let doubt: Doubt | undefined;
+    let doubt: FilterDoubt | undefined;
     for (const test of this.tests) {
       const result = test(message);
       if (result === false) return false;

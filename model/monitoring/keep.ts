@@ -5,19 +5,19 @@ import { routesOf } from "../rabbitmq/policy-keys";
 import { contenders } from "../rabbitmq/routing/policies";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append } from "../util/collections";
-import type { Named, RetiredUnit } from "./retired";
+import type { UnitPart, RetiredUnit } from "./retired";
 import { type QueueCounts, sum } from "./status";
 
 /** `object` is the one of the unit that the reason is about. */
 export type KeepReason =
-  | { code: "has-messages" | "has-dead-letters" | "has-consumers"; object: Named; count: number }
-  | { code: "no-figures" | "stream" | "in-use" | "no-rights"; object: Named }
+  | { code: "has-messages" | "has-dead-letters" | "has-consumers"; object: UnitPart; count: number }
+  | { code: "no-figures" | "stream" | "in-use" | "no-rights"; object: UnitPart }
   /** A return exchange, which a wait queue that is kept still needs. */
   | { code: "still-draining" }
   /** It is no longer retired as it was when the run began. */
   | { code: "changed" }
   /** `other` leads into it, is bound to it, or comes under it. */
-  | { code: "still-reached" | "still-bound" | "still-applies"; object: Named; other: Named }
+  | { code: "still-reached" | "still-bound" | "still-applies"; object: UnitPart; other: UnitPart }
   | { code: "no-record-rights"; exchange: string }
   /** For a stale route. */
   | { code: "needs-stack" | "not-deployed" | "no-route-rights" };
@@ -31,11 +31,11 @@ export interface Sample extends QueueCounts {
 /** By identity. */
 export type Samples = ReadonlyMap<string, Sample>;
 
-const named = ({ kind, name }: Named): Named => ({ kind, name });
+const named = ({ kind, name }: UnitPart): UnitPart => ({ kind, name });
 
 /** Something outside a unit that needs it. */
 interface Tie {
-  reason: Extract<KeepReason, { other: Named }>;
+  reason: Extract<KeepReason, { other: UnitPart }>;
   /** The unit that the other object is in, if it is retired too. */
   unit?: RetiredUnit;
 }
@@ -47,7 +47,7 @@ function tiesOf(live: VhostIndex, units: RetiredUnit[]): Map<RetiredUnit, Tie[]>
     for (const { name } of unit.policies) unitOf.set(identify("policy", name), unit);
   }
   const ties = new Map<RetiredUnit, Tie[]>();
-  function tie(code: Tie["reason"]["code"], object: Named | undefined, other: Named) {
+  function tie(code: Tie["reason"]["code"], object: UnitPart | undefined, other: UnitPart) {
     const [own, unit] = [object && unitOf.get(identityOf(object)), unitOf.get(identityOf(other))];
     if (object && own && own !== unit)
       append(ties, own, { reason: { code, object: named(object), other: named(other) }, unit });

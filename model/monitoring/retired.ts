@@ -9,13 +9,13 @@ import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import type { Scope } from "./scope";
 
-export interface Named {
+export interface UnitPart {
   kind: RoutingNode["kind"] | "policy";
   name: string;
 }
 
 /** Objects that are deleted together. */
-export interface RetiredUnit extends Named {
+export interface RetiredUnit extends UnitPart {
   /** The same at every reading, however much of the unit is left. */
   key: string;
   /** Those that are still on the broker. */
@@ -28,7 +28,7 @@ export interface RetiredUnit extends Named {
 }
 
 /** The object that people know a unit by. */
-function titleOf({ objects }: StackRecord, nodes: RoutingNode[]): Named {
+function titleOf({ objects }: StackRecord, nodes: RoutingNode[]): UnitPart {
   const main = nodes.find(({ marker }) => marker === undefined || ["work", "delayed"].includes(marker.role));
   if (main !== undefined) return { kind: main.kind, name: main.name };
   const { kind, name } = parseIdentity(objects[0] ?? "");

@@ -6,7 +6,17 @@ import type { RoutingNode } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import { nearest, quote } from "../util/text";
 import type { Scope } from "./scope";
-import { holdingRows, type QueueCounts, queuesIn, type ReportedCount, rowOf, sum, type VhostStatus } from "./status";
+import {
+  holdingRows,
+  type QueueCounts,
+  queuesIn,
+  type ReportedCount,
+  rowOf,
+  type Settling,
+  sum,
+  type Unsettled,
+  type VhostStatus,
+} from "./status";
 
 export interface Activity {
   counts: QueueCounts;
@@ -20,19 +30,6 @@ export interface Activity {
 
 /** One reading of every watched object, by identity. */
 export type Look = ReadonlyMap<string, Activity>;
-
-export type Unsettled = { name: string } & (
-  | { code: "retrying" | "busy" | "being-read"; count: number }
-  | { code: "no-figures" }
-  /** Named after the vhost. */
-  | { code: "unconfirmed" }
-);
-
-export interface Settling {
-  isOver: boolean;
-  seconds: number;
-  holding: { name: string; before: ReportedCount; messages: ReportedCount; cameBack: ReportedCount }[];
-}
 
 export interface Watched {
   /** Wherever a message can be until it is acknowledged or held. */

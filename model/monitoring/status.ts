@@ -4,13 +4,12 @@ import type { Finding, RuleId } from "../check";
 import { identityOf } from "../rabbitmq/identity";
 import { forwardOf, LOCK_QUEUE, PAUSE_QUEUE } from "../rabbitmq/moves";
 import { type Role, traitsOf } from "../rabbitmq/roles";
-import type { QueueRole } from "../rabbitmq/routing/queue-roles";
+import type { QueueRole } from "../rabbitmq/routing/graph";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { append, groupBy } from "../util/collections";
 import type { RequeueLoop } from "./requeue-loop";
-import { type Named, recordedUnits, type RetiredUnit } from "./retired";
+import { type UnitPart, recordedUnits, type RetiredUnit } from "./retired";
 import type { Scope } from "./scope";
-import type { Settling, Unsettled } from "./settling";
 
 /** Null where the broker gave no figure. */
 export type ReportedCount = number | null;
@@ -34,7 +33,7 @@ export type StatusProblem = { name: string } & (
   | { kind: "held" | "stuck"; vhost: string; count: number }
   /** `count` is of the ready messages, and `waiting` of the retries. */
   | { kind: "no-consumer"; vhost: string; count: number; waiting: number }
-  /** Named after the exchange, since a retry in its redelivery chain may be for any of `queues`. */
+  /** UnitPart after the exchange, since a retry in its redelivery chain may be for any of `queues`. */
   | { kind: "no-consumer"; code: "chain"; vhost: string; count: 0; waiting: number; queues: string[] }
   | ({ kind: "unsettled"; vhost: string } & Unsettled)
   | { kind: "retired"; code: "unconsumed" | "draining" | "stream"; vhost: string; count: number }
@@ -70,12 +69,25 @@ interface Queues {
   delays: (Row & { waiting: ReportedCount; stuck: ReportedCount })[];
 }
 
+export type Unsettled = { name: string } & (
+  | { code: "retrying" | "busy" | "being-read"; count: number }
+  | { code: "no-figures" }
+  /** Named after the vhost. */
+  | { code: "unconfirmed" }
+);
+
+export interface Settling {
+  isOver: boolean;
+  seconds: number;
+  holding: { name: string; before: ReportedCount; messages: ReportedCount; cameBack: ReportedCount }[];
+}
+
 export interface VhostStatus extends Queues {
   vhost: string;
   /** The queues that forward to their successors, with what was published to each in the last ten minutes. */
   renamed?: { name: string; successor: string; arrived: number }[];
   /** Each unit with its own queues, and the totals of those. */
-  retired: (Named & Row & Queues & { messages: ReportedCount; consumers: ReportedCount })[];
+  retired: (UnitPart & Row & Queues & { messages: ReportedCount; consumers: ReportedCount })[];
   /** The queues that could not be counted live, so that their figures are seconds old. */
   lagging?: string[];
   settling?: Settling;

@@ -15,7 +15,7 @@ export interface NamedStack {
 }
 
 /** One topology of one stack. */
-interface Part {
+interface OwnedTopology {
   stack: string;
   topology: string;
   plan: VhostPlan;
@@ -31,7 +31,7 @@ const placeOf = ({ definitions }: VhostPlan, { kind, identity }: PlannedObject) 
   kind === "user" ? identity : `${quote(definitions.vhost)} ${identity}`;
 
 /** Whoever takes over a queue or an exchange takes its plumbing too, whatever delays and names it then has. */
-function withoutTakenOver(parts: Part[]): Part[] {
+function withoutTakenOver(parts: OwnedTopology[]): OwnedTopology[] {
   const taken = new Set(
     parts.flatMap(({ plan }) =>
       plan.objects.flatMap((planned) =>
@@ -55,7 +55,7 @@ function withoutTakenOver(parts: Part[]): Part[] {
   });
 }
 
-function refuseDuplicates(parts: Part[]): void {
+function refuseDuplicates(parts: OwnedTopology[]): void {
   const duplicates = new Duplicates();
   const problems = parts.flatMap(({ stack, topology, plan }) => {
     const where = ({ path }: Pick<PlannedObject, "path">) =>

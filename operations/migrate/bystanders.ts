@@ -8,7 +8,7 @@ import { readTotal } from "../../client/statistics";
 import { type FragileQueue, fragileQueues } from "../../model/move/bystanders";
 import { VhostIndex } from "../../model/rabbitmq/routing/vhost";
 import { inParallel } from "../../model/util/parallel";
-import type { Bystander } from "./types";
+import type { Bystander } from "./exposure";
 
 /** A queue whose consumer keeps up is seen empty within this time. */
 const DRAINING_TIME = 2000;

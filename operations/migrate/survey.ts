@@ -23,7 +23,8 @@ import { inParallel } from "../../model/util/parallel";
 import { requireObject, vhostOf } from "../held-queue";
 import { OperationRefusal } from "../operation";
 import { countBystanders, readFragile } from "./bystanders";
-import { DEFAULT_MAX_PAUSE, type Exposure, type MigrateOptions, type MigrationPlan } from "./types";
+import type { Exposure } from "./exposure";
+import { DEFAULT_MAX_PAUSE, type MigrateOptions, type MigrationPlan } from "./types";
 
 /** The lock of a command that was killed goes with its connection, a moment later. */
 const LOCK_WAIT = 2000;

@@ -35,7 +35,7 @@ export function pauseOverrun({ pause }: MoveContext): MoveStop | undefined {
 
 export type Objection = (message: AmqpMessage, isRedelivered: boolean) => MoveStop | undefined;
 
-export interface Route {
+export interface TransferRoute {
   from: string;
   to: string;
   exchange: string;
@@ -84,7 +84,7 @@ export function whenEmpty(
 }
 
 /** Moves messages until `hasEnded`. False if another consumer has the queue to itself. */
-export async function transfer(context: MoveContext, route: Route, hasEnded: Ending): Promise<boolean> {
+export async function transfer(context: MoveContext, route: TransferRoute, hasEnded: Ending): Promise<boolean> {
   const { connections, user, signal, onProgress, management, vhost } = context;
   const { from, to, exchange } = route;
   const objectionTo: Objection = (message, isRedelivered) =>

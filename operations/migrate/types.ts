@@ -1,10 +1,11 @@
 import type { PumpFault } from "../../client/amqp/pump";
 import type { Client } from "../../client/connections";
-import type { FragileLink, FragileQueue } from "../../model/move/bystanders";
+import type { FragileLink } from "../../model/move/bystanders";
 import type { Drain } from "../../model/move/choice";
 import type { MoveObstacle } from "../../model/move/obstacles";
 import type { Unmovable } from "../../model/rabbitmq/rebinding";
 import type { OperationOptions } from "../operation";
+import type { Bystander, Exposure } from "./exposure";
 
 export const DEFAULT_WAIT = 300_000;
 /** The broker gives a client that does not answer 30 s to close. */
@@ -31,16 +32,6 @@ export interface MigrateOptions extends OperationOptions<MigrateProgress> {
   amqp?: string;
   /** Asked once, before anything changes. Default: yes. */
   confirm?: (plan: MigrationPlan) => Promise<boolean>;
-}
-
-/** Why the default exchange may reach a queue, which loses messages while that is missing. */
-export type Exposure =
-  | { code: "may-publish"; users: string[] }
-  | { code: "permissions-unread" }
-  | { code: "single-consumer"; queue: string };
-
-export interface Bystander extends FragileQueue {
-  messages: number;
 }
 
 export interface QueuePlan {

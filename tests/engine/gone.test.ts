@@ -88,7 +88,7 @@ describe("a component that leaves the program", () => {
       await vhost.api("PUT", "permissions", [user], { configure: ".*", write: ".*", read: ".*" });
       const args = { ...ORDERS, protect: false, unroutable: { name: "lost" }, queues };
       return stack.program(`
-        const provider = new rabbitmq.Provider("for-${name}", { endpoint: "${vhost.broker.endpoint}", username: "${user}", password: "${password}" });
+        const provider = new rabbitmq.Provider("for-${name}", { endpoint: "${vhost.broker.endpoint}", username: "${user}", password: pulumi.secret("${password}") });
         ${constructing("Topology", name, args, "{ provider }")}`);
     };
     // The environment leads nowhere, and no provider is made by default.

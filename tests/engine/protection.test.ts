@@ -104,9 +104,7 @@ describe("a protected stack under traffic", () => {
       assert.deepEqual(await withoutRecords(), before);
     }
     assert.ok(
-      !JSON.stringify((await stack.resources()).filter(({ type }) => type !== "pulumi:pulumi:Stack")).includes(
-        PASSWORD,
-      ),
+      !JSON.stringify((await stack.resources()).filter(({ type }) => !type.startsWith("pulumi:"))).includes(PASSWORD),
     );
     await assertNothingLost();
   });

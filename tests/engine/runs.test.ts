@@ -56,6 +56,18 @@ describe("a run", () => {
     );
   });
 
+  it("hands a binding to a plain resource only in two runs, and never removes it", async () => {
+    const paid = `new rabbitmq.Binding("paid", { vhost: "${vhost.name}", source: "orders", destination: "billing", destinationType: "queue", routingKey: "paid" });`;
+    const program = (billing, plain) =>
+      stack.program(`new ours.Topology("shop", ${JSON.stringify(shop({ billing }).shop)}); ${plain}`);
+    await program(bound("paid"), "").up();
+    assert.match(await program({}, paid).fail("preview"), /the new resource "paid" takes it in the same run/);
+    await program(bound("paid"), paid).up();
+    await program({}, paid).up();
+    await vhost.publish("orders", "paid");
+    assert.equal(await vhost.depth("billing"), 1);
+  });
+
   it("gives a replaced exchange back every binding, whoever made it, and says so", async () => {
     await stack.topologies(shop({ billing: bound("paid") }, { protect: false })).up();
     await vhost.load({
@@ -131,7 +143,7 @@ describe("a run", () => {
     const file = stack.file.replace("Pulumi.test", "Pulumi.live");
     const assertKnown = async () => {
       const { retired } = await report(vhost, ["prune", "--stack", file, "--dry-run"]);
-      assert.equal(retired.find(({ kind, name }) => kind === "queue" && name === "audit")?.keep.code, "has-messages");
+      assert.equal(retired.find(({ kind, name }) => kind === "queue" && name === "audit")?.keepCode, "has-messages");
     };
     await assertKnown();
     await stack.up();
@@ -163,7 +175,7 @@ describe("a run", () => {
     await relayed(stack, vhost, async (write) => {
       if (!write.includes("/e/orders/q/billing")) return;
       for (const number of Array(20).keys()) await vhost.publish("orders", "paid", String(number));
-      await broker.kill();
+      await broker.stop("SIGKILL");
     });
     await stack.topologies({ shop: { vhost: vhost.name, queues: { billing: bound("paid") } } }).fail(...UP);
     await broker.start();

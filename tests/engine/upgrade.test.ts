@@ -273,7 +273,10 @@ describe("what an earlier release left", () => {
     const program = readFileSync(join(stack.folder, "program.js"), "utf8");
     for (const [edited, expected] of [
       [program.replace('key: "send"', 'key: "post"'), /"sender", and it no longer declares the binding/],
-      [program.replace('"mail-again"', '"again"'), /"mail-again", and its .* is now another component's/],
+      [
+        program.replace('"sender",\n    {', '"mailer", { name: "sender",'),
+        /"sender", and its .* is now another component's/,
+      ],
       [program.replace("new ours.WorkQueue(", "Array("), /"sender", and the program no longer constructs it/],
     ])
       assert.match(await stack.write("program.js", edited).fail("up", "--skip-preview", "--yes"), expected);

@@ -8,7 +8,7 @@ import { AmqpMessage } from "../../client/amqp/message";
 import { errorInBody, factsAsJson, factsOf } from "../../model/held/facts";
 import { groupValue } from "../../model/held/grouping";
 import { Origins } from "../../model/held/origins";
-import { Selection } from "../../model/held/selection";
+import { MessageSelection } from "../../model/held/selection";
 import { planTopology } from "../../model/plan";
 import { Router } from "../../model/rabbitmq/routing/router";
 import { SHOP } from "../support/operations";
@@ -32,7 +32,7 @@ async function parsed(...args: string[]) {
 
 /** True, false, or why the filter could not tell. */
 async function verdict(held, ...args: string[]) {
-  const selection = new Selection(await parsed(...args), origins);
+  const selection = new MessageSelection(await parsed(...args), origins);
   return selection.takes(held) || (Object.keys(selection.doubts)[0] ?? false);
 }
 

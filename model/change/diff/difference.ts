@@ -12,7 +12,7 @@ export interface VhostSide {
 }
 
 /** The messages that an example stands for. */
-export interface Scope extends Selection {
+export interface Coverage extends Selection {
   except?: Selection[];
   /** It may hold for only some of them, and no list of exceptions says which. */
   inPart?: true;
@@ -31,7 +31,7 @@ export interface RouteChange {
   caught: { before: string[]; after: string[] };
   /** False if more queues may get it, on either side. */
   certain: boolean;
-  scope: Scope;
+  scope: Coverage;
   /** A change with a wider scope says the same, and differs only in other queues that get it on both sides. */
   implied?: true;
 }

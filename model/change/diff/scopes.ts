@@ -1,7 +1,7 @@
 // Turns a region in which something changes into changes, each with the messages that it holds for.
 
 import type { Spend } from "../../util/budget";
-import type { RouteChange, Scope } from "./difference";
+import type { RouteChange, Coverage } from "./difference";
 import { differs, type Probe, type Prober, SIDE_NAMES } from "./probes";
 import { covers, intersect, type Region, selectionOf, widest } from "../../rabbitmq/routing/regions";
 import { isSame } from "./sides";
@@ -91,7 +91,7 @@ export function detailedChanges(prober: Prober, whole: Region, spend: Spend): Sc
 
 export function routeChangeOf({ region, probe, exceptions, isImplied }: ScopedChange): RouteChange {
   const { message, before, after } = probe;
-  const scope: Scope = selectionOf(region);
+  const scope: Coverage = selectionOf(region);
   if (exceptions === undefined) scope.inPart = true;
   else if (exceptions.length > 0) scope.except = exceptions.map(selectionOf);
   return {

@@ -38,7 +38,7 @@ const SETTING_NAMES = new Map([
 ]);
 const VERBS = { configure: "configure", write: "write to", read: "read" };
 
-interface Move extends RouteChange {
+interface Rerouting extends RouteChange {
   lost: string[];
   gained: string[];
 }
@@ -140,19 +140,19 @@ class Wording {
   }
 
   /** One line for the keys of an exchange that fare alike. */
-  private routes(moves: Move[], opened: Set<string>): string[] {
+  private routes(moves: Rerouting[], opened: Set<string>): string[] {
     const alike = groupBy(moves, ({ exchange, lost, gained, after, before, caught, certain }) =>
       JSON.stringify([exchange, lost, gained, lost.length > 0 ? after : before.length > 0, caught, certain]),
     );
     return [...alike.values()].flatMap((group) => {
       const scopes = [...new Set(group.map((move) => this.scope(move)))];
-      const [first] = group as [Move];
+      const [first] = group as [Rerouting];
       const subject = `${this.name(first.exchange)} / ${this.list(scopes, String)}`;
       return `${subject} ${this.fate(first, scopes.length > 1, opened.has(first.exchange))}`;
     });
   }
 
-  private fate({ before, after, lost, gained, caught, certain }: Move, isPlural: boolean, isNew: boolean): string {
+  private fate({ before, after, lost, gained, caught, certain }: Rerouting, isPlural: boolean, isNew: boolean): string {
     const [reaches, it, them, was] = isPlural ? ["reach", "they", "them", "were"] : ["reaches", "it", "it", "was"];
     const unless = certain ? "" : ", unless a route that is not known here takes " + them;
     const [unbound, bound] = [without(lost, caught.before), without(gained, caught.after)];
@@ -175,7 +175,7 @@ class Wording {
     return `${start} ${bound.length > 0 ? `now ${reaches}` : "will be kept in"} ${this.names(gained)}${overlaps ? both : ""}`;
   }
 
-  private additions(moves: Move[]): string[] {
+  private additions(moves: Rerouting[]): string[] {
     const [sources, targets] = [allOf(moves, ({ exchange }) => [exchange]), allOf(moves, ({ gained }) => gained)];
     const catchers = allOf(moves, ({ lost }) => lost);
     const relieved = `, so ${this.names(catchers)} no longer ${catchers.length > 1 ? "catch" : "catches"} them`;
@@ -184,7 +184,7 @@ class Wording {
     ];
   }
 
-  private closed(exchange: string, moves: Move[]): string {
+  private closed(exchange: string, moves: Rerouting[]): string {
     const reached = allOf(moves, ({ before }) => before);
     return `exchange ${this.name(exchange)} can no longer be published to${reached.length > 0 ? `; it reached ${this.names(reached)}` : ""}`;
   }

@@ -6,9 +6,9 @@ import type { Message } from "../../rabbitmq/routing/router";
 import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
-import type { Example } from "../finding";
 import { defineRule } from "../rule";
 import { MOST_HOPS, sampleFor, withWildcardsFilled } from "../samples";
+import type { Example } from "../terms";
 
 const destinationOf = ({ destinationType: kind, destination: name }: Binding) => ({ kind, name });
 const bindingTo = (binding: Binding) => `The binding to ${describeObject(destinationOf(binding))}`;

@@ -19,8 +19,8 @@ import { isDowngrade } from "../../rabbitmq/upgrades";
 import { groupBy } from "../../util/collections";
 import { printable, quote } from "../../util/text";
 import { CheckContext } from "../context";
-import type { Named } from "../finding";
 import { defineRule } from "../rule";
+import type { Named } from "../terms";
 
 interface Creation {
   object: Named;

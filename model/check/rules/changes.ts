@@ -9,9 +9,9 @@ import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { migrateCommand } from "../../util/shell";
 import { counted, printable, quote } from "../../util/text";
 import { nodeDifferences } from "../differences";
-import { failuresOf, type Named } from "../finding";
 import { defineRule, type RuleMatch } from "../rule";
 import type { Depth, RunFacts } from "../run-facts";
+import { failuresOf, type Named } from "../terms";
 
 const MOST_DEPTHS = 5;
 

@@ -8,8 +8,8 @@ import { describeObject, RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import { CheckContext } from "../context";
 import { nodeDifferences, policyDifferences } from "../differences";
-import type { Named } from "../finding";
 import { defineRule } from "../rule";
+import type { Named } from "../terms";
 
 const RESTORE = "Restore it with pulumi up.";
 

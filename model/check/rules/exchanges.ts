@@ -6,9 +6,9 @@ import { describeSource } from "../../rabbitmq/routing/policies";
 import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import type { CheckContext } from "../context";
-import type { Example } from "../finding";
 import { causedBy, defineRule } from "../rule";
 import { MOST_HOPS, sampleFor, strayMessages } from "../samples";
+import type { Example } from "../terms";
 
 export function strayExample(context: CheckContext, exchange: RoutingNode): Example | undefined {
   const loss = context.strayLoss(exchange);

@@ -11,10 +11,10 @@ import { migrateCommand } from "../../util/shell";
 import { nearest, quote } from "../../util/text";
 import type { BrokerFacts } from "../broker-facts";
 import { CheckContext } from "../context";
-import type { Named } from "../finding";
 import { ourPolicy } from "../rivalry";
 import { defineRule, type RuleMatch } from "../rule";
 import type { RunFacts } from "../run-facts";
+import type { Named } from "../terms";
 
 const vhostMissing = defineRule({
   id: "vhost-missing",

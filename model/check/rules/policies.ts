@@ -5,8 +5,8 @@ import { FATE_KEYS, keysSetBy, LIFETIME_KEYS, LIMIT_KEYS, ROUTE_KEY } from "../.
 import { compilePattern, type NameTest } from "../../rabbitmq/routing/pattern";
 import { cached } from "../../util/collections";
 import { quote } from "../../util/text";
-import { failuresOf } from "../finding";
 import { defineRule } from "../rule";
+import { failuresOf } from "../terms";
 
 const policyUnanchored = defineRule({
   id: "policy-unanchored",

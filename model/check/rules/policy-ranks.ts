@@ -8,10 +8,10 @@ import { contenders, nameTied, ranked, tied } from "../../rabbitmq/routing/polic
 import { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { quote } from "../../util/text";
 import { CheckContext } from "../context";
-import { type Example, failuresOf } from "../finding";
 import { certainPolicies, levelOfLoss, lostKeys, ourPolicy, type Rivalry, rivalryAt } from "../rivalry";
 import { defineRule } from "../rule";
 import { straightTo } from "../samples";
+import { type Example, failuresOf } from "../terms";
 import { strayExample } from "./exchanges";
 
 const setsFallback = ({ definition }: Policy, { kind }: RoutingNode) => Object.hasOwn(definition, ROUTE_KEY[kind]);

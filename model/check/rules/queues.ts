@@ -9,9 +9,9 @@ import type { RoutingNode } from "../../rabbitmq/routing/vhost";
 import { formatDuration } from "../../util/duration";
 import { counted, quote } from "../../util/text";
 import type { CheckContext } from "../context";
-import type { Example } from "../finding";
 import { causedBy, defineRule, type RuleMatch } from "../rule";
 import { straightTo } from "../samples";
+import type { Example } from "../terms";
 
 const hasNoWayOut = ({ fallback, type }: RoutingNode) =>
   type !== "stream" && fallback.value === undefined && fallback.doubt === undefined;
@@ -80,7 +80,7 @@ const expirationDrops = defineRule({
         object: queue,
         message:
           "It has no dead-letter exchange, so a message with an expiration of its own is dropped when that passes.",
-        fix: "Deploy its stack with pulumi up --refresh, which gives it a policy and a second queue for such messages.",
+        fix: "Deploy its stack with pulumi up, which gives it a policy and a second queue for such messages.",
       };
     }
   },

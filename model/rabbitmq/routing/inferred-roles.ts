@@ -11,16 +11,11 @@ import {
   namesClientQueue,
   namesFailureQueue,
 } from "../conventions";
-import type { Marker } from "../roles";
-import type { RoutingNode, VhostIndex } from "./vhost";
+import type { InferredRole, RoutingNode } from "./graph";
+import type { WithLadders } from "./ladder";
 
 /** With nothing else to go by, a longer TTL bounds a backlog, and a shorter one is a delay. */
 const LONGEST_LIKELY_DELAY = 3_600_000;
-
-export interface InferredRole extends Marker {
-  /** Its name says so, and not only its place. */
-  isNamed?: boolean;
-}
 
 /** It lasts only as long as its client does. */
 function isTemporary({ kind, name, properties, arguments: table }: RoutingNode): boolean {
@@ -34,7 +29,7 @@ export function comesAndGoes(node: RoutingNode): boolean {
 }
 
 /** Its publishers do not count on anyone getting a message: only queues that come and go ever do. */
-export function isBroadcast(index: VhostIndex, exchange: RoutingNode): boolean {
+export function isBroadcast(index: WithLadders, exchange: RoutingNode): boolean {
   if (namesBroadcast(exchange.name)) return true;
   const listeners = exchange.outgoing.map((binding) => index.destinationOf(binding));
   if (listeners.some((listener) => listener?.role?.role !== "temporary")) return false;
@@ -47,7 +42,7 @@ export class RoleInference {
   private rejecting?: Set<RoutingNode | undefined>;
   private failing?: Map<RoutingNode | undefined, RoutingNode[]>;
 
-  constructor(private readonly index: VhostIndex) {}
+  constructor(private readonly index: WithLadders) {}
 
   of(queue: RoutingNode): InferredRole {
     if (this.isWait(queue)) return { role: "wait", serves: this.waitsFor(queue) };

@@ -2,7 +2,7 @@
 // Each level is a topic exchange that sends a 1 through a wait queue, and a 0 straight on, to the next level.
 
 import type { Binding } from "../definitions";
-import type { RoutingNode, VhostIndex } from "./vhost";
+import type { RoutingNode, VhostGraph } from "./graph";
 
 /** The last level waits for this many milliseconds. */
 const SHORTEST_WAIT = 1000;
@@ -23,7 +23,7 @@ export interface Ladders {
 
 const bitOf = ({ routingKey }: Binding) => /^(?:\*\.)*([01])\.#$/.exec(routingKey)?.[1];
 
-function levelAt(index: VhostIndex, exchange: RoutingNode): Level {
+function levelAt(index: VhostGraph, exchange: RoutingNode): Level {
   const [wait, next] = ["1", "0"].map((bit) => {
     const binding = exchange.outgoing.find((one) => bitOf(one) === bit);
     return binding && index.destinationOf(binding);
@@ -33,7 +33,9 @@ function levelAt(index: VhostIndex, exchange: RoutingNode): Level {
 
 const delayOf = (queue?: RoutingNode) => queue?.arguments["x-message-ttl"];
 
-export function findLadders(index: VhostIndex): Ladders {
+export type WithLadders = VhostGraph & { ladders: Ladders };
+
+export function findLadders(index: VhostGraph): Ladders {
   const ladders: Ladders = { levels: new Map(), ends: new Set(), waits: new Set() };
   const { levels, ends, waits } = ladders;
   const candidates = [...index.exchanges.values()]

@@ -1,15 +1,11 @@
 // The one place where a queue's role is worked out.
 
 import { type Marker, traitsOf } from "../roles";
-import { type InferredRole, RoleInference } from "./inferred-roles";
-import type { RoutingNode, VhostIndex } from "./vhost";
+import type { QueueRole, RoutingNode } from "./graph";
+import { RoleInference } from "./inferred-roles";
+import type { WithLadders } from "./ladder";
 
-export interface QueueRole extends InferredRole {
-  /** `plumbing`: an exchange of ours serves it. `graph`: no topology knows it, and the role is inferred. */
-  knownBy: "marker" | "plumbing" | "declaration" | "graph";
-}
-
-function roleByPlumbing(index: VhostIndex, queue: RoutingNode): Marker | undefined {
+function roleByPlumbing(index: WithLadders, queue: RoutingNode): Marker | undefined {
   for (const { source } of queue.incoming) {
     const marker = index.exchanges.get(source)?.marker;
     const role = traitsOf(marker?.role).feeds;
@@ -19,7 +15,7 @@ function roleByPlumbing(index: VhostIndex, queue: RoutingNode): Marker | undefin
 }
 
 /** By name. */
-export function findQueueRoles(index: VhostIndex): Map<string, QueueRole> {
+export function findQueueRoles(index: WithLadders): Map<string, QueueRole> {
   const referred = new Map(
     index.definitions.references.flatMap(({ kind, name, role }) => (kind === "queue" ? [[name, role] as const] : [])),
   );
