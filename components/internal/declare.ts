@@ -84,7 +84,7 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     ?.catch(() => undefined);
 
   return {
-    outputs: revision.urn.apply(() => plan.outputs) as pulumi.Output<Outputs>,
+    outputs: revision.urn.apply(() => plan.outputs),
     vhost: standsFor(
       revision.urn.apply(() => pulumi.output(vhost)),
       vhost,

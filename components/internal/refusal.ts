@@ -33,7 +33,10 @@ export function refusal(message: string): pulumi.RunError {
  */
 function stopEngine(error: Error): void {
   const fail = new pulumi.ResourceHook("rabbitmq-topology", () => Promise.reject(error), { onDryRun: true });
-  new pulumi.ComponentResource(typeToken("Refusal"), "refused", {}, { hooks: { beforeCreate: [fail] } });
+  const step = () =>
+    new pulumi.ComponentResource(typeToken("Refusal"), "refused", {}, { hooks: { beforeCreate: [fail] } });
+  // With `--target` the engine passes over it, but fails a second of the same name.
+  step().urn.apply(() => pulumi.log.error(error.message).then(step));
 }
 
 /** What to throw for an error that was met in reading the user's arguments. */

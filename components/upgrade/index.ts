@@ -133,7 +133,7 @@ export async function finishUpgrade(): Promise<void> {
       vhost: vhostOf(component) ?? DEFAULT_VHOST,
     };
     // A `Broker` is the one provider that `declareStack` gives a topology.
-    const provider = [...currentRun().brokers.keys()].find((one) => one && currentRun().brokers.get(one)?.before);
+    const provider = [...currentRun().brokers.values()].find(({ before }) => before !== undefined)?.provider;
     return records ? release({ ...placing, opts: { provider, aliases: [records.urn] } }, contentIn(records)).urn : [];
   });
   await known(kept);

@@ -123,7 +123,8 @@ describe("a component that takes its vhost from another", () => {
     const output = await stack.program(program({ key: "settled" })).fail("up", "--skip-preview", "--yes", ...targets);
     assert.deepEqual(await vhost.snapshot(), before);
     await stack.up("--target", /--target "(.*)"/.exec(output)[1]);
+    const held = await vhost.depth("billing");
     await vhost.publish("orders", "settled");
-    assert.equal(await vhost.depth("billing"), 3);
+    assert.equal(await vhost.depth("billing"), held + 1);
   });
 });

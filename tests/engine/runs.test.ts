@@ -56,6 +56,13 @@ describe("a run", () => {
     );
   });
 
+  it("ends when it is refused in an inline program with --target", async () => {
+    const program = (queues) => stack.inline(`new ours.Topology("shop", ${JSON.stringify(shop(queues).shop)});`);
+    assert.equal((await program({ billing: bound("paid") }).inlineRun("up")).status, 0);
+    const { status, output } = await program({}).inlineRun("up", { target: ["**:revision"] });
+    assert.deepEqual([status, output.includes("removal-protected")], [1, true], output);
+  });
+
   it("hands a binding to a plain resource only in two runs, and never removes it", async () => {
     const paid = `new rabbitmq.Binding("paid", { vhost: "${vhost.name}", source: "orders", destination: "billing", destinationType: "queue", routingKey: "paid" });`;
     const program = (billing, plain) =>

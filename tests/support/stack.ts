@@ -67,18 +67,18 @@ export class Stack {
   /** The same source, as the body of an inline program that `inlineRun` runs. */
   inline(source: string) {
     return this.program(`
-      const [stackName, command] = process.argv.slice(2);
+      const [stackName, command, more] = process.argv.slice(2);
       const program = async () => { ${source} };
       const options = { stackName, projectName: "rabbitmq-topology", program };
       pulumi.automation.LocalWorkspace.selectStack(options, { workDir: __dirname })
-        .then((stack) => stack[command]({ color: "never" }))
+        .then((stack) => stack[command]({ color: "never", ...JSON.parse(more) }))
         .then(({ stdout }) => console.log(stdout), (error) => (console.log(error.message), process.exitCode = 1));
     `);
   }
 
-  inlineRun(command: "preview" | "up") {
-    return start(process.execPath, ["index.js", this.env.PULUMI_STACK, command], { cwd: this.folder, env: this.env })
-      .done;
+  inlineRun(command: "preview" | "up", options = {}) {
+    const args = ["index.js", this.env.PULUMI_STACK, command, JSON.stringify(options)];
+    return start(process.execPath, args, { cwd: this.folder, env: this.env }).done;
   }
 
   /** Serves the components as `plugin/` does to other languages, for a program that constructs them as remote. */
