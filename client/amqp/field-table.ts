@@ -145,7 +145,7 @@ export function plainValue(bytes: Buffer, at = 0, depth = 0): Value {
   return typeof number === "bigint" && !Number.isSafeInteger(Number(number)) ? String(number) : Number(number);
 }
 
-export function plainTable(bytes: Buffer, start: number, end: number, depth = 0): Table {
+export function plainTable(bytes: Buffer, start = 0, end = bytes.length, depth = 0): Table {
   const entries: [string, Value][] = [];
   for (let at = start; at < end;) {
     const value = at + 1 + bytes.readUInt8(at);

@@ -81,7 +81,7 @@ export class AmqpMessage implements HeldMessage {
 
   get headers(): Table {
     const { headers = Buffer.alloc(0) } = this.properties;
-    return plainTable(headers, 0, headers.length);
+    return plainTable(headers);
   }
 
   header(name: string): Value | undefined {

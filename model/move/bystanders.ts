@@ -1,5 +1,6 @@
 // What stands beside a queue that is moved, and could be harmed by the move or by closing the vhost.
 
+import { unescape } from "node:querystring";
 import type { Table } from "../rabbitmq/definitions";
 import { LOCK_QUEUE } from "../rabbitmq/moves";
 import type { RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
@@ -52,9 +53,7 @@ function leadsTo({ value }: Link, key: string, vhost: string): boolean {
     const url = typeof uri === "string" ? URL.parse(uri.replace(/^(\w+:\/\/(?:[^/@]*@)?)(?=[/?]|$)/, "$1self")) : null;
     if (url === null) return false;
     const named = url.searchParams.get("hostname")?.replace(/^vhost:/, "");
-    // A query's decoder, which unlike decodeURIComponent takes a stray %.
-    const path = new URLSearchParams(`path=${url.pathname.slice(1).replace(/[+&]/g, encodeURIComponent)}`).get("path");
-    return (named ?? (path || "/")) === vhost;
+    return (named ?? (unescape(url.pathname.slice(1)) || "/")) === vhost;
   });
 }
 

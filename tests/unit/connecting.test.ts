@@ -114,6 +114,19 @@ describe("a management call", () => {
     assert.deepEqual(calls.splice(0), [["PUT", "/api/queues/%2F?a=1", `Basic ${btoa("u:p")}`, "{}"]]);
   }
 
+  it("keeps its connection, and takes a new one if the server drops that", async () => {
+    const sockets = [];
+    const server = createServer(({ socket }, outgoing) =>
+      sockets.push(socket) === 3 ? socket.destroy() : outgoing.end('"arrived"'),
+    );
+    const endpoint = `http://127.0.0.1:${await listen(server)}`;
+    for (let call = 0; call < 3; call++) assert.equal(await put(endpoint), "arrived");
+    assert.deepEqual(
+      sockets.map((socket) => sockets.indexOf(socket)),
+      [0, 0, 0, 3],
+    );
+  });
+
   it("passes a proxy that refuses CONNECT, with the proxy's login", async () => {
     const { url, seen } = await httpProxy(port);
     await assertArrives(`http://${HIDDEN_HOST}`, { proxy: url.replace("//", "//me:a%2Fb@") });
