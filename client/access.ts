@@ -77,7 +77,8 @@ export function accessForCommand(url: string | undefined, stack: AccessSettings,
     (variables.password ?? (username === stack.username ? stack.password : undefined));
 
   return complete({ ...variables, ...stack, endpoint, username, password }, (missing) => {
-    if (missing === "endpoint") return "No broker is named. Give --stack or --endpoint, or set RABBITMQ_ENDPOINT.";
+    if (missing === "endpoint")
+      return "No broker is named. Give --endpoint, or a --stack whose config names one, or set RABBITMQ_ENDPOINT.";
     if (missing === "username") return "No user is named. Set RABBITMQ_USERNAME and RABBITMQ_PASSWORD.";
     // A URL's lone user may be a token, or a password in the wrong place.
     const whose = login?.username ? "the URL's user" : quote(username);

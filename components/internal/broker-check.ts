@@ -36,7 +36,7 @@ import {
   type VhostScope,
 } from "./run";
 import { saySummary } from "./say-summary";
-import { deployedComponents } from "./stack-state";
+import { absentComponents, deployedComponents } from "./stack-state";
 
 /** The components of a vhost share a judgement for as long as it covers them all. */
 const latest = new WeakMap<Place | VhostScope, { members: Member[]; judgement: Promise<unknown> }>();
@@ -197,14 +197,14 @@ async function judgeAt(place: Place, member: Member): Promise<Judgement> {
     const judgement = await judged();
     const { situation, outcome } = judgement.transition;
     const errors = errorsIn(judgement);
+    const absent = async () => (await absentComponents()).filter(({ vhost }) => vhost === place.vhost);
     // In a plugin this is also the summary, which must not call a move a removal.
-    if (errors.length === 0 && !(isPlugin() && outcome.sweep.groups.length > 0)) return judgement;
+    const mayMislead = outcome.sweep.groups.length > 0 || (outcome.steps.length > 0 && (await absent()).length > 0);
+    if (errors.length === 0 && !(isPlugin() && mayMislead)) return judgement;
     if (await untilProgramEnd(() => membersAt(place).length > situation.components.length)) continue;
 
     // The cause may be something of a component that has been dropped. The last look judges its removal.
-    const gone = (await deployedComponents()).filter(
-      (stored) => stored.vhost === place.vhost && !currentRun().members.some(({ id }) => id === stored.component),
-    );
+    const gone = await absent();
     if (errors.length === 0 || gone.length === 0 || errors.some(isAbout("Changes"))) return judgement;
     const again = await judge(place, { gone });
     const without = {

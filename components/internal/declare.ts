@@ -2,6 +2,7 @@
 
 import * as pulumi from "@pulumi/pulumi";
 import { hasResource, logicalName, objectKey, PLUMBING_KEY, REVISION_KEY } from "../../model/change/logical-names";
+import { typeToken } from "../../model/change/state";
 import type { PlannedObject } from "../../model/plan/planner";
 import type { Content } from "../../model/rabbitmq/definitions";
 import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
@@ -50,6 +51,11 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     parent,
     dependsOn: first,
   });
+  // It does nothing. Pulumi lists it in every preview that would delete messages, even one that runs none of our code.
+  if (plan.forceDestroy) {
+    const opts = { parent, dependsOn: first, protect: false };
+    new pulumi.ComponentResource(typeToken("ForceDestroy"), logicalName(name, "destroy-deletes-messages"), {}, opts);
+  }
   const isIncluded = wasCarriedOut(name, plumbing, inputs.digest);
 
   const named = new Map(
@@ -75,13 +81,9 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   const released = isIncluded.then(() => releaseOldChildren(parent, prepared));
   const dependsOn = released.then((old) => [plumbing, ...named.values(), ...old]);
   const revision = new OwnResource("Revision", logicalName(name, REVISION_KEY), inputs.revision, { parent, dependsOn });
-  currentRun().endings.set(
-    member,
-    known(revision.urn).then(() => isIncluded),
-  );
-  currentRun()
-    .endings.get(member)
-    ?.catch(() => undefined);
+  const ending = known(revision.urn).then(() => isIncluded);
+  ending.catch(() => undefined);
+  currentRun().endings.set(member, ending);
 
   return {
     outputs: revision.urn.apply(() => plan.outputs),

@@ -4,7 +4,7 @@ import { readFacts } from "../../client/facts";
 import { Management } from "../../client/management";
 import { absences } from "../../model/change/gone";
 import { Owners } from "../../model/change/owners";
-import { isIn } from "../../model/change/plain-resources";
+import { isIn, type PlainResource } from "../../model/change/plain-resources";
 import { Transition } from "../../model/change/transition";
 import type { BrokerFacts } from "../../model/check/broker-facts";
 import type { Finding } from "../../model/check/finding";
@@ -65,6 +65,10 @@ export async function judge(place: Place, { gone, isLastLook = false }: Partial<
   const owners = new Owners(stack, formerNames, broker?.definitions.records);
   const { abandoned, renamed } = absences(owners, components, new Set(here.map(({ component }) => component)));
   const leaving = gone ?? here.filter(({ component }) => renamed.includes(component));
+  // With no component left here, the sweep knows only the plain resources that the last run told it of.
+  const isKnown = ({ identity }: PlainResource) =>
+    components.length > 0 || leaving.some(({ alsoHeld }) => alsoHeld?.includes(identity));
+  const held = [...plain.values()].filter((one) => isIn(vhost, one) && isKnown(one));
   const transition = new Transition({
     stack,
     formerNames,
@@ -74,7 +78,7 @@ export async function judge(place: Place, { gone, isLastLook = false }: Partial<
       ...abandoned.map((id) => [id, false] as const),
       ...leaving.map((one) => [one.component, one.forceDestroy] as const),
     ]),
-    plain: new Map([...plain.values()].filter((one) => isIn(vhost, one)).map((one) => [one.identity, one.logicalName])),
+    plain: new Map(held.map((one) => [one.identity, one.logicalName])),
     unrecorded: unrecorded.identities,
     formerVhosts: deployed.filter(
       (stored) => stored.vhost !== vhost && components.some(({ id }) => id === stored.component),

@@ -20,23 +20,23 @@ import { providerSettings } from "./provider-access";
 import { HOW_TO_ACCEPT, refusal, stopOnErrors } from "./refusal";
 import { currentRun, membersAt, type Place, placeOf } from "./run";
 import { saySummary } from "./say-summary";
-import { deployedComponents } from "./stack-state";
+import { absentComponents, stackState } from "./stack-state";
 
 export async function takeLastLook(): Promise<void> {
   const run = currentRun();
-  const deployed = await deployedComponents();
-  const isDropped = ({ component }: Stored) => !run.members.some(({ id }) => id === component);
+  // Before any step of this run is in the state.
+  await stackState();
   // A component that waited for the end may have others behind it.
   for (let seen = -1; seen !== run.members.length;) {
     seen = run.members.length;
     await Promise.allSettled(run.endings.values());
-    if (seen > 0 && (deployed.some(isDropped) || (await hasUnupgraded()))) await sleep(QUIET_TIME);
+    if (seen > 0 && ((await absentComponents()).length > 0 || (await hasUnupgraded()))) await sleep(QUIET_TIME);
   }
   if (run.refusal !== undefined) return;
   await finishUpgrade();
 
   const gone = new Map<Place, Stored[]>([...run.places.values()].map((place) => [place, []]));
-  for (const stored of deployed.filter(isDropped)) {
+  for (const stored of await absentComponents()) {
     const place = await placeFor(stored);
     if (place !== undefined) append(gone, place, stored);
   }
@@ -90,7 +90,7 @@ async function lookAt(place: Place, gone: Stored[]): Promise<void> {
   if (!ended.includes(false)) await saySummary(judgement);
 }
 
-/** The sweep spares what plain resources hold in the state. Of a new one it would not know. */
+/** The sweep spares only what it knows plain resources to hold. */
 async function refuseEarlyHandOver({ transition }: Judgement): Promise<void> {
   const { vhost } = transition.situation.plan.definitions;
   const swept = new Set(
@@ -101,8 +101,8 @@ async function refuseEarlyHandOver({ transition }: Judgement): Promise<void> {
     const plain = outputs && plainResource({ urn: "", type, outputs });
     if (plain && isIn(vhost, plain) && swept.has(plain.identity)) {
       throw refusal(
-        `The ${plain.description} leaves its component, and the new resource ${quote(name)} takes it in the same run. Nothing was removed.\n` +
-          "Deploy that resource first, while the component still declares the object. Take it out of the component in the next run.",
+        `The ${plain.description} leaves its component, which does not know yet that the resource ${quote(name)} holds it. Nothing was removed.\n` +
+          "First run up with both declaring the object. Take it out of the component in the next run.",
       );
     }
   }

@@ -3,6 +3,9 @@
 import * as pulumi from "@pulumi/pulumi";
 import { outline } from "../../model/change/retries";
 import { putBy } from "../../model/change/steps";
+import { isIn } from "../../model/change/plain-resources";
+import { canonicalJson, type Value } from "../../model/rabbitmq/definitions";
+import { newPlainResources } from "./plain-edited";
 import { objectsOf } from "../../model/plan/combine";
 import { identify, identityOf } from "../../model/rabbitmq/identity";
 import { digestOf } from "../../model/rabbitmq/record-parts";
@@ -15,6 +18,9 @@ import { providerSettings } from "./provider-access";
 import type { Member, Prepared } from "./run";
 import { stackName } from "./stack-state";
 
+/** For the inputs of new plain resources, which may be waiting for this component. */
+const PATIENCE = 1000;
+
 /** The inputs of both, once the component has `passed` its check. */
 export function inputsOf(
   { member, vhost }: Prepared<unknown>,
@@ -22,9 +28,8 @@ export function inputsOf(
 ): Record<"plumbing" | "revision", Given> & { digest: string } {
   const { id: component, plan, scope } = member;
   const { provider } = scope.broker;
-  const digest = digestOf(
-    JSON.stringify([plan.objects.map(({ object, group }) => [object, group.protect]), plan.createVhost]),
-  );
+  const objects = plan.objects.map(({ object, group }) => canonicalJson([object, group.protect ?? null] as Value));
+  const digest = digestOf(JSON.stringify([objects.sort(), plan.createVhost]));
   const common = {
     stack: isUnderMocks() ? "" : stackName(),
     component,
@@ -34,6 +39,7 @@ export function inputsOf(
     protect: plan.objects.some(({ group }) => group.protect),
     forceDestroy: plan.forceDestroy,
     digest,
+    alsoHeld: passed.then((judgement) => judgement && alsoHeld(member, judgement)),
   };
   const work = passed.then((judgement) => workFor(member, judgement));
   const from = <Value>(pick: (all: Awaited<typeof work>) => Value) => work.then(pick);
@@ -54,6 +60,15 @@ export function inputsOf(
       wishes: from(({ wishes }) => JSON.stringify(wishes)),
     },
   };
+}
+
+/** Its last sweep may have no program to ask. What is missed now is in the state for the next run. */
+async function alsoHeld({ plan }: Member, { transition }: Judgement): Promise<string[] | undefined> {
+  const { plain, plan: whole } = transition.situation;
+  const fresh = (await newPlainResources(PATIENCE)).filter((one) => isIn(whole.definitions.vhost, one));
+  const held = new Set([...(plain?.keys() ?? []), ...fresh.map(({ identity }) => identity)]);
+  const both = plan.objects.map(({ identity }) => identity).filter((identity) => held.has(identity));
+  return both.length > 0 ? both.sort() : undefined;
 }
 
 async function settingsOf(provider: pulumi.ProviderResource | undefined): Promise<string> {

@@ -2,6 +2,7 @@
 // the resource is registered, so each plain resource waits until its inputs have been compared with the state.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import { accessForProvider } from "../../client/access";
 import { readDepths } from "../../client/depths";
@@ -11,6 +12,7 @@ import {
   namingIt,
   neededBy,
   type PlainResource,
+  plainResource,
   whyReplaced,
 } from "../../model/change/plain-resources";
 import { reviewDeletions } from "../../model/check";
@@ -50,6 +52,21 @@ export function watchPlainResources(): void {
     if (ignored.length === 0) return undefined;
     return { props, opts: { ...opts, ignoreChanges: [...(opts.ignoreChanges ?? []), ...ignored] } };
   });
+}
+
+/** Those that the state lacks, and whose inputs are known in time. */
+export async function newPlainResources(milliseconds: number): Promise<PlainResource[]> {
+  const stored = new Set(
+    [...(await storedPlainResources()).values()].map(({ type, logicalName }) => type + logicalName),
+  );
+  const fresh = currentRun().plain.filter(({ type, name }) => !stored.has(type + name));
+  const found: PlainResource[] = [];
+  const reading = fresh.map(async ({ type, props }) => {
+    const outputs = await known(props);
+    if (outputs) found.push(plainResource({ urn: "", type, outputs }));
+  });
+  if (fresh.length > 0) await Promise.race([Promise.allSettled(reading), sleep(milliseconds)]);
+  return found;
 }
 
 /**

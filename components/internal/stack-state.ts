@@ -49,6 +49,12 @@ export async function deployedComponents(): Promise<Stored[]> {
   });
 }
 
+/** Those that the program has not constructed, so far. */
+export async function absentComponents(): Promise<Stored[]> {
+  const deployed = await deployedComponents();
+  return deployed.filter(({ component }) => !currentRun().members.some(({ id }) => id === component));
+}
+
 /** By URN. */
 export const storedPlainResources = async (): Promise<Map<string, PlainResource>> => (await state()).plain;
 

@@ -40,8 +40,19 @@ function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }>
   });
 }
 
-function outputsOf({ stack, component, vhost, settings, protect, forceDestroy, digest, run }: Inputs): Stored {
-  return { stack, component, vhost, ...(settings && { settings }), protect, forceDestroy, digest, run };
+function outputsOf(inputs: Inputs): Stored {
+  const { stack, component, vhost, settings, protect, forceDestroy, alsoHeld, digest, run } = inputs;
+  return {
+    stack,
+    component,
+    vhost,
+    protect,
+    forceDestroy,
+    digest,
+    run,
+    ...(settings && { settings }),
+    ...(alsoHeld && { alsoHeld }),
+  };
 }
 
 /** Pulumi prints the message, and for a deletion also the error as text and its stack. */

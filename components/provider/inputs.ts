@@ -14,6 +14,8 @@ export interface Stored {
   /** Something of the component is protected. */
   protect: boolean;
   forceDestroy: boolean;
+  /** What it declares and a plain resource holds too. */
+  alsoHeld?: string[];
   /** Of the plan. */
   digest: string;
   /** Rises whenever there is something to do. */

@@ -2,13 +2,14 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { carryOut } from "../../client/carry-out";
-import { reviewWithDepths } from "../../client/depths";
+import { readDepthsInto, reviewWithDepths } from "../../client/depths";
 import { BrokerError, Management, unless } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { Owners } from "../../model/change/owners";
-import { sweepAlone } from "../../model/change/transition";
-import { formatFinding } from "../../model/check/finding";
-import { REMOVAL_RULES } from "../../model/check/rules/changes";
+import { few, mentionedQueues, retirements } from "../../model/change/summary";
+import { sweepAlone, type Transition } from "../../model/change/transition";
+import { type Finding, formatFinding } from "../../model/check/finding";
+import { describeDepths, REMOVAL_RULES } from "../../model/check/rules/changes";
 import type { Definitions } from "../../model/rabbitmq/definitions";
 import { counted, printable, quote } from "../../model/util/text";
 import { connect } from "./connect";
@@ -53,28 +54,41 @@ async function sweepNow(stored: Stored, revision: string | undefined, declared: 
     ...(isGone ? [[component, stored.forceDestroy] as const] : []),
   ]);
   // A user belongs to the whole broker, and may have moved to another vhost's topology.
-  const needed = new Set([...wishes.flatMap((one) => one.needed), ...wishesOf(declared).flatMap(({ users }) => users)]);
+  const users = wishesOf(declared).flatMap((one) => one.users);
+  const needed = new Set([
+    ...users,
+    ...(wishes.length > 0 ? wishes.flatMap((one) => one.needed) : (stored.alsoHeld ?? [])),
+  ]);
 
   const transition = sweepAlone(
     live,
     { stack, gone, present, needed },
     wishes.flatMap(({ accept }) => accept),
   );
-  const [first, ...rest] = (await reviewWithDepths(transition, management, REMOVAL_RULES)).map((one) =>
-    formatFinding(one),
-  );
-  if (first !== undefined) {
-    const more = [
-      ...(rest.length > 0 ? [`${counted(rest.length, "other finding")} would stop it too.`] : []),
-      ...(isGone && stored.protect
-        ? ["To destroy it, first run pulumi up with protect: false, or with forceDestroy: true."]
-        : []),
-    ];
-    throw new Error(
-      [`Nothing of ${printable(component)} was removed from vhost ${quote(vhost)}:`, first, ...more].join("\n\n"),
-    );
-  }
+  const findings = await reviewWithDepths(transition, management, REMOVAL_RULES);
+  if (findings.length > 0) throw new Error(describeRefusal(stored, isGone, findings, transition));
+
+  // A destroy has no other summary, and Pulumi lists a queue in the same way whatever becomes of it.
+  if (isGone) await readDepthsInto(transition, management, mentionedQueues(transition), []);
   await carryOut(management, vhost, transition.outcome.steps);
+  const lines = isGone ? few(retirements(transition)) : [];
+  if (lines.length > 0)
+    console.error([`${printable(component)} has left vhost ${quote(vhost)}:`, ...lines].join("\n  "));
+}
+
+function describeRefusal(stored: Stored, isGone: boolean, findings: Finding[], { facts }: Transition): string {
+  const [first, ...rest] = findings.map((one) => formatFinding(one));
+  const depths = [...facts.depths]
+    .map(([name, messages]) => ({ name, messages }))
+    .sort((a, b) => b.messages - a.messages);
+  const advice = " To destroy it, first run pulumi up with protect: false, or with forceDestroy: true.";
+  return [
+    `Nothing of ${printable(stored.component)} was removed from vhost ${quote(stored.vhost)}.${isGone && stored.protect ? advice : ""}`,
+    first,
+    ...(rest.length > 0
+      ? [`${counted(rest.length, "other finding")} would stop it too. ${describeDepths(depths)}`]
+      : []),
+  ].join("\n\n");
 }
 
 const deploymentIn = ({ records }: Definitions, revision: string | undefined) =>

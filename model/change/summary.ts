@@ -23,7 +23,7 @@ import { Transition } from "./transition";
 const MOST_OF_A_KIND = 10;
 const MOST_NAMES = 3;
 
-function few(lines: string[]): string[] {
+export function few(lines: string[]): string[] {
   const unique = [...new Set(lines)];
   const rest = unique.length - MOST_OF_A_KIND;
   return rest > 0 ? [...unique.slice(0, MOST_OF_A_KIND), `and ${rest} more like these`] : unique;
@@ -131,7 +131,7 @@ function fullQueues(transition: Transition): string[] {
   });
 }
 
-function retirements(transition: Transition): string[] {
+export function retirements(transition: Transition): string[] {
   const { retirements: all, depths } = transition.facts;
   const forced = new Set<string>(stepsThat(transition, "delete", "forced").map(identityOf));
   const queues = [...forced].map(parseIdentity).filter(({ kind }) => kind === "queue");
@@ -196,10 +196,7 @@ function changesOfOwner({ outcome, owners, situation }: Transition): string[] {
   return [
     ...taken,
     ...given,
-    ...renamed.map(
-      (id) =>
-        `${printable(id)} is renamed, or its objects have moved: that changes none of those that are still declared`,
-    ),
+    ...renamed.map((id) => `what ${printable(id)} had is now declared by another component, and stays as it is`),
   ];
 }
 
@@ -218,7 +215,7 @@ function lacking(transition: Transition): string[] {
 }
 
 export const ON_RETAINED =
-  "The resources that Pulumi lists as deleted only leave its state. These lines say all that happens on the broker.";
+  "Pulumi lists whatever leaves its state as deleted. The lines above say what becomes of it on the broker.";
 
 /** Empty for a run that changes nothing. */
 export function summarize(transition: Transition): string[] {

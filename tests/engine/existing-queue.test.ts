@@ -60,7 +60,7 @@ describe("a queue that exists", () => {
     await channel.deleteQueue("jobs");
     await channel.assertQueue("jobs", { arguments: { "x-queue-type": "quorum" } });
     assert.match((await command(vhost, ["status"])).stdout, /unbound: "jobs" has lost the bindings/);
-    assert.match((await stack.up()).output, /queue "jobs" has lost 3 bindings of this stack's, which up restores/);
+    assert.match((await stack.up()).output, /the broker lacks the binding .* and 2 other objects, which up restores/);
     await vhost.waitForDepth("jobs", 20);
 
     // Five are parked, and the rest are waiting as parking ends.

@@ -100,7 +100,7 @@ describe("a component that leaves the program", () => {
 
     assert.match(
       (await (await program("store", "second", { billing: BOUND })).up()).output,
-      /Topology shop is renamed/,
+      /what Topology shop had is now declared by another component/,
     );
     assert.deepEqual([await vhost.routes(), (await retired()).includes("queue old")], [before, true]);
     assert.ok(!JSON.stringify(await stack.resources()).includes("second"));
@@ -139,7 +139,8 @@ describe("a component that leaves the program", () => {
 
     await other.destroy();
     await vhost.close();
-    await stack.destroy();
+    assert.match((await stack.succeed("destroy", "--preview-only")).output, /shop:destroy-deletes-messages +delete/);
+    assert.match((await stack.destroy()).output, /has left vhost "pull-request":\s+forceDestroy deletes "billing"/);
     const all = await vhost.broker.management.get(["definitions"]);
     assert.doesNotMatch(JSON.stringify(all), /pull-request/);
     vhost = await Vhost.create();
@@ -160,17 +161,18 @@ describe("a component that leaves the program", () => {
 
   it("is renamed, retired and destroyed from a program in another language", async () => {
     stack.servePlugin();
-    const write = (name, queues, more = {}) => {
-      const args = { vhost: vhost.name, ...ORDERS, unroutable: { name: "lost" }, queues, ...more };
-      const type = "rabbitmq-topology:index:Topology";
-      return stack.write(
+    const remote = (type, name, args) =>
+      `new (require("@pulumi/pulumi").ComponentResource)("rabbitmq-topology:index:${type}", "${name}", ${JSON.stringify({ vhost: vhost.name, ...args })}, {}, true);`;
+    const write = (name, queues, more = {}, beside = "") =>
+      stack.write(
         "index.js",
-        `new (require("@pulumi/pulumi").ComponentResource)("${type}", "${name}", ${JSON.stringify(args)}, {}, true);`,
+        remote("Topology", name, { ...ORDERS, unroutable: { name: "lost" }, queues, ...more }) + beside,
       );
-    };
-    await write("shop", { billing: BOUND, old: { protect: false } }).up();
+    const scratch = remote("WorkQueue", "scratch", { forceDestroy: true });
+    await write("shop", { billing: BOUND, old: { protect: false } }, {}, scratch).up();
     await startTraffic();
-    assert.match((await write("store", { billing: BOUND }).succeed("up", "--yes")).output, /queue "old" is retired/);
+    const { output } = await write("store", { billing: BOUND }).succeed("up", "--yes");
+    assert.match(output, /if WorkQueue scratch has left the program, forceDestroy deletes[^]*queue "old" is retired/);
     assert.ok((await retired()).includes("queue old"));
     assert.match(await stack.fail(...DESTROY), /removal-protected/);
     await assertKept("billing");

@@ -49,7 +49,10 @@ describe("a queue whose records are too large for one binding each", () => {
     await declaring(b, { [name]: { ...moved, takeOver: true } }).up();
     // As a killed run leaves it.
     const [part] = partsOfRecord(
-      recordBinding({ ...(await live()).records.find(({ stack }) => stack.endsWith("/a")), generation: 7 }),
+      recordBinding({
+        ...(await live()).records.find(({ stack, objects }) => stack.endsWith("/a") && objects.length > 70),
+        generation: 7,
+      }),
     );
     await createBinding(broker.management, vhost.name, part);
     await declaring(a, {}).up();

@@ -68,9 +68,17 @@ describe("a run", () => {
     const program = (billing, plain) =>
       stack.program(`new ours.Topology("shop", ${JSON.stringify(shop({ billing }).shop)}); ${plain}`);
     await program(bound("paid"), "").up();
-    assert.match(await program({}, paid).fail("preview"), /the new resource "paid" takes it in the same run/);
+    assert.match(await program({}, paid).fail("preview"), /does not know yet that the resource "paid" holds it/);
     await program(bound("paid"), paid).up();
     await program({}, paid).up();
+    await vhost.publish("orders", "paid");
+    assert.equal(await vhost.depth("billing"), 1);
+  });
+
+  it("leaves a new plain resource its binding, when the next run drops the last component", async () => {
+    const topology = `new ours.Topology("shop", ${JSON.stringify(shop({ billing: bound("paid") }, { protect: false }).shop)});`;
+    const paid = `new rabbitmq.Binding("paid", { vhost: "${vhost.name}", source: "orders", destination: "billing", destinationType: "queue", routingKey: "paid" });`;
+    for (const source of [topology, topology + paid, paid]) await stack.program(source).up();
     await vhost.publish("orders", "paid");
     assert.equal(await vhost.depth("billing"), 1);
   });

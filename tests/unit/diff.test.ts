@@ -63,7 +63,7 @@ const CASES: [string, object, object, string[]][] = [
     shop({ billing: {}, audit: on("order.paid") }),
     [
       "orders / order.* (except order.paid) no longer reaches billing; it will be kept in shop.unroutable",
-      "orders / order.paid no longer reaches billing; it still reaches audit, so nothing catches it",
+      "orders / order.paid no longer reaches billing; it still reaches audit, so no unroutable queue gets it",
     ],
   ],
   [

@@ -184,7 +184,7 @@ describe("the summary", () => {
     const [line, ...rest] = linesFor({ store: shop({ unroutable: { name: "shop.unroutable" } }) });
     assert.deepEqual(
       [line, rest.length],
-      ["Topology shop is renamed, or its objects have moved: that changes none of those that are still declared", 1],
+      ["what Topology shop had is now declared by another component, and stays as it is", 1],
     );
   });
 

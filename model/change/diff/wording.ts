@@ -168,7 +168,7 @@ class Wording {
     if (after.length === 0) return `${start} will be dropped${unless}`;
     if (gained.length === 0) {
       const isTaken = caught.after.length === 0;
-      return `${start} still ${reaches} ${this.names(after)}${isTaken ? `, so nothing catches ${them}` : ""}`;
+      return `${start} still ${reaches} ${this.names(after)}${isTaken ? `, so no unroutable queue gets ${them}` : ""}`;
     }
     const overlaps = this.options.duringRun && (bound.length > 0 || unbound.length === 0);
     const both = `, and ${lost.length + gained.length > 2 ? "all" : "both"} ${bound.length > 0 ? "get" : "may get"} ${them} during the run`;
