@@ -7,7 +7,7 @@ import type { PlannedObject } from "../../model/plan/planner";
 import type { Content } from "../../model/rabbitmq/definitions";
 import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
 import { quote } from "../../model/util/text";
-import { checkUpgrade, releaseOldChildren } from "../upgrade";
+import { checkUpgrade, refusePartialUpgrade, releaseOldChildren } from "../upgrade";
 import { brokerCheck } from "./broker-check";
 import { known } from "./inputs";
 import type { Judgement } from "./judge";
@@ -56,14 +56,14 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
     const opts = { parent, dependsOn: first, protect: false };
     new pulumi.ComponentResource(typeToken("ForceDestroy"), logicalName(name, "destroy-deletes-messages"), {}, opts);
   }
-  const isIncluded = wasCarriedOut(name, plumbing, inputs.digest);
+  const isIncluded = wasCarriedOut(parent, name, plumbing, inputs.digest);
 
   const named = new Map(
     plan.objects.filter(hasResource).map((planned) => {
       const placing = {
         name: logicalName(name, objectKey(planned)),
         vhost,
-        opts: { parent, dependsOn: passed.then(() => [plumbing, ...userOf(planned, member)]) },
+        opts: { parent, dependsOn: isIncluded.then(() => [plumbing, ...userOf(planned, member)]) },
       };
       const deployed = isIncluded.then(async (is) => (is ? contentFor(planned, await passed) : undefined));
       const resource = newRetained(
@@ -96,9 +96,16 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
 }
 
 /** False where Pulumi has passed over a `Plumbing` that has changed, as `--target` and `refresh` do. */
-async function wasCarriedOut(name: string, plumbing: OwnResource, digest: string): Promise<boolean> {
+async function wasCarriedOut(
+  parent: pulumi.Resource,
+  name: string,
+  plumbing: OwnResource,
+  digest: string,
+): Promise<boolean> {
+  const done = await known(plumbing.digest);
+  if (done === undefined) refusePartialUpgrade(parent);
   // A preview does not know the outputs of one that is to change.
-  if (((await known(plumbing.digest)) ?? digest) === digest) return true;
+  if ((done ?? digest) === digest) return true;
   const target = quote(`**::${logicalName(name, "**")}`);
   await pulumi.log.info(
     `This run leaves out the edits to ${quote(name)}. They are deployed only together, as with --target ${target}.`,

@@ -4,7 +4,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { readDepths } from "../../client/depths";
 import { releasedName } from "../../model/change/logical-names";
 import { bindingsOf, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
-import { partsOf } from "../../model/change/state";
+import { partsOf, RESOURCE_TYPES } from "../../model/change/state";
 import { reviewDeletions } from "../../model/check";
 import { without } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
@@ -105,18 +105,23 @@ async function refuseOrLetGo(
 
 /** Each is declared once more, retained, under a name that says so. The next run leaves it out, and Pulumi forgets it. */
 async function letGo({ provider }: BrokerScope, resources: PlainResource[]): Promise<void> {
-  const { carriedOn } = currentRun();
+  const { carriedOn, released } = currentRun();
   const state = await stackState();
   const taken = new Set([...state.map(({ urn }) => partsOf(urn).name), ...programResources().map(({ name }) => name)]);
-  const registered = resources.flatMap(({ urn, logicalName, vhost = "", content, description }) => {
-    if (carriedOn.has(urn)) return [];
+  const rank = ({ type }: PlainResource) => Object.values<string>(RESOURCE_TYPES).indexOf(type);
+  for (const { urn, logicalName, vhost = "", content, description } of resources.toSorted(
+    (a, b) => rank(a) - rank(b),
+  )) {
+    if (carriedOn.has(urn)) continue;
     carriedOn.add(urn);
     const name = releasedName(logicalName, taken);
     taken.add(name);
     void pulumi.log.info(
       `The ${description} stays on the broker. Its resource ${quote(logicalName)} leaves the state.`,
     );
-    return release({ name, vhost, opts: { provider, aliases: [urn] } }, content).urn;
-  });
-  await known(registered);
+    // One by one, since under `--target` each keeps its dependencies, and must come after them in the state.
+    const opts = { provider, aliases: [urn], dependsOn: released.slice(-1) };
+    released.push(release({ name, vhost, opts }, content));
+  }
+  await known(released.at(-1)?.urn);
 }

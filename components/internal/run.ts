@@ -86,6 +86,8 @@ interface Run {
   endings: Map<Member, Promise<boolean>>;
   /** The URNs in the state that are seen to. No two resources may carry one on. */
   carriedOn: Set<string>;
+  /** The resources that stand for plain ones which the program has dropped. */
+  released: pulumi.Resource[];
   /** The plain resources that the program has constructed. */
   plain: { type: string; name: string; props: pulumi.Inputs }[];
   /** As address:port, those that a `Broker` has asked for. */
@@ -104,6 +106,7 @@ export function currentRun(): Run {
     said: new Set(),
     endings: new Map(),
     carriedOn: new Set(),
+    released: [],
     plain: [],
     claimedPorts: new Set(),
   }));

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { deleteObject } from "../../client/changes";
 import { Management } from "../../client/management";
 import { readDefinitions } from "../../client/read";
+import { staleRoutes } from "../../model/change/stale-routes";
 import { check } from "../../model/check";
 import { planTopology } from "../../model/plan";
 import { bindingIdentity } from "../../model/rabbitmq/definitions";
@@ -79,10 +81,11 @@ describe("check, against the broker", () => {
 
   it("finds nothing in our defaults as a broker gives them back, after a change of delays too", async () => {
     const [before, after] = [["1s", "2s", "3s"], ["5s"]].map((delays) => planTopology("shop", shop(delays)));
-    const retained = before.objects
-      .filter(({ removal }) => removal === "retain")
-      .map(({ kind, object }) => ({ [kind + "s"]: [object] }));
-    await (await vhost.load(topology(...retained, { queues: before.definitions.queues }))).load(after.definitions);
+    // A run leaves the old wait queues their way back, and removes the routes into them.
+    await (await vhost.load(before.definitions)).load(after.definitions);
+    const { management } = vhost.broker;
+    for (const object of staleRoutes(await readDefinitions(management, vhost.name), after))
+      await deleteObject(management, vhost.name, { kind: "binding", object });
 
     const live = await readDefinitions(vhost.broker.management, vhost.name);
     assert.ok(live.queues.some(({ name }) => name === "billing.wait.3.3s"));

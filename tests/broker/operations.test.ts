@@ -8,8 +8,11 @@ import { describeProblem } from "../../cli/wording/monitoring";
 import { AmqpConnection } from "../../client/amqp/connection";
 import { WINDOW } from "../../client/amqp/scan";
 import { findAmqp, findBroker } from "../../client/broker-target";
+import { deleteObject } from "../../client/changes";
+import { readDefinitions } from "../../client/read";
 import { readCounts } from "../../client/statistics";
 import { freePort } from "../../dev/system";
+import { staleRoutes } from "../../model/change/stale-routes";
 import { planTopology } from "../../model/plan";
 import { discard } from "../../operations/discard";
 import { prune } from "../../operations/prune";
@@ -65,16 +68,12 @@ const withDelays = (...delays: string[]) => ({
 });
 
 /** Does what `pulumi up` does: the old bindings go, and the retained objects stay. */
-async function change(vhost, before, after) {
-  const { objects } = planTopology("shop", before);
-  const replaced = new Set(
-    objects.filter(({ removal }) => removal === "delete").map(({ object }) => `${object.source} ${object.destination}`),
-  );
-  for (const { source, destination, destination_type, properties_key } of await vhost.api("GET", "bindings")) {
-    if (replaced.has(`${source} ${destination}`))
-      await vhost.api("DELETE", "bindings", ["e", source, destination_type[0], destination, properties_key]);
-  }
-  await vhost.load(planTopology("shop", after).definitions);
+async function change(vhost, after) {
+  const plan = planTopology("shop", after);
+  await vhost.load(plan.definitions);
+  const { management } = vhost.broker;
+  const stale = staleRoutes(await readDefinitions(management, vhost.name), plan);
+  for (const object of stale) await deleteObject(management, vhost.name, { kind: "binding", object });
 }
 
 describe("operations", () => {
@@ -249,7 +248,7 @@ describe("operations", () => {
       await fill(vhost, "orders", 1);
       await rejectNext(vhost, "billing", 2);
       await vhost.waitForDepth("billing.wait.2.1h", 1);
-      await change(vhost, before, withDelays("30ms"));
+      await change(vhost, withDelays("30ms"));
       const all = async () => [...(await vhost.names("queues")), ...(await vhost.names("exchanges"))];
       const existing = await all();
 
@@ -281,7 +280,7 @@ describe("operations", () => {
     it("deletes nothing on a no, and no more once it is aborted", async () => {
       const before = withDelays("20ms", "1h");
       const vhost = await deploy(before);
-      await change(vhost, before, withDelays("30ms"));
+      await change(vhost, withDelays("30ms"));
       const existing = await vhost.names("queues");
       const declined = await prune(targetOf(vhost), { confirm: async () => false });
       assert.deepEqual([declined.stopped, declined.deleted], [{ code: "declined" }, []]);
@@ -312,10 +311,10 @@ describe("operations", () => {
         "a held dead letter",
         async () => (await readCounts(broker.management, vhost.name)).get("billing.wait.1.20ms").deadLetters,
       );
-      await change(vhost, before, withDelays("30ms"));
+      await change(vhost, withDelays("30ms"));
 
       const { stdout } = await onTerminal(vhost, ["prune"], async () => {
-        await change(vhost, withDelays("30ms"), withDelays("30ms", "1h"));
+        await change(vhost, withDelays("30ms", "1h"));
         return "y";
       });
       assert.match(stdout, /keep +queue "billing.wait.1.20ms".*: 1 dead letter not yet passed on/);

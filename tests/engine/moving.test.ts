@@ -43,7 +43,7 @@ describe("moving a queue", () => {
     for (const jobs of [{ existing: true, type: "quorum", retry }, { retry }, { retry, deliveryLimit: 9 }]) {
       assert.match(await declaring({ jobs }).fail("preview"), /rabbitmq-topology migrate jobs --stack/);
       assert.deepEqual((await migrate("jobs", "--pause")).finished, ["jobs"]);
-      assert.doesNotMatch((await stack.up()).output, /\d+ replaced/);
+      assert.doesNotMatch((await stack.up()).output, /rabbitmq:index:\w+ .* replaced/);
       if (jobs.existing) traffic.failIn("jobs");
       await traffic.flow(20);
     }

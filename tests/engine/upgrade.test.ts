@@ -280,6 +280,10 @@ describe("what an earlier release left", () => {
       [program.replace("new ours.WorkQueue(", "Array("), /"sender", and the program no longer constructs it/],
     ])
       assert.match(await stack.write("program.js", edited).fail("up", "--skip-preview", "--yes"), expected);
+    const partial = await stack
+      .write("program.js", program)
+      .fail("up", "--skip-preview", "--yes", "--target", "**::other");
+    assert.match(partial, /this run leaves it out/);
     assert.deepEqual(await Promise.all(vhosts.map((vhost) => vhost.routes())), before);
     await upgrade(stack.write("program.js", program), false);
     assert.deepEqual(await Promise.all(vhosts.map((vhost) => vhost.routes())), before);
