@@ -9,6 +9,7 @@ import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
 import { quote } from "../../model/util/text";
 import { checkUpgrade, refusePartialUpgrade, releaseOldChildren } from "../upgrade";
 import { brokerCheck } from "./broker-check";
+import { isUnderMocks } from "./hosting";
 import { known } from "./inputs";
 import type { Judgement } from "./judge";
 import { inputsOf } from "./own-inputs";
@@ -95,17 +96,18 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   };
 }
 
-/** False where Pulumi has passed over a `Plumbing` that has changed, as `--target` and `refresh` do. */
+/** False where Pulumi has passed over a `Plumbing` that is new or has changed, as `--target` and `refresh` do. */
 async function wasCarriedOut(
   parent: pulumi.Resource,
   name: string,
   plumbing: OwnResource,
   digest: string,
 ): Promise<boolean> {
-  const done = await known(plumbing.digest);
-  if (done === undefined) refusePartialUpgrade(parent);
   // A preview does not know the outputs of one that is to change.
-  if ((done ?? digest) === digest) return true;
+  const [id, done = digest] = await Promise.all([known(plumbing.id), known(plumbing.digest)]);
+  const exists = Boolean(id) || pulumi.runtime.isDryRun() || isUnderMocks();
+  if (exists && done === digest) return true;
+  if (!exists) refusePartialUpgrade(parent);
   const target = quote(`**::${logicalName(name, "**")}`);
   await pulumi.log.info(
     `This run leaves out the edits to ${quote(name)}. They are deployed only together, as with --target ${target}.`,

@@ -112,7 +112,7 @@ export async function checkUpgrade(resource: pulumi.Resource, { plan }: Member, 
 /** Old resources that `--target` leaves out keep their dependencies, and could be saved before them. */
 export function refusePartialUpgrade(resource: pulumi.Resource): void {
   const stored = matches.get(resource);
-  if (stored && !pulumi.runtime.isDryRun()) refuse(stored, "this run leaves it out, as --target does");
+  if (stored) refuse(stored, "this run leaves it out, as --target does");
 }
 
 export function releaseOldChildren(parent: pulumi.Resource, { member, vhost }: Prepared<unknown>): pulumi.Resource[] {

@@ -128,6 +128,7 @@ describe("a component that leaves the program", () => {
     const exchanges = { payments: { type: "topic", unroutable: { exchange: "shop.unroutable", existing: true } } };
     await other.topologies({ finance: { vhost: vhost.name, forceDestroy: true, exchanges } }).up();
 
+    assert.match((await stack.succeed("destroy", "--preview-only")).output, /shop:destroy-deletes-messages +delete/);
     const before = await vhost.snapshot();
     const refusal = await stack.fail(...DESTROY, "--continue-on-error");
     assert.match(
@@ -139,7 +140,6 @@ describe("a component that leaves the program", () => {
 
     await other.destroy();
     await vhost.close();
-    assert.match((await stack.succeed("destroy", "--preview-only")).output, /shop:destroy-deletes-messages +delete/);
     assert.match((await stack.destroy()).output, /has left vhost "pull-request":\s+forceDestroy deletes "billing"/);
     const all = await vhost.broker.management.get(["definitions"]);
     assert.doesNotMatch(JSON.stringify(all), /pull-request/);
