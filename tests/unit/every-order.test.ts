@@ -168,7 +168,7 @@ function assertSafe(first, second, random = [], alter = (steps) => steps) {
 
 describe("every state on the way", () => {
   const picks = fc.array(fc.array(fc.nat(1000), { minLength: 2, maxLength: 6 }), { minLength: 10, maxLength: 10 });
-  const seeded = { seed: 11, numRuns: Number(process.env.PAIRS ?? 150) };
+  const seeded = { seed: 11, numRuns: 150 };
 
   it("keeps what both ends keep, between any two declarations", () => {
     let deployed = 0;
