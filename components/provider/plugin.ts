@@ -23,5 +23,7 @@ export function servePlugin(folder: string): Promise<void> {
     update: (id, urn, olds: Stored, news: Inputs) => resourceAt(urn).update(id, olds, news),
     delete: (id, urn, stored: Stored) => resourceAt(urn).delete(id, stored),
   };
+  // The SDK connects to the engine only while it constructs a component, and a sweep has things to say too.
+  pulumi.runtime.resetOptions("", "", -1, process.argv.at(-1) ?? "", "", false, "");
   return pulumi.provider.main(Object.assign(provider, resources), process.argv.slice(2));
 }

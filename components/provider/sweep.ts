@@ -1,6 +1,7 @@
 // Deleting a `Revision`, which Pulumi does when all else is in place. Deleting a `Plumbing` sweeps only for one that never had a `Revision`.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
 import { carryOut } from "../../client/carry-out";
 import { readDepthsInto, reviewWithDepths } from "../../client/depths";
 import { BrokerError, Management, unless } from "../../client/management";
@@ -72,8 +73,7 @@ async function sweepNow(stored: Stored, revision: string | undefined, declared: 
   if (isGone) await readDepthsInto(transition, management, mentionedQueues(transition), []);
   await carryOut(management, vhost, transition.outcome.steps);
   const lines = isGone ? few(retirements(transition)) : [];
-  if (lines.length > 0)
-    console.error([`${printable(component)} has left vhost ${quote(vhost)}:`, ...lines].join("\n  "));
+  if (lines.length > 0) await say([`${printable(component)} has left vhost ${quote(vhost)}:`, ...lines].join("\n  "));
 }
 
 function describeRefusal(stored: Stored, isGone: boolean, findings: Finding[], { facts }: Transition): string {
@@ -89,6 +89,12 @@ function describeRefusal(stored: Stored, isGone: boolean, findings: Finding[], {
       ? [`${counted(rest.length, "other finding")} would stop it too. ${describeDepths(depths)}`]
       : []),
   ].join("\n\n");
+}
+
+/** A dynamic provider has no connection to the engine. What it prints is shown, and what a plugin prints is not. */
+async function say(text: string): Promise<void> {
+  if (pulumi.runtime.getEngine()) await pulumi.log.info(text);
+  else console.error(text);
 }
 
 const deploymentIn = ({ records }: Definitions, revision: string | undefined) =>
@@ -132,9 +138,9 @@ async function findBroker(stored: Stored, revision: string | undefined, neighbou
           "Deploy it with protect: false first. If the broker has gone for good, remove the stack with: pulumi stack rm --force",
       );
     } else
-      return void console.error(
+      return void (await say(
         `warning: Whatever ${printable(component)} has in vhost ${quote(vhost)} stays as it is. ${own.message}`,
-      );
+      ));
   }
 }
 

@@ -178,7 +178,7 @@ describe("a component that leaves the program", () => {
     await assertKept("billing");
 
     await write("store", { billing: BOUND }, { forceDestroy: true }).up();
-    await stack.destroy();
+    assert.match((await stack.destroy()).output, /has left vhost .*\s+forceDestroy deletes "billing"/);
     assert.deepEqual(Object.values(await vhost.snapshot()).flat(), []);
   });
 });
