@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
 import { findPulumi } from "../dev/find-pulumi";
@@ -102,9 +102,20 @@ export class Project {
     return outcome;
   }
 
+  /** As docs/changing.md says. The backend does not write this file in one step. */
+  async recoverFromKill(): Promise<void> {
+    const attributes = `${this.stateFile}.attrs`;
+    if (statSync(attributes, { throwIfNoEntry: false })?.size === 0) rmSync(attributes);
+    await this.succeed(["cancel", "--yes"]);
+  }
+
+  private get stateFile(): string {
+    return join(this.folder, ".pulumi", "stacks", NAME, `${NAME}.json`);
+  }
+
   /** From the backend's file, which saves starting Pulumi. */
   resources(): Record<string, unknown>[] {
-    const text = readFileSync(join(this.folder, ".pulumi", "stacks", NAME, `${NAME}.json`), "utf8");
+    const text = readFileSync(this.stateFile, "utf8");
     const { checkpoint } = JSON.parse(text) as { checkpoint: { latest?: { resources?: Record<string, unknown>[] } } };
     return checkpoint.latest?.resources ?? [];
   }

@@ -106,8 +106,7 @@ export class Deployer {
       clearTimeout(timer);
       return relay.close();
     });
-    // Releases the lock that the killed run held.
-    if (outcome.status === null) await this.project.succeed(["cancel", "--yes"]);
+    if (outcome.status === null) await this.project.recoverFromKill();
     return { ...outcome, writes: relay.writes, before, after: await this.snapshot() };
   }
 

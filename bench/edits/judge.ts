@@ -13,7 +13,7 @@ export function endingOf({ status, output }: Run): Ending {
   if (output.includes("up --refresh")) return "asks for refresh";
   if (/snapshot integrity|panic:/.test(output)) return "failed";
   if (
-    /not specified in --target|not specified in --exclude|leaves out the edits|include its Plumbing|could not be found in the stack/.test(
+    /not specified in --target|not specified in --exclude|leaves out the edits|include its Plumbing|could not be found in the stack|providers mixed with --target/.test(
       output,
     )
   )

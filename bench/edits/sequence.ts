@@ -141,7 +141,9 @@ class Sequence {
     ];
     const point = dice.fraction();
     const edit = this.choose(dice);
-    if (happens("destroy")) await this.destroy(kills ? { writes: Math.ceil(point * 10) } : undefined);
+    // A destroy gives someone else's exchange back as it was, with nothing to catch its messages.
+    const hasHandedOver = this.history.some(({ exchanges }) => exchanges.some(({ args }) => args.existing));
+    if (happens("destroy") && !hasHandedOver) await this.destroy(kills ? { writes: Math.ceil(point * 10) } : undefined);
     if (happens("program")) {
       const { kind, text } = varyProgram(this.program, dice);
       Object.assign(edit, { text: `${edit.text}, and ${text}`, kinds: [...edit.kinds, kind] });

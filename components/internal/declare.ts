@@ -59,13 +59,15 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
   }
   const isIncluded = wasCarriedOut(parent, name, plumbing, inputs.digest);
 
+  const trigger = inputs.returns.then((count = 0) => String(count));
+  trigger.catch(() => undefined);
   const named = new Map(
     plan.objects.filter(hasResource).map((planned) => {
-      const placing = {
-        name: logicalName(name, objectKey(planned)),
-        vhost,
-        opts: { parent, dependsOn: isIncluded.then(() => [plumbing, ...userOf(planned, member)]) },
-      };
+      const dependsOn = isIncluded.then(() => [plumbing, ...userOf(planned, member)]);
+      // The provider alone makes these, and goes by its state unless they are replaced.
+      const isAccess = planned.kind === "user" || planned.kind === "permissions";
+      const opts = { parent, dependsOn, ...(isAccess && { replacementTrigger: trigger }) };
+      const placing = { name: logicalName(name, objectKey(planned)), vhost, opts };
       const deployed = isIncluded.then(async (is) => (is ? contentFor(planned, await passed) : undefined));
       const resource = newRetained(
         placing,

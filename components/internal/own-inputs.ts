@@ -16,7 +16,7 @@ import type { Judgement } from "./judge";
 import { type Given, isGivenConfig } from "./own-resources";
 import { providerSettings } from "./provider-access";
 import type { Member, Prepared } from "./run";
-import { stackName } from "./stack-state";
+import { deployedComponents, stackName } from "./stack-state";
 
 /** For the inputs of new plain resources, which may be waiting for this component. */
 const PATIENCE = 1000;
@@ -25,7 +25,7 @@ const PATIENCE = 1000;
 export function inputsOf(
   { member, vhost }: Prepared<unknown>,
   passed: Promise<Judgement | undefined>,
-): Record<"plumbing" | "revision", Given> & { digest: string } {
+): Record<"plumbing" | "revision", Given> & { digest: string; returns: Promise<number | undefined> } {
   const { id: component, plan, scope } = member;
   const { provider } = scope.broker;
   const objects = plan.objects.map(({ object, group }) => canonicalJson([object, group.protect ?? null] as Value));
@@ -43,13 +43,16 @@ export function inputsOf(
   };
   const work = passed.then((judgement) => workFor(member, judgement));
   const from = <Value>(pick: (all: Awaited<typeof work>) => Value) => work.then(pick);
+  const returns = passed.then((judgement) => returnsOf(member, judgement));
   return {
     digest,
+    returns,
     plumbing: {
       ...common,
       ...outline(plan),
       steps: from(({ plumbing }) => packSteps(plumbing)),
       isDue: from(({ isDue }) => isDue),
+      returns,
     },
     revision: {
       ...common,
@@ -69,6 +72,14 @@ async function alsoHeld({ plan }: Member, { transition }: Judgement): Promise<st
   const held = new Set([...(plain?.keys() ?? []), ...fresh.map(({ identity }) => identity)]);
   const both = plan.objects.map(({ identity }) => identity).filter((identity) => held.has(identity));
   return both.length > 0 ? both.sort() : undefined;
+}
+
+/** A destroy that stopped half way, or an empty broker, leaves the state with users that the broker lacks. */
+async function returnsOf({ id, plan }: Member, judgement: Judgement | undefined): Promise<number | undefined> {
+  const stored = (await deployedComponents()).find(({ component }) => component === id);
+  const { before, owners } = judgement?.transition ?? {};
+  const isUnclaimed = before !== undefined && !owners?.saying("owns").some(({ component }) => component === id);
+  return stored && isUnclaimed && plan.objects.length > 0 ? (stored.returns ?? 0) + 1 : stored?.returns;
 }
 
 async function settingsOf(provider: pulumi.ProviderResource | undefined): Promise<string> {

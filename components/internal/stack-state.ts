@@ -44,8 +44,8 @@ export const storedComponentsOfRun = async (): Promise<StoredComponent[]> => (aw
 /** What each of our components last told its own resources. */
 export async function deployedComponents(): Promise<Stored[]> {
   return (await state()).components.flatMap(({ children }) => {
-    const { outputs } = children.get(REVISION_KEY) ?? children.get(PLUMBING_KEY) ?? {};
-    return outputs?.component === undefined ? [] : (outputs as unknown as Stored);
+    const outputs = { ...children.get(PLUMBING_KEY)?.outputs, ...children.get(REVISION_KEY)?.outputs };
+    return outputs.component === undefined ? [] : (outputs as unknown as Stored);
   });
 }
 

@@ -41,18 +41,9 @@ function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }>
 }
 
 function outputsOf(inputs: Inputs): Stored {
-  const { stack, component, vhost, settings, protect, forceDestroy, alsoHeld, digest, run } = inputs;
-  return {
-    stack,
-    component,
-    vhost,
-    protect,
-    forceDestroy,
-    digest,
-    run,
-    ...(settings && { settings }),
-    ...(alsoHeld && { alsoHeld }),
-  };
+  const { stack, component, vhost, settings, protect, forceDestroy, alsoHeld, returns, digest, run } = inputs;
+  const optional = { ...(settings && { settings }), ...(alsoHeld && { alsoHeld }), ...(returns && { returns }) };
+  return { stack, component, vhost, protect, forceDestroy, digest, run, ...optional };
 }
 
 /** Pulumi prints the message, and for a deletion also the error as text and its stack. */

@@ -16,6 +16,8 @@ export interface Stored {
   forceDestroy: boolean;
   /** What it declares and a plain resource holds too. */
   alsoHeld?: string[];
+  /** For a `Plumbing`, how often it has found its claim gone, and so its users too. Left out for never. */
+  returns?: number;
   /** Of the plan. */
   digest: string;
   /** Rises whenever there is something to do. */

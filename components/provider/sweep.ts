@@ -7,7 +7,7 @@ import { readDepthsInto, reviewWithDepths } from "../../client/depths";
 import { BrokerError, Management, unless } from "../../client/management";
 import { readDefinitions } from "../../client/read";
 import { Owners } from "../../model/change/owners";
-import { few, mentionedQueues, retirements } from "../../model/change/summary";
+import { deletions, few, mentionedQueues, retirements } from "../../model/change/summary";
 import { sweepAlone, type Transition } from "../../model/change/transition";
 import { type Finding, formatFinding } from "../../model/check/finding";
 import { describeDepths, REMOVAL_RULES } from "../../model/check/rules/changes";
@@ -72,7 +72,7 @@ async function sweepNow(stored: Stored, revision: string | undefined, declared: 
   // A destroy has no other summary, and Pulumi lists a queue in the same way whatever becomes of it.
   if (isGone) await readDepthsInto(transition, management, mentionedQueues(transition), []);
   await carryOut(management, vhost, transition.outcome.steps);
-  const lines = isGone ? few(retirements(transition)) : [];
+  const lines = isGone ? [retirements, deletions].flatMap((describe) => few(describe(transition))) : [];
   if (lines.length > 0) await say([`${printable(component)} has left vhost ${quote(vhost)}:`, ...lines].join("\n  "));
 }
 

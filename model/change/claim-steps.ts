@@ -3,8 +3,10 @@
 import type { Binding, Definitions, StackRecord } from "../rabbitmq/definitions";
 import { identify, identityOf, identityOfBinding, parseIdentity } from "../rabbitmq/identity";
 import { awaitingRecord, recordKey, recordsExchange } from "../rabbitmq/records";
+import { followsDelays } from "../rabbitmq/roles";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { without } from "../util/collections";
+import { nodeWith } from "./fates";
 import { type Component, objectsIn, Owners } from "./owners";
 import { inTurn, recordSteps, type Step, step } from "./steps";
 
@@ -60,8 +62,9 @@ export function claimSteps(
   const resumed = owners
     .saying("retired")
     .filter(({ objects }) => objects.some((one) => isBack(one) || referred.has(one)));
+  const isLeft = (one: string) => !claimed.has(one) && !followsDelays(nodeWith(before, one)?.marker?.role);
   const remnants = resumed
-    .filter(({ objects }) => objects.some(isBack))
+    .filter(({ objects }) => objects.some(isBack) && objects.some(isLeft))
     .map(({ objects }) => owners.record("leaving", objects, { component: id, protect: false }));
   const answered = owners
     .saying("awaits")

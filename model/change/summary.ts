@@ -200,7 +200,7 @@ function changesOfOwner({ outcome, owners, situation }: Transition): string[] {
   ];
 }
 
-function deletions(transition: Transition): string[] {
+export function deletions(transition: Transition): string[] {
   const deleted = stepsThat(transition, "delete", "left").filter(({ kind }) => kind === "policy" || kind === "user");
   const covers = new Set(stepsThat(transition, "put", "cover").map(identityOf));
   return deleted

@@ -146,6 +146,19 @@ describe("a component that leaves the program", () => {
     vhost = await Vhost.create();
   });
 
+  it("comes back whole, with its users, after a destroy that another component stopped", async () => {
+    const user = `${vhost.name}-biller`;
+    const applications = { [user]: { password: "p", consumesFrom: ["billing"] } };
+    const shop = { vhost: vhost.name, protect: false, ...ORDERS, queues: { billing: BOUND }, applications };
+    await stack.topologies({ shop, kept: { vhost: vhost.name, queues: { mail: {} } } }).up();
+    const [routes, rights] = [await vhost.routes(), await vhost.api("GET", "permissions", [user])];
+    assert.match(await stack.fail(...DESTROY), /removal-protected/);
+    await assert.rejects(vhost.api("GET", "permissions", [user]));
+    await stack.up();
+    assert.deepEqual([await vhost.routes(), await vhost.api("GET", "permissions", [user])], [routes, rights]);
+    await stack.up("--expect-no-changes");
+  });
+
   it("is destroyed when its broker has gone, unless it is protected", async () => {
     const nowhere = `http://127.0.0.1:${await freePort()}`;
     const destroyed = async (protect) => {
