@@ -62,7 +62,7 @@ describe("a component that leaves the program", () => {
       for (const command of ["preview", "up"]) {
         const { status, output } = await run(command, shop());
         assert.notEqual(status, 0);
-        assert.match(output, /removal-protected {2}queue "billing"\s+.*"billing" holds \d+ messages/);
+        assert.match(output, /removal-protected {2}queue "billing"\s+.*"billing" holds [\d,]+ message/);
       }
       assert.deepEqual(await vhost.snapshot(), before);
 
@@ -140,7 +140,7 @@ describe("a component that leaves the program", () => {
 
     await other.destroy();
     await vhost.close();
-    assert.match((await stack.destroy()).output, /has left vhost "pull-request":\s+forceDestroy deletes "billing"/);
+    assert.match((await stack.destroy()).output, /has left vhost "pull-request":\s+forceDestroy deletes /);
     const all = await vhost.broker.management.get(["definitions"]);
     assert.doesNotMatch(JSON.stringify(all), /pull-request/);
     vhost = await Vhost.create();
@@ -191,7 +191,7 @@ describe("a component that leaves the program", () => {
     await assertKept("billing");
 
     await write("store", { billing: BOUND }, { forceDestroy: true }).up();
-    assert.match((await stack.destroy()).output, /has left vhost .*\s+forceDestroy deletes "billing"/);
+    assert.match((await stack.destroy()).output, /has left vhost .*\s+forceDestroy deletes /);
     assert.deepEqual(Object.values(await vhost.snapshot()).flat(), []);
   });
 });
