@@ -118,7 +118,7 @@ describe("a protected stack under traffic", () => {
     };
     const { output } = await stack.topologies({ store: emptied }).succeed("up", "--yes");
     assert.match(output, /orders \/ order.paid no longer reaches billing; it will be kept in store.unroutable/);
-    assert.match(output, /queue "billing" is retired.*"billing" holds \d+ message/);
+    assert.match(output, /queue "billing" is retired.*"billing" holds [\d,]+ message/);
     await traffic.until("a message to be caught", async () => (await vhost.depth("store.unroutable")) > 0);
 
     const dropping = { orders: { ...orders, unroutable: { enabled: false } } };
