@@ -4,7 +4,9 @@ import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { isUrl } from "../client/access";
 import { AMQP_VARIABLE } from "../client/amqp/address";
-import type { BrokerChoice } from "../client/broker-target";
+import { type BrokerChoice, type BrokerTarget, findDeployed } from "../client/broker-target";
+import { withProgramOptions } from "./program-options";
+import { warn } from "./report";
 
 export interface ConnectOptions extends BrokerChoice {
   amqp?: string;
@@ -12,8 +14,9 @@ export interface ConnectOptions extends BrokerChoice {
 }
 
 export function withBrokerOptions(command: Command): Command {
-  return command
-    .option("--stack <name or file>", "take the broker and the vhost from this stack's config")
+  return withProgramOptions(
+    command.option("--stack <name or file>", "take the broker and the declaration from this stack, and run its program"),
+  )
     .option(
       "--endpoint <url>",
       "the management URL, which may also be the last argument (default: the stack's, or RABBITMQ_ENDPOINT)",
@@ -22,6 +25,14 @@ export function withBrokerOptions(command: Command): Command {
     .option("--json", "print the report as JSON")
     .allowExcessArguments()
     .hook("preAction", takeUrl);
+}
+
+/** Without the declaration, a command goes by what the stack has recorded on the broker. */
+export async function findTarget(choice: BrokerChoice): Promise<BrokerTarget> {
+  const target = await findDeployed(choice);
+  const { unread, doubts = [] } = target;
+  for (const line of [...doubts, ...(unread?.split("\n") ?? [])]) warn(line);
+  return target;
 }
 
 /** `status <url>` reads as `check <url>` does. A declared argument would come between an action's own and its options. */

@@ -3,28 +3,31 @@
 import { dirname } from "node:path";
 import { isUrl } from "../client/access";
 import { findBroker } from "../client/broker-target";
+import { type OpenedStack, openExport, openStack } from "../client/declared";
 import { BrokerError } from "../client/management";
 import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
 import { readSourceFiles } from "../client/source-file";
-import { readStackFile, sharedFileOf, stackNameOf } from "../client/stack-file";
+import { isStackExport } from "../client/stack-export";
+import { findStackFile, isStackFile, readStackFile, sharedFileOf, stackNameOf } from "../client/stack-file";
 import type { StackName } from "../model/rabbitmq/records";
 import { deployment } from "../model/change/deployment";
 import { type VhostSide } from "../model/change/diff";
+import type { Plain } from "../model/change/plain-overlay";
 import { objectsOf, type VhostPlan } from "../model/plan/combine";
 import { emptyDefinitions } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
 import { warn } from "./report";
-import { fromExport, isStackFile, listVhosts, naming, type SourceOptions, vhostsToRead } from "./source";
+import { declaredIn, fromExport, isProjectFolder, listVhosts, naming, type SourceOptions, vhostsToRead } from "./source";
 
 interface Declared {
   plans: VhostPlan[];
   hint: StackName;
-  shared: ReturnType<typeof sharedFileOf>;
+  shared?: ReturnType<typeof sharedFileOf>;
 }
 
-/** A stack file is planned at once. The rest wait, since the other source may say which vhosts matter. */
+/** A stack is planned at once. The rest wait, since the other source may say which vhosts matter. */
 interface Opened {
   declared?: Declared;
   read(other?: Declared): Promise<VhostSide[]>;
@@ -33,15 +36,29 @@ interface Opened {
 const nothingIn = (vhost: string): VhostSide => ({ definitions: emptyDefinitions(vhost), permissions: [] });
 const vhostOf = ({ definitions }: VhostSide | VhostPlan) => definitions.vhost;
 
-function openStack(file: string, content: unknown, { vhost }: SourceOptions): Opened {
-  const { vhosts } = naming(file, () => readStackFile(file, content));
-  const hint = { project: findProject(dirname(file))?.name, name: stackNameOf(file) };
-  const sides = vhosts.map((plan) => ({ definitions: plan.definitions, permissions: objectsOf(plan, "permissions") }));
-  const plans = vhosts.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
-  return { declared: { plans, hint, shared: sharedFileOf(file, content) }, read: () => Promise.resolve(sides) };
+function openDeclared(plans: VhostPlan[], plain: Plain[], known: Omit<Declared, "plans">, vhost?: string): Opened {
+  const sides = declaredIn(plans, plain).map(({ definitions, plan }) => ({
+    definitions,
+    permissions: plan ? objectsOf(plan, "permissions") : undefined,
+  }));
+  const chosen = plans.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
+  return { declared: { plans: chosen, ...known }, read: () => Promise.resolve(sides) };
 }
 
-function openExport(file: string, content: unknown, { vhost }: SourceOptions): Opened {
+function openStackFile(file: string, content: unknown, { vhost }: SourceOptions): Opened {
+  const { vhosts } = naming(file, () => readStackFile(file, content));
+  const hint = { project: findProject(dirname(file))?.name, name: stackNameOf(file) };
+  return openDeclared(vhosts, [], { hint, shared: sharedFileOf(file, content) }, vhost);
+}
+
+/** A program may declare nothing, as before its first topology. */
+function openProgram(source: string, stack: OpenedStack, { vhost }: SourceOptions): Opened {
+  const { plan, plain, doubts, whyEmpty } = naming(source, () => stack.declared());
+  for (const line of [whyEmpty ?? [], doubts].flat()) warn(`In ${quote(source)}: ${line}`);
+  return openDeclared(plan.vhosts, plain, { hint: stack.name }, vhost);
+}
+
+function openDefinitions(file: string, content: unknown, { vhost }: SourceOptions): Opened {
   function read(other?: Declared): VhostSide[] {
     // The export of one vhost may not name it.
     const [only, another] = other?.plans.map(vhostOf) ?? [];
@@ -56,8 +73,9 @@ function openExport(file: string, content: unknown, { vhost }: SourceOptions): O
   return { read: (other) => Promise.resolve(read(other)) };
 }
 
-function openBroker(endpoint: string, options: SourceOptions): Opened {
-  const target = findBroker({ ...options, endpoint });
+function openBroker(endpoint: string, options: SourceOptions, folder?: string): Opened {
+  const stack = options.stack && folder ? findStackFile(options.stack, folder) : options.stack;
+  const target = findBroker({ ...options, stack, endpoint });
   async function read(other?: Declared): Promise<VhostSide[]> {
     const sides: VhostSide[] = [];
     for (const vhost of other?.plans.map(vhostOf) ?? (await vhostsToRead(target, options))) {
@@ -74,10 +92,12 @@ function openBroker(endpoint: string, options: SourceOptions): Opened {
   return { read };
 }
 
-function open(source: string, options: SourceOptions): Opened {
-  if (isUrl(source)) return openBroker(source, options);
+function open(source: string, other: string, options: SourceOptions): Opened {
+  if (isUrl(source)) return openBroker(source, options, !isUrl(other) && isProjectFolder(other) ? other : undefined);
+  if (isProjectFolder(source)) return openProgram(source, openStack(options.stack, options, source), options);
   const content = readSourceFiles([source]);
-  return (isStackFile(content) ? openStack : openExport)(source, content, options);
+  if (isStackExport(content)) return openProgram(source, openExport(source, content, options), options);
+  return (isStackFile(content) ? openStackFile : openDefinitions)(source, content, options);
 }
 
 /** A copy of a stack file inside its project reads today's shared file, and so would hide every edit to that. */
@@ -92,12 +112,12 @@ function refuseCopy([one, other]: (Declared | undefined)[]): void {
 
 /** Before and after, for each vhost. Against a broker or an export, a stack stands for what deploying it there gives. */
 export async function readPairs(sources: [string, string], options: SourceOptions): Promise<[VhostSide, VhostSide][]> {
-  if (options.stack !== undefined && !sources.some(isUrl)) {
+  if (options.stack !== undefined && !sources.some((source) => isUrl(source) || isProjectFolder(source))) {
     throw new Error(
-      "--stack says how to reach a broker, and neither source is a URL. Give the stack's file as a source.",
+      "--stack chooses a project's stack, or says how to reach a broker, and neither source is a project's folder or a URL.",
     );
   }
-  const [first, second] = [open(sources[0], options), open(sources[1], options)];
+  const [first, second] = [open(sources[0], sources[1], options), open(sources[1], sources[0], options)];
   refuseCopy([first.declared, second.declared]);
   const [earlier, later] = await Promise.all([first.read(second.declared), second.read(first.declared)]);
   const finder = (sides: VhostSide[]) => {

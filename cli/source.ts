@@ -1,26 +1,33 @@
-// What commands read a topology from: a stack file, a definitions export or a management URL.
+// What commands read a topology from: a stack, a definitions export or a management URL.
 
+import { statSync } from "node:fs";
 import type { Command } from "commander";
 import { isUrl } from "../client/access";
 import { type BrokerChoice, type BrokerTarget, findBroker } from "../client/broker-target";
+import { type Declared, type OpenedStack, openExport, openStack } from "../client/declared";
 import { FileError, readDocument } from "../client/files";
 import { BrokerError } from "../client/management";
+import { pulumiFileIn } from "../client/project";
 import { readDefinitions, readVhostNames } from "../client/read";
 import { readSourceFiles } from "../client/source-file";
-import { findStack, planConfig, readStackFile } from "../client/stack-file";
-import type { VhostPlan } from "../model/plan/combine";
+import { isStackExport } from "../client/stack-export";
+import { isStackFile, readStackFile } from "../client/stack-file";
+import { besidePlain, type Plain, vhostOfPlain } from "../model/change/plain-overlay";
+import { combinePlans, type VhostPlan } from "../model/plan/combine";
 import { combineStacks } from "../model/plan/several-stacks";
-import type { StackPlan } from "../model/plan/stack";
 import type { Definitions } from "../model/rabbitmq/definitions";
 import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/rabbitmq/parse-export";
-import { isPlainObject } from "../model/util/collections";
+import { without } from "../model/util/collections";
 import { DeclarationError } from "../model/util/problems";
 import { quote } from "../model/util/text";
 import { repeated } from "./option-values";
+import { withProgramOptions } from "./program-options";
+import { warn } from "./report";
 
 export interface SourceVhost {
+  /** For a program, with what its plain resources hold. */
   definitions: Definitions;
-  /** Only a stack file has one. */
+  /** Only a stack has one. */
   plan?: VhostPlan;
 }
 
@@ -30,29 +37,46 @@ export interface SourcesOptions extends Omit<SourceOptions, "stack"> {
   stack?: string[];
 }
 
-export function withSource(command: Command, stackHelp = "read what this stack declares"): Command {
-  return command
+const READS_STACK = "read what this stack declares, and run its program";
+
+export function withSource(command: Command, stackHelp = READS_STACK): Command {
+  command
     .argument(
       "[source]",
-      "a stack file, a definitions export, Kubernetes manifests or a management URL (default: RABBITMQ_ENDPOINT)",
+      "a project's folder, a stack file, a definitions export, Kubernetes manifests or a management URL (default: RABBITMQ_ENDPOINT)",
     )
     .option("--stack <name or file>", `${stackHelp}; with a URL, take the user, TLS and vhosts from it`)
     .option("--endpoint <url>", "a management URL, in place of the source");
+  return withProgramOptions(command);
 }
 
 /** As `withSource`, for a command that takes several stacks as one. */
 export function withSources(command: Command): Command {
-  return command
+  command
     .argument(
       "[sources...]",
-      "stack files or Kubernetes manifests, or a definitions export or a management URL (default: RABBITMQ_ENDPOINT)",
+      "projects' folders, stack files or Kubernetes manifests, or a definitions export or a management URL (default: RABBITMQ_ENDPOINT)",
     )
     .option(
       "--stack <name or file>",
-      "read what this stack declares (repeat it for several); with a URL, take the user, TLS and vhosts from it",
+      `${READS_STACK} (repeat it for several); with a URL, take the user, TLS and vhosts from it`,
       repeated(String),
     )
     .option("--endpoint <url>", "a management URL, in place of the source");
+  return withProgramOptions(command);
+}
+
+export function isProjectFolder(source: string): boolean {
+  return Boolean(statSync(source, { throwIfNoEntry: false })?.isDirectory() && pulumiFileIn(source, "Pulumi"));
+}
+
+/** Says what may make it differ from what Pulumi would deploy. */
+export function declarationOf(stack: OpenedStack): Declared {
+  const declared = stack.declared();
+  const { whyEmpty, plain, doubts } = declared;
+  if (whyEmpty !== undefined && plain.length === 0) throw new FileError([whyEmpty, ...doubts].join("\n"));
+  for (const line of [whyEmpty ?? [], doubts].flat()) warn(line);
+  return declared;
 }
 
 /** As `readSource`, but several stacks may be given, which are taken to be on one broker. */
@@ -62,18 +86,26 @@ export async function readSources(sources: string[], options: SourcesOptions = {
   if (endpoint !== undefined || sources.some(isUrl)) {
     throw new Error("A broker is a source on its own. Give one URL and at most one --stack, or stack files alone.");
   }
-  const manifests = stacks.length === 0 ? readSourceFiles(sources) : undefined;
+  const folders = sources.filter(isProjectFolder);
+  const manifests = stacks.length + folders.length === 0 ? readSourceFiles(sources) : undefined;
   if (manifests !== undefined) return onlyVhost(exportedIn(sources.join(", "), manifests, vhost), vhost);
+  const inFolders = (folders.length > 0 ? folders : stacks.length > 0 ? ["."] : []).flatMap((folder) =>
+    (stacks.length > 0 ? stacks : [undefined]).map((stack) => {
+      const name = [folder === "." ? [] : folder, stack ?? []].flat().join(" --stack ") || folder;
+      return { name, ...naming(name, () => declarationOf(openStack(stack, options, folder))) };
+    }),
+  );
   const parts = [
-    ...sources.map((file) => ({ name: file, plan: naming(file, () => readOnlyStack(file)) })),
-    ...stacks.map((name) => ({ name, plan: naming(name, () => planConfig(findStack(name))) })),
+    ...without(sources, folders).map((file) => ({ name: file, ...naming(file, () => readOnlyStack(file, options)) })),
+    ...inFolders,
   ];
-  return onlyVhost(declaredIn({ vhosts: combineStacks(parts) }), vhost);
+  return onlyVhost(declaredIn(combineStacks(parts), parts.flatMap(({ plain }) => plain)), vhost);
 }
 
-function readOnlyStack(file: string): StackPlan {
+function readOnlyStack(file: string, options: SourcesOptions): Pick<Declared, "plan" | "plain"> {
   const content = readDocument(file);
-  if (isStackFile(content) || !looksLikeDefinitions(content)) return readStackFile(file, content);
+  if (isStackExport(content)) return declarationOf(openExport(file, content, options));
+  if (isStackFile(content) || !looksLikeDefinitions(content)) return { plan: readStackFile(file, content), plain: [] };
   throw new FileError(
     `${quote(file)} is a definitions export. Only stack files, or only manifests, can be taken together.`,
   );
@@ -92,13 +124,14 @@ export function naming<Result>(file: string, read: () => Result): Result {
 /** Each vhost of a source, by name, or only the one asked for. */
 export async function readSource(source: string | undefined, options: SourceOptions = {}): Promise<SourceVhost[]> {
   const { stack, endpoint, vhost } = options;
-  if (source !== undefined && (endpoint !== undefined || (stack !== undefined && !isUrl(source)))) {
+  if (source !== undefined && isUrl(source) && endpoint === undefined) return readBroker({ ...options, endpoint: source });
+  const isFolder = source !== undefined && endpoint === undefined && isProjectFolder(source);
+  if (source !== undefined && !isFolder && (endpoint ?? stack) !== undefined) {
     throw new Error(`Give either a source or ${endpoint === undefined ? "--stack" : "--endpoint"}, not both.`);
   }
-  if (source !== undefined) {
-    return isUrl(source) ? readBroker({ ...options, endpoint: source }) : onlyVhost(readFile(source, vhost), vhost);
-  }
-  if (stack !== undefined && endpoint === undefined) return onlyVhost(declaredIn(planConfig(findStack(stack))), vhost);
+  if (source !== undefined && !isFolder) return onlyVhost(readFile(source, options), vhost);
+  if (isFolder || (stack !== undefined && endpoint === undefined))
+    return onlyVhost(vhostsOf(openStack(stack, options, source)), vhost);
   if (endpoint !== undefined || process.env.RABBITMQ_ENDPOINT) return readBroker(options);
   throw new Error("Give a source: a stack file, a definitions export, a management URL, or --stack.");
 }
@@ -115,14 +148,24 @@ export function listVhosts(vhosts: Pick<SourceVhost, "definitions">[]): string {
   return (names.join(", ") || "none") + (vhosts.length > names.length ? " and more" : "");
 }
 
-const declaredIn = ({ vhosts }: Pick<StackPlan, "vhosts">) =>
-  vhosts.map((plan) => ({ definitions: plan.definitions, plan }));
+/** A vhost that has only plain resources has no plan. */
+export function declaredIn(plans: VhostPlan[], plain: Plain[] = []): SourceVhost[] {
+  const others = without(new Set(plain.map(vhostOfPlain)), plans.map(({ definitions }) => definitions.vhost));
+  return [
+    ...plans.map((plan) => ({ definitions: besidePlain(plan, plain), plan })),
+    ...others.sort().map((vhost) => ({ definitions: besidePlain(combinePlans(vhost, []), plain) })),
+  ];
+}
 
-export const isStackFile = (content: unknown) => isPlainObject(content) && "config" in content;
+function vhostsOf(stack: OpenedStack): SourceVhost[] {
+  const { plan, plain } = declarationOf(stack);
+  return declaredIn(plan.vhosts, plain);
+}
 
-function readFile(file: string, vhost: string | undefined): SourceVhost[] {
+function readFile(file: string, options: SourceOptions): SourceVhost[] {
   const content = readSourceFiles([file]);
-  return isStackFile(content) ? declaredIn(readStackFile(file, content)) : exportedIn(file, content, vhost);
+  if (isStackExport(content)) return vhostsOf(openExport(file, content, options));
+  return isStackFile(content) ? declaredIn(readStackFile(file, content).vhosts) : exportedIn(file, content, options.vhost);
 }
 
 function exportedIn(file: string, content: unknown, vhost: string | undefined): SourceVhost[] {

@@ -1,6 +1,5 @@
 // The broker that a command works on, and what a stack declares there.
 
-import { CONFIG_NAMESPACE, keysIn } from "../model/declaration/stack-config";
 import { Scope } from "../model/monitoring/scope";
 import type { VhostPlan } from "../model/plan/combine";
 import { DEFAULT_VHOST, type Definitions, emptyDefinitions } from "../model/rabbitmq/definitions";
@@ -10,11 +9,12 @@ import { quote } from "../model/util/text";
 import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";
 import type { AmqpTarget } from "./amqp/connection";
+import { type OpenedStack, openStack, type StackOptions } from "./declared";
 import { Management } from "./management";
 import { readRecordedStacks } from "./read";
-import { accessInStack, findStack, planConfig } from "./stack-file";
+import { ProgramError } from "./run-program";
 
-export interface BrokerChoice {
+export interface BrokerChoice extends StackOptions {
   /** A stack's name or file. */
   stack?: string;
   /** A management URL, which may hold the user and password. */
@@ -30,30 +30,35 @@ export interface BrokerTarget {
   declared: ReadonlyMap<string, VhostPlan>;
   /** Which stack it is, to find among a vhost's records. */
   stack?: StackName;
+  /** Why its declaration could not be read. */
+  unread?: string;
+  /** As in `Declared`. */
+  doubts?: string[];
 }
 
-export function findBroker({ stack: name, endpoint, vhost }: BrokerChoice): BrokerTarget {
-  const stack = name === undefined ? undefined : findStack(name);
-  // A program that declares its components itself has only the provider's settings in its config.
-  const declares = stack && Object.keys(keysIn(CONFIG_NAMESPACE, stack.config)).length > 0;
-  const declared = new Map((declares ? planConfig(stack).vhosts : []).map((plan) => [plan.definitions.vhost, plan]));
-  const { amqpPort, ...settings } = stack ? accessInStack(stack) : {};
+export function findBroker(choice: BrokerChoice): BrokerTarget {
+  const { stack: name, endpoint, vhost } = choice;
+  const stack = name === undefined ? undefined : openStack(name, choice);
+  const { plans = [], unread, doubts = [] } = stack ? plansOf(stack) : {};
+  const declared = new Map(plans.map((plan) => [plan.definitions.vhost, plan]));
+  const { amqpPort, ...settings } = stack?.access() ?? {};
   const management = new Management(accessForCommand(endpoint, settings), endpoint ? undefined : amqpPort);
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
-  const [first, ...rest] = name?.split("/") ?? [];
-  return {
-    management,
-    vhosts,
-    declared,
-    stack: stack && {
-      organization: rest.length > 0 && rest.at(-1) === stack.name ? first : undefined,
-      project: stack.project,
-      name: stack.name,
-    },
-  };
+  return { management, vhosts, declared, stack: stack?.name, unread, doubts };
 }
 
-/** Where a stack's program declares the components, only the broker's records say which vhosts they are in. */
+/** A program that cannot be read must not keep anyone from the messages in its queues. */
+function plansOf(stack: OpenedStack): { plans?: VhostPlan[]; unread?: string; doubts?: string[] } {
+  try {
+    const { plan, whyEmpty, doubts } = stack.declared();
+    return { plans: plan.vhosts, unread: whyEmpty, doubts };
+  } catch (error) {
+    if (!(error instanceof ProgramError)) throw error;
+    return { unread: error.message };
+  }
+}
+
+/** Where a stack's declaration could not be read, only the broker's records say which vhosts it is in. */
 export async function findDeployed(choice: BrokerChoice): Promise<BrokerTarget> {
   const target = findBroker(choice);
   const { management, declared, stack: told } = target;

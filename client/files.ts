@@ -83,6 +83,12 @@ export function readDocument(file: string): unknown {
   return onlyDocument(file, parseDocuments(file, readText(file)));
 }
 
+/** As `readDocument`, but a stack's file may be empty. */
+export function readStackDocument(file: string): unknown {
+  const text = readText(file);
+  return /\S/.test(text) ? onlyDocument(file, parseDocuments(file, text)) : undefined;
+}
+
 export function onlyDocument(file: string, [first, ...rest]: unknown[]): unknown {
   if (rest.length > 0) throw new FileError(`${quote(file)} is not valid YAML: the file holds a second document.`);
   return first;

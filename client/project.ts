@@ -1,7 +1,7 @@
 // A Pulumi project on disk, found and read as Pulumi would.
 
 import { existsSync, statSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { isPlainObject } from "../model/util/collections";
 import { readDocument } from "./files";
 
@@ -15,6 +15,9 @@ export interface ProjectFolders {
 
 export interface PulumiProject extends ProjectFolders {
   name?: string;
+  /** What Pulumi runs, from the program's folder: a file, or "." for the folder itself. */
+  main: string;
+  runtime: { name?: unknown; options?: Partial<Record<"typescript" | "tsconfig" | "nodeargs", unknown>> };
   /** The folder of the stack files. */
   stacks: string;
   /** What Pulumi.yaml sets for every stack. */
@@ -39,7 +42,7 @@ export function findProject(folder: string): PulumiProject | undefined {
   const file = findProjectFile(folder);
   if (file === undefined) return undefined;
   const content = readDocument(file);
-  const { name, main, stackConfigDir, config } = isPlainObject(content) ? content : {};
+  const { name, main, runtime, stackConfigDir, config } = isPlainObject(content) ? content : {};
   const root = dirname(file);
   const inRoot = (path: unknown) => resolve(root, typeof path === "string" ? path : "");
   const isFolder = statSync(inRoot(main), { throwIfNoEntry: false })?.isDirectory();
@@ -50,6 +53,8 @@ export function findProject(folder: string): PulumiProject | undefined {
     name: typeof name === "string" ? name : undefined,
     root,
     program: isFolder ? inRoot(main) : dirname(inRoot(main)),
+    main: isFolder ? "." : basename(inRoot(main)),
+    runtime: isPlainObject(runtime) ? runtime : { name: runtime },
     stacks: inRoot(stackConfigDir),
     config: Object.fromEntries(values.filter(([, value]) => value !== undefined)),
   };

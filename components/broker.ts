@@ -7,6 +7,7 @@ import { type BrokerPlan, planBroker, versionOfImage } from "../model/declaratio
 import type { BrokerDeclaration } from "../model/declaration/broker-arguments";
 import { brokerFiles, CONFIG_FOLDER, START_SCRIPT } from "../model/declaration/broker-files";
 import { BROKER_ADDRESS, BROKER_PORTS, GUEST } from "../model/declaration/broker-settings";
+import type { Constructed } from "../model/declaration/constructed";
 import { quote } from "../model/util/text";
 import { checkAhead } from "./internal/broker-check";
 import { BOOT_SECONDS } from "./internal/broker-container";
@@ -14,7 +15,8 @@ import { asRefusal, dockerName, LATER, reviewBroker } from "./internal/broker-re
 import { type BrokerRecord, REPLACES_LABEL } from "./internal/broker-upgrade";
 import { localPlugin, PLUGIN_FILE, releasedPlugin } from "./internal/delayed-plugin";
 import { findEngine } from "./internal/docker-context";
-import { plainOr } from "./internal/inputs";
+import { known, plainOr } from "./internal/inputs";
+import { announce, isBeingRead } from "./internal/reading";
 import { refusal, reportingProblems } from "./internal/refusal";
 import { brokerScopeOf } from "./internal/run";
 
@@ -138,6 +140,7 @@ export class Broker extends pulumi.ComponentResource {
       release: versionOfImage(plan.image),
       before: review.then(({ before }) => before),
     });
+    if (isBeingRead()) announce(name, args, constructedBroker(name, args));
     resourcesByBroker.set(this, { image, volume, container, provider });
     const record: Record<keyof BrokerRecord, unknown> = {
       image: container.id.apply(() => image.name),
@@ -156,6 +159,13 @@ export class Broker extends pulumi.ComponentResource {
   get provider(): rabbitmq.Provider {
     return this.resources.provider;
   }
+}
+
+async function constructedBroker(name: string, args: BrokerArgs): Promise<Constructed> {
+  const valueOf = async (input?: pulumi.Input<string>) => input && ((await known(input)) ?? null);
+  const [image, username, password] = await Promise.all([args.image, args.username, args.password].map(valueOf));
+  const provider = logicalName(name, "provider");
+  return { className: "Broker", name, args: { ...args, image, username, password }, provider };
 }
 
 /** Loaded only here, so that those who use no Broker need no Docker SDK. */
@@ -211,7 +221,7 @@ function uploads(
 }
 
 async function pluginUpload({ delayedMessagePlugin: plugin }: BrokerPlan) {
-  if (!plugin?.enabled) return [];
+  if (!plugin?.enabled || isBeingRead()) return [];
   const bytes = await (plugin.file === undefined ? releasedPlugin() : localPlugin(plugin.file));
   return [{ file: `/opt/rabbitmq/plugins/${PLUGIN_FILE}`, contentBase64: bytes.toString("base64") }];
 }

@@ -4,6 +4,7 @@ import { findProjectFile, type ProjectFolders } from "../client/project";
 import { planConfig } from "../client/stack-file";
 import { reviewRun } from "../model/change/run";
 import { Broker, type BrokerArgs } from "./broker";
+import { isBeingRead } from "./internal/reading";
 import { reportingProblems, stopOnDeclaration } from "./internal/refusal";
 import { Topology } from "./topology";
 
@@ -36,7 +37,7 @@ export function declareStack(): StackOutputs {
   const plan = reportingProblems("The stack's config", () => planConfig(stack));
 
   // Each component does this too, but only after it is registered, and after the broker has begun to change.
-  for (const vhost of plan.vhosts) stopOnDeclaration("The stack's config", reviewRun(vhost));
+  for (const vhost of isBeingRead() ? [] : plan.vhosts) stopOnDeclaration("The stack's config", reviewRun(vhost));
 
   const broker = plan.broker && new Broker("broker", plan.broker as BrokerArgs);
   const topologies = plan.topologies.map(({ name, args }) => {

@@ -114,6 +114,8 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
   const waits = options.settle && (await settleAll(target, counter, { ...options, ...options.settle }));
   const vhosts: VhostStatus[] = [];
   const problems: StatusProblem[] = [];
+  if (target.unread !== undefined)
+    problems.push({ kind: "unknown", code: "declaration-unread", name: target.stack?.name ?? "", reason: target.unread });
   for (const vhost of target.vhosts) {
     options.signal?.throwIfAborted();
     const { stack, live, scope, isUndeclared } = await readScope(target, vhost);

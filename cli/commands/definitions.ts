@@ -25,7 +25,7 @@ export function define(command: Command): void {
 }
 
 async function run(source: string | undefined, options: DefinitionsFlags): Promise<void> {
-  const vhosts = (await readSource(source, options)).map(({ definitions }) => definitions);
+  const vhosts = (await readSource(source, options)).map(({ definitions, plan }) => plan?.definitions ?? definitions);
   // Importing a vhost that exists resets its description, tags and default queue type.
   printJson({ ...exportDefinitions(vhosts), ...(!options.createVhosts && { vhosts: [] }) });
   for (const { vhost, references } of vhosts) {

@@ -4,6 +4,7 @@ import { quote } from "../../model/util/text";
 import { readPairs } from "../diff-sources";
 import { examples } from "../help";
 import { printJson, PROBLEM_FOUND } from "../output";
+import { withProgramOptions } from "../program-options";
 import { say, warn } from "../report";
 import type { SourceOptions } from "../source";
 
@@ -24,18 +25,19 @@ interface DiffFlags extends SourceOptions {
 const MOST_LINES = 50;
 
 const EXAMPLES = examples({
+  "Compare two checkouts of a project": "diff ../main . --stack production",
   "Compare two versions of a stack file": "diff main/Pulumi.production.yaml Pulumi.production.yaml",
   "See what deploying a stack file would change on a broker":
     "diff https://rabbitmq.example.com:15671 Pulumi.production.yaml",
 });
 
 export function define(command: Command): void {
-  command
+  withProgramOptions(command)
     .description("Compare two topologies: which messages go elsewhere, and what else changes.")
-    .argument("<before>", "the old topology: a stack file, a definitions export or a management URL")
+    .argument("<before>", "the old topology: a project's folder, a stack file, a definitions export or a management URL")
     .argument("<after>", "the new topology, in any of those forms")
     .option("--vhost <name>", "compare only this vhost")
-    .option("--stack <name or file>", "with a URL, take the user and TLS from this stack")
+    .option("--stack <name or file>", "the stack to read in a project's folder, by running its program; with a URL, take the user and TLS from it")
     .addOption(new Option("--format <format>", "what to print").choices(["text", "markdown"]).default("text"))
     .addOption(
       new Option("--fail-on <what>", "what gives exit status 1; drop means that a message no longer reaches any queue")

@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { findDeployed } from "../../client/broker-target";
 import { counted, quote } from "../../model/util/text";
 import { discard, type DiscardResult } from "../../operations/discard";
 import { confirm, requireTerminal } from "../confirm";
@@ -12,6 +11,7 @@ import {
   stopAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { findTarget } from "../connect";
 import { examples } from "../help";
 import { filterOf } from "../message-options";
 import { count } from "../option-values";
@@ -52,7 +52,7 @@ function sayResult(result: DiscardResult): void {
 async function run(name: string, flags: DiscardFlags): Promise<void> {
   const { limit, save, dryRun, yes, json } = flags;
   if (!dryRun && !yes) requireTerminal();
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   let wasAsked = false;
   const result = await runOnQueue(flags, await filterOf(name, flags), (shared, terminal) => {
     function ask(preview: DiscardResult): Promise<boolean> {

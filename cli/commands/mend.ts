@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { MessageEdit } from "../../client/amqp/edit";
-import { findDeployed } from "../../client/broker-target";
 import { STANDARD_INPUT } from "../../client/files";
 import { isEmptyFilter } from "../../model/held/selection";
 import { shellWord } from "../../model/util/shell";
@@ -14,6 +13,7 @@ import {
   sendingAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { findTarget } from "../connect";
 import { examples } from "../help";
 import {
   type DestinationFlags,
@@ -72,7 +72,7 @@ async function run(name: string, flags: MendFlags): Promise<void> {
   if (newBody === STANDARD_INPUT && flags.only === STANDARD_INPUT)
     throw new Error("--only and --new-body cannot both read standard input. Give one of them a file.");
   const given = newBody === undefined ? undefined : await readNewBody(newBody);
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   const filter = await filterOf(name, flags);
   if (isEmptyFilter(filter)) throw new Error("Choose the message, such as with --id. peek shows ids and handles.");
 

@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { findDeployed } from "../../client/broker-target";
 import { commandLine } from "../../model/monitoring/command-line";
 import { shellWord } from "../../model/util/shell";
 import { counted, quote } from "../../model/util/text";
@@ -13,7 +12,7 @@ import {
 } from "../../operations/migrate";
 import { OperationRefusal } from "../../operations/operation";
 import { confirm, requireTerminal } from "../confirm";
-import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { findTarget, type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
 import { durationOption } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
@@ -99,7 +98,9 @@ function sayOutcome({ plan, dryRun, finished, undone, unfinished, passes }: Migr
 
 async function run(queues: string[], flags: MigrateFlags): Promise<void> {
   const { allClassic, pause, undo, wait, amqp, dryRun, yes, json } = flags;
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
+  if (target.unread !== undefined && !undo && (allClassic || queues.length > 0))
+    throw new Error("Nothing was moved: without the stack's declaration, it is not known what a queue should become.");
   const terminal = new ScanTerminal();
   const tell = json ? warn : say;
 

@@ -1,6 +1,5 @@
 import { type Command, Option } from "commander";
 import { toPieces } from "../../client/amqp/saved-format";
-import { findDeployed } from "../../client/broker-target";
 import type { Grouping } from "../../model/held/grouping";
 import { isEmptyFilter } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
@@ -14,6 +13,7 @@ import {
   stopAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { findTarget } from "../connect";
 import { examples } from "../help";
 import { filterOf, grouping } from "../message-options";
 import { sayMessage } from "../message-view";
@@ -65,7 +65,7 @@ function* reportPieces(report: object, queue: string, samples: PeekSample[]): Ge
 }
 
 async function run(name: string, flags: PeekFlags): Promise<void> {
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   const filter = await filterOf(name, flags);
   const { groupBy = [], show: samples, save: saveTo } = flags;
   const isSearch = !isEmptyFilter(filter) || groupBy.length > 0;

@@ -1,11 +1,10 @@
 import type { Command } from "commander";
-import { findDeployed } from "../../client/broker-target";
 import { formatDuration } from "../../model/util/duration";
 import { counted, quote } from "../../model/util/text";
 import { prune, type PruneProgress, type RetiredInVhost } from "../../operations/prune";
 import { DEFAULT_IDLE, DEFAULT_WAIT } from "../../operations/prune-vhost";
 import { confirm, requireTerminal } from "../confirm";
-import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { findTarget, type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
 import { durationOption } from "../option-values";
 import { printJson } from "../output";
@@ -39,7 +38,7 @@ function retiredAsJson(retired: RetiredInVhost): object {
 
 async function run(flags: PruneFlags): Promise<void> {
   const { wait, idle, amqp, dryRun = false, yes, json } = flags;
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   let found: RetiredInVhost[] = [];
   function ask(retired: RetiredInVhost[], drained: RetiredInVhost[]): Promise<boolean> {
     if (json) listRetired(retired).forEach(warn);

@@ -1,5 +1,4 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { findDeployed } from "../../client/broker-target";
 import { isEmptyFilter } from "../../model/held/selection";
 import { counted, quote } from "../../model/util/text";
 import { replay, type ReplayResult } from "../../operations/replay";
@@ -11,6 +10,7 @@ import {
   sendingAsJson,
   withHeldQueueOptions,
 } from "../held-queue";
+import { findTarget } from "../connect";
 import { examples } from "../help";
 import { type DestinationFlags, filterOf, redirectionOf, withDestinationOptions } from "../message-options";
 import { count } from "../option-values";
@@ -66,7 +66,7 @@ function sayMoved(result: ReplayResult): void {
 }
 
 async function run(name: string, flags: ReplayFlags): Promise<void> {
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   const filter = await filterOf(name, flags);
   const { limit, rate, from, dryRun } = flags;
   const own = { ...redirectionOf(flags), limit, rate, fromFile: from, dryRun };

@@ -1,10 +1,9 @@
 import { type Command, Option } from "commander";
-import { findDeployed } from "../../client/broker-target";
 import type { ReportedCount, StatusProblem, VhostStatus } from "../../model/monitoring/status";
 import { counted, quote } from "../../model/util/text";
 import { status, type StatusProgress } from "../../operations/status";
 import { DEFAULT_WAIT } from "../../operations/status-counts";
-import { type ConnectOptions, withAmqpOptions } from "../connect";
+import { findTarget, type ConnectOptions, withAmqpOptions } from "../connect";
 import { examples } from "../help";
 import { duration, durationOption, repeated } from "../option-values";
 import { printJson, PROBLEM_FOUND } from "../output";
@@ -83,7 +82,7 @@ const problemAsJson = (problem: StatusProblem) => ({ ...problem, message: descri
 async function run(flags: StatusFlags): Promise<void> {
   const { wait, amqp, liveCount, settle: limit, queue: queues, json } = flags;
   if (queues && limit === undefined) throw new Error("--queue chooses what --settle waits for. Add --settle.");
-  const target = await findDeployed(flags);
+  const target = await findTarget(flags);
   function onProgress(progress: StatusProgress): void {
     if (progress.step !== "settling" || (json && !process.stderr.isTTY)) return;
     const { vhost, messages } = progress;

@@ -101,6 +101,8 @@ export function describeProblem(problem: StatusProblem): string {
       );
     }
     case "unknown":
+      if (problem.code === "declaration-unread")
+        return "The stack's declaration could not be read, so the broker was not compared with it.";
       if (problem.code === "no-majority") {
         const { members, offline } = problem;
         return `${name} has no majority, so it takes and delivers nothing. Of its ${members} members, start those on ${offline.map(quote).join(", ")}.`;

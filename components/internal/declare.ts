@@ -15,6 +15,7 @@ import type { Judgement } from "./judge";
 import { inputsOf } from "./own-inputs";
 import { OwnResource } from "./own-resources";
 import { guardAgainstDrops } from "./plain-dropped";
+import { isBeingRead } from "./reading";
 import { byKind, newRetained, type Resources } from "./resources";
 import { currentRun, type Member, noteComponent, type Prepared, standsFor } from "./run";
 
@@ -27,16 +28,17 @@ export interface Declared<Outputs> {
 }
 
 // Not fields of the components, since Pulumi would publish those as outputs in other languages.
-const resourcesByComponent = new WeakMap<pulumi.Resource, Resources>();
+const resourcesByComponent = new WeakMap<pulumi.Resource, () => Resources>();
 
 export function resourcesOf(component: pulumi.Resource): Resources {
-  return resourcesByComponent.get(component) ?? byKind(new Map());
+  return resourcesByComponent.get(component)?.() ?? byKind(new Map());
 }
 
 export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Prepared<Outputs>): Declared<Outputs> {
   const { member, plan, vhost } = prepared;
   const { name, scope } = member;
   noteComponent(parent, name);
+  if (isBeingRead()) return withoutChildren(parent, prepared);
   const passed = brokerCheck(parent, prepared).then(async (judgement) => {
     if (judgement === undefined) return undefined;
     await checkUpgrade(parent, member, judgement.transition.situation.plan.definitions.vhost);
@@ -79,7 +81,8 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
       return [planned, resource] as const;
     }),
   );
-  resourcesByComponent.set(parent, byKind(named));
+  const resources = byKind(named);
+  resourcesByComponent.set(parent, () => resources);
 
   const released = isIncluded.then(() => releaseOldChildren(parent, prepared));
   const dependsOn = released.then((old) => [plumbing, ...named.values(), ...old]);
@@ -95,6 +98,24 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
       vhost,
     ),
     later: (value) => (value === undefined ? undefined : revision.urn.apply(() => value)),
+  };
+}
+
+/** A command needs none of them, so they are constructed only for a program that asks for `resources`. */
+function withoutChildren<Outputs>(parent: pulumi.Resource, prepared: Prepared<Outputs>): Declared<Outputs> {
+  const { member, plan, vhost } = prepared;
+  prepared.registerAfter(Promise.resolve());
+  const construct = (planned: PlannedObject) =>
+    newRetained({ name: logicalName(member.name, objectKey(planned)), vhost, opts: { parent } }, planned);
+  let resources: Resources | undefined;
+  resourcesByComponent.set(
+    parent,
+    () => (resources ??= byKind(new Map(plan.objects.filter(hasResource).map((one) => [one, construct(one)])))),
+  );
+  return {
+    outputs: parent.urn.apply(() => plan.outputs),
+    vhost: standsFor(pulumi.output(Promise.resolve(vhost)), vhost),
+    later: (value) => (value === undefined ? undefined : pulumi.output(value)),
   };
 }
 

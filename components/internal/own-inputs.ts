@@ -1,16 +1,18 @@
 // What a component's `Plumbing` and `Revision` are given: its share of the run's steps.
 
 import * as pulumi from "@pulumi/pulumi";
+import { pack } from "../../client/packing";
 import { outline } from "../../model/change/retries";
 import { putBy } from "../../model/change/steps";
 import { isIn } from "../../model/change/plain-resources";
 import { canonicalJson, type Value } from "../../model/rabbitmq/definitions";
+import type { Constructed } from "../../model/declaration/constructed";
 import { newPlainResources } from "./plain-edited";
 import { objectsOf } from "../../model/plan/combine";
 import { identify, identityOf } from "../../model/rabbitmq/identity";
 import { digestOf } from "../../model/rabbitmq/record-parts";
 import { recordKey } from "../../model/rabbitmq/records";
-import { pack, packSteps, type Wishes } from "../provider/inputs";
+import { packSteps, type Wishes } from "../provider/inputs";
 import { isUnderMocks } from "./hosting";
 import type { Judgement } from "./judge";
 import { type Given, isGivenConfig } from "./own-resources";
@@ -23,9 +25,10 @@ const PATIENCE = 1000;
 
 /** The inputs of both, once the component has `passed` its check. */
 export function inputsOf(
-  { member, vhost }: Prepared<unknown>,
+  prepared: Prepared<unknown>,
   passed: Promise<Judgement | undefined>,
 ): Record<"plumbing" | "revision", Given> & { digest: string; returns: Promise<number | undefined> } {
+  const { member, vhost } = prepared;
   const { id: component, plan, scope } = member;
   const { provider } = scope.broker;
   const objects = plan.objects.map(({ object, group }) => canonicalJson([object, group.protect ?? null] as Value));
@@ -50,6 +53,7 @@ export function inputsOf(
     plumbing: {
       ...common,
       ...outline(plan),
+      declaration: passed.then(async () => packDeclaration(await prepared.constructed())),
       steps: from(({ plumbing }) => packSteps(plumbing)),
       isDue: from(({ isDue }) => isDue),
       returns,
@@ -63,6 +67,11 @@ export function inputsOf(
       wishes: from(({ wishes }) => JSON.stringify(wishes)),
     },
   };
+}
+
+/** Without the vhost, which is an input of its own and may be a secret. */
+function packDeclaration({ className, name, args, provider }: Constructed): string {
+  return pack({ className, name, args: { ...args, vhost: undefined }, provider });
 }
 
 /** Its last sweep may have no program to ask. What is missed now is in the state for the next run. */

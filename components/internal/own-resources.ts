@@ -83,7 +83,7 @@ export class OwnResource extends pulumi.CustomResource {
         protect: false,
         retainOnDelete: false,
         additionalSecretOutputs: ["settings"],
-        hideDiffs: ["steps", "expected", "digest"],
+        hideDiffs: ["steps", "expected", "digest", "declaration"],
         replaceOnChanges: kind === "Revision" ? ["sweep", "vhost", "component"] : [],
       },
     );

@@ -3,15 +3,17 @@
 import * as pulumi from "@pulumi/pulumi";
 import * as rabbitmq from "@pulumi/rabbitmq";
 import { typeToken } from "../../model/change/state";
+import type { TopologyConfig } from "../../model/declaration/schema";
 import type { Plan } from "../../model/plan";
 import { DEFAULT_VHOST } from "../../model/rabbitmq/definitions";
 import { DeclarationError } from "../../model/util/problems";
 import { quote } from "../../model/util/text";
 import { isPlugin, isUnderMocks } from "./hosting";
-import { plainOr } from "./inputs";
+import { known, plainOr } from "./inputs";
 import { takeLastLook } from "./last-look";
 import { watchPlainResources } from "./plain-edited";
 import { afterProgram } from "./program";
+import { announce, isBeingRead, providerName } from "./reading";
 import { reportingProblems } from "./refusal";
 import { currentRun, isUnsaid, originOf, type Prepared, scopeOf } from "./run";
 
@@ -40,7 +42,8 @@ export function prepare<Outputs>(
   watchProgram();
   return reportingProblems(quote(name), () => {
     const vhost = args?.vhost ?? DEFAULT_VHOST;
-    const plan = planner({ ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) });
+    const input = { ...args, vhost: plainOr(args?.vhost && originOf(vhost), DEFAULT_VHOST) };
+    const plan = planner(input);
     const scope = scopeOf(providerIn(opts), vhost);
     const problems = scope.broker.duplicates.add(scope, plan, () => `the component ${quote(name)}`);
     if (problems.length > 0) throw new DeclarationError(problems);
@@ -50,13 +53,27 @@ export function prepare<Outputs>(
     scope.members.push(member);
     currentRun().members.push(member);
 
+    const constructed = async () => {
+      const [inVhost, provider] = await Promise.all([known(vhost), providerName(scope.broker.provider)]);
+      const unknownVhostOf = inVhost === undefined ? scope.members[0]?.name : undefined;
+      return { className, name, args: { ...withoutPasswords(input as TopologyConfig), vhost: inVhost }, provider, unknownVhostOf };
+    };
+    if (isBeingRead()) announce(name, args, constructed());
+
     let registerAfter!: Prepared<Outputs>["registerAfter"];
     const checked = new Promise((resolve) => (registerAfter = resolve));
     const dependsOn = checked.then((): pulumi.Resource[] => []);
     if (hasDependencies) dependsOn.catch(() => undefined);
     else opts = { ...opts, dependsOn };
-    return { type: typeToken(className), member, plan, vhost, opts, registerAfter };
+    return { type: typeToken(className), member, plan, vhost, opts, registerAfter, constructed };
   });
+}
+
+function withoutPasswords(args: TopologyConfig): object {
+  const applications = Object.entries(args.applications ?? {}).map(
+    ([user, application]) => [user, { ...application, password: application?.password && "hidden" }] as const,
+  );
+  return applications.length > 0 ? { ...args, applications: Object.fromEntries(applications) } : args;
 }
 
 /** Under parents of different types, two components can have one name. */

@@ -5,6 +5,7 @@ import { Management } from "../../client/management";
 import { isReleased, logicalName } from "../../model/change/logical-names";
 import type { Component } from "../../model/change/owners";
 import type { BrokerFacts } from "../../model/check/broker-facts";
+import type { Constructed } from "../../model/declaration/constructed";
 import type { Plan } from "../../model/plan";
 import { combinePlans, Duplicates, forRelease, type VhostPlan } from "../../model/plan/combine";
 import { cached } from "../../model/util/collections";
@@ -29,6 +30,8 @@ export interface Prepared<Outputs> {
   opts: pulumi.ComponentResourceOptions | undefined;
   /** One with no dependencies is itself registered only after this, so that a refused run adds nothing to the state. */
   registerAfter(check: Promise<unknown>): void;
+  /** Waits for its vhost and its provider. */
+  constructed(): Promise<Constructed>;
   /** By user. */
   passwords?: ReadonlyMap<string, pulumi.Input<string> | undefined>;
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { carryOut } from "../../client/carry-out";
 import { readFacts } from "../../client/facts";
 import { BrokerError, Management } from "../../client/management";
+import { pack, unpack } from "../../client/packing";
 import { revisionSteps } from "../../model/change/claim-steps";
 import { Owners } from "../../model/change/owners";
 import { inTurn, type Step } from "../../model/change/steps";
@@ -14,7 +15,7 @@ import { recordKey, recordsExchange } from "../../model/rabbitmq/records";
 import { cached } from "../../model/util/collections";
 import { printable, quote } from "../../model/util/text";
 import { connect } from "./connect";
-import { type Inputs, pack, unpack, unpackSteps } from "./inputs";
+import { type Inputs, unpackSteps } from "./inputs";
 
 /** The node that answers may hear of a change a moment after the one that made it. */
 const LOOKS = 3;

@@ -4,6 +4,7 @@
 import type * as pulumi from "@pulumi/pulumi";
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { unpack } from "../../client/packing";
 import type * as Connect from "./connect";
 import type * as Deploy from "./deploy";
 import type { Inputs, Stored } from "./inputs";
@@ -33,6 +34,9 @@ function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }>
   const { isDue, isSweepDue, wishes, steps, expected, ...stated } = news;
   if (wishes !== undefined) declared.push(news);
   const { run = 0, sweep = 0 } = olds;
+  // Another zlib may pack the same declaration differently.
+  if (olds.declaration && stated.declaration && isDeepStrictEqual(unpack(olds.declaration), unpack(stated.declaration)))
+    stated.declaration = olds.declaration;
   const carried = { run, steps: olds.steps, ...(expected && { expected: olds.expected, sweep }) };
   if (!isDue && isDeepStrictEqual({ ...stated, ...carried }, olds)) return Promise.resolve({ inputs: olds as Inputs });
   return Promise.resolve({

@@ -1,6 +1,6 @@
 // What a `Plumbing` and a `Revision` are given. A later release reads these from the state, so the fields are permanent.
 
-import { deflateSync, inflateSync } from "node:zlib";
+import { pack, unpack } from "../../client/packing";
 import type { Step } from "../../model/change/steps";
 import type { AcceptArgs } from "../../model/declaration/arguments";
 
@@ -35,6 +35,8 @@ export interface Wishes {
 /** As the program gives them. `check` turns them into what is stored. */
 export interface Inputs extends Stored {
   steps: string;
+  /** For a `Plumbing`, the component's arguments, for the commands. */
+  declaration?: string;
   /** For a `Revision`, what its `Plumbing` and the RabbitMQ provider must have made. */
   expected?: string;
   /** It rises when there is something to sweep, which replaces a `Revision`. */
@@ -44,9 +46,6 @@ export interface Inputs extends Stored {
   /** As JSON. */
   wishes?: string;
 }
-
-export const pack = (value: unknown): string => deflateSync(JSON.stringify(value)).toString("base64");
-export const unpack = (text: string): unknown => JSON.parse(inflateSync(Buffer.from(text, "base64")).toString());
 
 type Packed = Omit<Step, "after"> & { after: number[] };
 

@@ -21,7 +21,7 @@ export function typeToken(className: string): string {
   return `rabbitmq-topology:index:${className}`;
 }
 
-const DECLARING = ["Topology", "WorkQueue", "PrimaryExchange", "UnroutableExchange", "RedeliveryChain"].map(typeToken);
+export const DECLARING = ["Topology", "WorkQueue", "PrimaryExchange", "UnroutableExchange", "RedeliveryChain"].map(typeToken);
 
 export const RESOURCE_TYPES = {
   vhost: "rabbitmq:index/vHost:VHost",

@@ -19,7 +19,7 @@ export class Scope {
   private readonly planned: ReadonlySet<string>;
   private readonly present: ReadonlySet<string>;
 
-  /** `declared` is left out for a stack whose program, and not its config, says what it declares. */
+  /** `declared` is left out for a stack whose declaration could not be read. */
   constructor(
     readonly live: VhostIndex,
     readonly declared?: Definitions,

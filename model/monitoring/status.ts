@@ -45,6 +45,7 @@ export type StatusProblem = { name: string } & (
   | { kind: "undeclared"; vhost: string; declared: string[] }
   | { kind: "unknown"; code: "no-figures"; vhost: string }
   | ({ kind: "unknown"; vhost: string } & Outage)
+  | { kind: "unknown"; code: "declaration-unread"; reason: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }
   | { kind: "alarm"; code: "node-down" | "memory" | "disk" }
   | { kind: "drift"; vhost: string; rule: RuleId; finding: Finding }

@@ -10,18 +10,18 @@ import { nearest, quote } from "../util/text";
 import { type Plan, planTopology } from ".";
 import { combineByVhost, Duplicates, forRelease, type VhostPlan } from "./combine";
 
-export interface StackTopology {
+export interface StackTopology<Outputs = TopologyOutputs> {
   name: string;
   /** The arguments, with the shared declaration merged in. */
   args: Record<string, unknown>;
-  plan: Plan<TopologyOutputs>;
+  plan: Plan<Outputs>;
 }
 
-export interface StackPlan {
+export interface StackPlan<Outputs = unknown> {
   broker?: BrokerConfig;
   /** The release of RabbitMQ, where the broker's image states one. */
   release?: string;
-  topologies: StackTopology[];
+  topologies: StackTopology<Outputs>[];
   /** The topologies, taken together where they share a vhost. */
   vhosts: VhostPlan[];
 }
@@ -30,7 +30,7 @@ export interface StackPlan {
  * `config` holds our keys without their namespace. `shared` is the content of the file that `extends` names.
  * Throws a `DeclarationError` with the problems of every topology.
  */
-export function planStack(config: Record<string, unknown>, shared?: unknown): StackPlan {
+export function planStack(config: Record<string, unknown>, shared?: unknown): StackPlan<TopologyOutputs> {
   const problems: Problem[] = [];
   function attempt<T>(path: Path, step: () => T): T | undefined {
     try {
@@ -67,20 +67,24 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
       return plan === undefined ? [] : [{ name, args: isPlainObject(args) ? args : {}, plan }];
     });
 
-  if (topologies.length > 1) problems.push(...duplicatesAcross(topologies));
-  if (problems.length > 0) throw new DeclarationError(problems);
-  const release = broker && versionOfImage(broker.image);
-  const vhosts = combineByVhost(topologies.map(({ plan }) => plan)).map((plan) => forRelease(plan, release));
   // Without its default ports, which a Broker gives up where they are taken.
-  return {
-    broker: broker && { ...broker, ports: (config.broker as BrokerConfig | null)?.ports },
-    release,
-    topologies,
-    vhosts,
-  };
+  const asGiven = broker && { ...broker, ports: (config.broker as BrokerConfig | null)?.ports };
+  return { ...combineTopologies(topologies, broker && versionOfImage(broker.image), problems), broker: asGiven };
 }
 
-function duplicatesAcross(topologies: StackTopology[]): Problem[] {
+/** Throws the `problems` that were found earlier, with any object that is declared twice. */
+export function combineTopologies<Outputs>(
+  topologies: StackTopology<Outputs>[],
+  release: string | undefined,
+  problems: Problem[] = [],
+): StackPlan<Outputs> {
+  if (topologies.length > 1) problems.push(...duplicatesAcross(topologies));
+  if (problems.length > 0) throw new DeclarationError(problems);
+  const vhosts = combineByVhost(topologies.map(({ plan }) => plan)).map((plan) => forRelease(plan, release));
+  return { release, topologies, vhosts };
+}
+
+function duplicatesAcross(topologies: StackTopology<unknown>[]): Problem[] {
   const duplicates = new Duplicates();
   return topologies.flatMap(({ name, plan }) => {
     const within = (path: Path) => ["topologies", name, ...path];

@@ -1,5 +1,5 @@
 import type { OwnPolicyArgs, PolicyArgs } from "../../declaration/arguments";
-import type { Policy, Table } from "../../rabbitmq/definitions";
+import type { Policy, Table, Value } from "../../rabbitmq/definitions";
 import { keyTraits, routesOf } from "../../rabbitmq/policy-keys";
 import { TEXT } from "../../rabbitmq/values";
 import { quote } from "../../util/text";
@@ -10,17 +10,19 @@ export const OWN_PRIORITY = 10;
 
 const WHOLE_NUMBER = /^[+-]?\d+$/;
 
-/** The definition as the broker will get it: the provider sends whatever looks like an integer as one. */
+/** As the broker will get it: the provider sends whatever looks like an integer as one. */
+export const sentValue = (value: Value): Value =>
+  typeof value === "string" && WHOLE_NUMBER.test(value) ? Number(value) : value;
+
 function asSent(planner: Planner, definition: Table): Table {
   return Object.fromEntries(
     Object.entries(definition).map(([key, value]) => {
-      if (typeof value !== "string" || !WHOLE_NUMBER.test(value)) return [key, value];
-      if (keyTraits(key)?.value === TEXT) {
+      if (sentValue(value) !== value && keyTraits(key)?.value === TEXT) {
         planner.problem(
           `The provider would send the ${key} ${quote(value)} as a number. Choose a name with a letter in it.`,
         );
       }
-      return [key, Number(value)];
+      return [key, sentValue(value)];
     }),
   );
 }
