@@ -9,6 +9,7 @@ import { chosenParts } from "./measure";
 import * as migrate from "./migrate";
 import * as peek from "./peek";
 import * as planning from "./planning";
+import * as programs from "./programs";
 import * as replay from "./replay";
 import * as runs from "./runs";
 
@@ -17,6 +18,7 @@ const BENCHMARKS = {
   retries: { run: broker.runRetries },
   runs,
   "large-stack": { run: runs.runLarge },
+  programs,
   planning,
   check,
   diff,

@@ -49,6 +49,18 @@ export function verdict(target: string, met: boolean): string {
   return `${target}: ${met ? "met" : "missed"}`;
 }
 
+/** Two contenders' seconds, their ratio, and whether that is within `target`. */
+export function ratioRow(title: string, own: number[], theirs: number[], target: number): string[] {
+  const ratio = ratios(own, theirs);
+  return [
+    title,
+    summary(own, 1),
+    summary(theirs, 1),
+    summary(ratio, 2),
+    verdict(`at most ${target}`, median(ratio) <= target),
+  ];
+}
+
 /** The parts that the command line names, or all of them. */
 export function chosenParts<Part>(parts: Record<string, Part>, chosen: string[]): Part[] {
   const unknown = chosen.find((name) => !Object.hasOwn(parts, name));

@@ -12,6 +12,24 @@ const NAME = "bench";
 
 export const UP = ["up", "--skip-preview", "--yes"];
 
+/** What `pulumi new typescript` writes. */
+const TSCONFIG = {
+  compilerOptions: {
+    strict: true,
+    target: "es2020",
+    module: "commonjs",
+    moduleResolution: "node",
+    sourceMap: true,
+    skipLibCheck: true,
+  },
+  files: ["index.ts"],
+};
+
+export const TYPESCRIPT_PROJECT = {
+  "package.json": '{ "main": "index.ts" }',
+  "tsconfig.json": JSON.stringify(TSCONFIG),
+};
+
 export interface Outcome {
   /** Null if it was killed. */
   status: number | null;

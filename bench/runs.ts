@@ -5,25 +5,12 @@ import type { LocalBroker } from "../dev/local-broker";
 import { CHECKOUT } from "../dev/system";
 import { planTopology } from "../model/plan";
 import { declare, withBrokers } from "./brokers";
-import { formatNumber, interleave, median, printTable, ratios, summary, verdict } from "./measure";
+import { formatNumber, interleave, printTable, ratioRow } from "./measure";
 import { declarationOf } from "./planning";
-import { processTree, Project, UP } from "./project";
+import { processTree, Project, TYPESCRIPT_PROJECT, UP } from "./project";
 
 const ROUNDS = 3;
 const MEMORY_POLL = 1000;
-
-/** What `pulumi new typescript` writes. */
-const TSCONFIG = {
-  compilerOptions: {
-    strict: true,
-    target: "es2020",
-    module: "commonjs",
-    moduleResolution: "node",
-    sourceMap: true,
-    skipLibCheck: true,
-  },
-  files: ["index.ts"],
-};
 
 const WITH_PACKAGE = `
 import { Topology } from ${JSON.stringify(join(CHECKOUT, "dist/components"))};
@@ -62,11 +49,7 @@ function declaring(vhost: string, queues: number, lastDelay = "10m"): Record<str
 /** Each run gives its seconds. Checkpoints are on in all. */
 async function contender(broker: LocalBroker, vhost: string, program: string, queues: number) {
   await broker.management.send("PUT", ["vhosts", vhost]);
-  const files = {
-    "package.json": '{ "main": "index.ts" }',
-    "tsconfig.json": JSON.stringify(TSCONFIG),
-    "index.ts": program,
-  };
+  const files = { ...TYPESCRIPT_PROJECT, "index.ts": program };
   const project = await Project.create(
     join(broker.folder, vhost),
     { ...files, ...declaring(vhost, queues) },
@@ -105,26 +88,16 @@ async function compare(
     await contender(broker, "ours", WITH_PACKAGE, queues),
     await contender(broker, "by-hand", BY_HAND, queues),
   ];
-  const row = (title: string, own: number[], theirs: number[], target: number) => {
-    const ratio = ratios(own, theirs);
-    return [
-      title,
-      summary(own, 1),
-      summary(theirs, 1),
-      summary(ratio, 2),
-      verdict(`at most ${target}`, median(ratio) <= target),
-    ];
-  };
   const first = [await ours["First up"]()];
-  const rows = [row("First up", first, [await byHand["First up"]()], targets.first)];
-  if (targets.import) rows.push(row("Against the broker's import", first, [imported], targets.import));
+  const rows = [ratioRow("First up", first, [await byHand["First up"]()], targets.first)];
+  if (targets.import) rows.push(ratioRow("Against the broker's import", first, [imported], targets.import));
   for (const name of ["Preview", "Unchanged up", "One delay edited"] as const) {
     const { own = [], theirs = [] } = await interleave(
       ROUNDS,
       { own: ours[name], theirs: byHand[name] },
       { areWarm: true },
     );
-    rows.push(row(name, own, theirs, targets.others));
+    rows.push(ratioRow(name, own, theirs, targets.others));
   }
   printTable([`${queues} work queues`, "Topology, s", "By hand, s", "Ratio", "Target"], rows);
 }

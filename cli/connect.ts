@@ -15,7 +15,10 @@ export interface ConnectOptions extends BrokerChoice {
 
 export function withBrokerOptions(command: Command): Command {
   return withProgramOptions(
-    command.option("--stack <name or file>", "take the broker and the declaration from this stack, and run its program"),
+    command.option(
+      "--stack <name or file>",
+      "take the broker and the declaration from this stack, and run its program",
+    ),
   )
     .option(
       "--endpoint <url>",

@@ -19,7 +19,15 @@ import { emptyDefinitions } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
 import { warn } from "./report";
-import { declaredIn, fromExport, isProjectFolder, listVhosts, naming, type SourceOptions, vhostsToRead } from "./source";
+import {
+  declaredIn,
+  fromExport,
+  isProjectFolder,
+  listVhosts,
+  naming,
+  type SourceOptions,
+  vhostsToRead,
+} from "./source";
 
 interface Declared {
   plans: VhostPlan[];
@@ -33,13 +41,18 @@ interface Opened {
   read(other?: Declared): Promise<VhostSide[]>;
 }
 
-const nothingIn = (vhost: string): VhostSide => ({ definitions: emptyDefinitions(vhost), permissions: [] });
+const nothingIn = (vhost: string): VhostSide => ({
+  definitions: emptyDefinitions(vhost),
+  permissions: [],
+  declared: [],
+});
 const vhostOf = ({ definitions }: VhostSide | VhostPlan) => definitions.vhost;
 
 function openDeclared(plans: VhostPlan[], plain: Plain[], known: Omit<Declared, "plans">, vhost?: string): Opened {
   const sides = declaredIn(plans, plain).map(({ definitions, plan }) => ({
     definitions,
     permissions: plan ? objectsOf(plan, "permissions") : undefined,
+    declared: plan?.objects,
   }));
   const chosen = plans.filter((plan) => (vhost ?? vhostOf(plan)) === vhostOf(plan));
   return { declared: { plans: chosen, ...known }, read: () => Promise.resolve(sides) };

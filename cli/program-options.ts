@@ -12,7 +12,11 @@ function addGiven(text: string, earlier: Record<string, string> = {}): Record<st
 
 export function withProgramOptions(command: Command): Command {
   return command
-    .option("--given <name=value>", "what the stack's program needs and only Pulumi knows; repeat it for several", addGiven)
+    .option(
+      "--given <name=value>",
+      "what the stack's program needs and only Pulumi knows; repeat it for several",
+      addGiven,
+    )
     .option("--provider <name>", "the provider to read, where the program has several brokers")
     .addOption(durationOption("--program-timeout", "how long the program may run", PROGRAM_TIMEOUT));
 }

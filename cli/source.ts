@@ -5,7 +5,7 @@ import type { Command } from "commander";
 import { isUrl } from "../client/access";
 import { type BrokerChoice, type BrokerTarget, findBroker } from "../client/broker-target";
 import { type Declared, type OpenedStack, openExport, openStack } from "../client/declared";
-import { FileError, readDocument } from "../client/files";
+import { FileError, readStackDocument } from "../client/files";
 import { BrokerError } from "../client/management";
 import { pulumiFileIn } from "../client/project";
 import { readDefinitions, readVhostNames } from "../client/read";
@@ -99,11 +99,17 @@ export async function readSources(sources: string[], options: SourcesOptions = {
     ...without(sources, folders).map((file) => ({ name: file, ...naming(file, () => readOnlyStack(file, options)) })),
     ...inFolders,
   ];
-  return onlyVhost(declaredIn(combineStacks(parts), parts.flatMap(({ plain }) => plain)), vhost);
+  return onlyVhost(
+    declaredIn(
+      combineStacks(parts),
+      parts.flatMap(({ plain }) => plain),
+    ),
+    vhost,
+  );
 }
 
 function readOnlyStack(file: string, options: SourcesOptions): Pick<Declared, "plan" | "plain"> {
-  const content = readDocument(file);
+  const content = readStackDocument(file);
   if (isStackExport(content)) return declarationOf(openExport(file, content, options));
   if (isStackFile(content) || !looksLikeDefinitions(content)) return { plan: readStackFile(file, content), plain: [] };
   throw new FileError(
@@ -124,7 +130,8 @@ export function naming<Result>(file: string, read: () => Result): Result {
 /** Each vhost of a source, by name, or only the one asked for. */
 export async function readSource(source: string | undefined, options: SourceOptions = {}): Promise<SourceVhost[]> {
   const { stack, endpoint, vhost } = options;
-  if (source !== undefined && isUrl(source) && endpoint === undefined) return readBroker({ ...options, endpoint: source });
+  if (source !== undefined && isUrl(source) && endpoint === undefined)
+    return readBroker({ ...options, endpoint: source });
   const isFolder = source !== undefined && endpoint === undefined && isProjectFolder(source);
   if (source !== undefined && !isFolder && (endpoint ?? stack) !== undefined) {
     throw new Error(`Give either a source or ${endpoint === undefined ? "--stack" : "--endpoint"}, not both.`);
@@ -150,7 +157,10 @@ export function listVhosts(vhosts: Pick<SourceVhost, "definitions">[]): string {
 
 /** A vhost that has only plain resources has no plan. */
 export function declaredIn(plans: VhostPlan[], plain: Plain[] = []): SourceVhost[] {
-  const others = without(new Set(plain.map(vhostOfPlain)), plans.map(({ definitions }) => definitions.vhost));
+  const others = without(
+    new Set(plain.map(vhostOfPlain)),
+    plans.map(({ definitions }) => definitions.vhost),
+  );
   return [
     ...plans.map((plan) => ({ definitions: besidePlain(plan, plain), plan })),
     ...others.sort().map((vhost) => ({ definitions: besidePlain(combinePlans(vhost, []), plain) })),
@@ -165,7 +175,9 @@ function vhostsOf(stack: OpenedStack): SourceVhost[] {
 function readFile(file: string, options: SourceOptions): SourceVhost[] {
   const content = readSourceFiles([file]);
   if (isStackExport(content)) return vhostsOf(openExport(file, content, options));
-  return isStackFile(content) ? declaredIn(readStackFile(file, content).vhosts) : exportedIn(file, content, options.vhost);
+  return isStackFile(content)
+    ? declaredIn(readStackFile(file, content).vhosts)
+    : exportedIn(file, content, options.vhost);
 }
 
 function exportedIn(file: string, content: unknown, vhost: string | undefined): SourceVhost[] {

@@ -4,8 +4,10 @@ import {
   type Binding,
   bindingIdentity,
   type Content,
+  DEFAULT_QUEUE_TYPE,
   type StackRecord,
   type Table,
+  type VhostSetting,
 } from "../model/rabbitmq/definitions";
 import { partsOfRecord } from "../model/rabbitmq/record-parts";
 import { recordBinding } from "../model/rabbitmq/records";
@@ -71,6 +73,7 @@ export async function createObject(management: Management, vhost: string, { kind
   const put = (list: string, body: object) => management.send("PUT", [list, vhost, object.name], {}, body);
   if (kind === "policy") await put("policies", { ...object, "apply-to": object.applyTo });
   else if (kind === "permissions") await put("permissions", object);
+  else if (kind === "setting") await putSetting(management, vhost, object);
   else if (kind === "queue" || kind === "exchange") {
     const { durable, autoDelete, arguments: table } = object;
     await put(`${kind}s`, {
@@ -80,6 +83,18 @@ export async function createObject(management: Management, vhost: string, { kind
       ...(kind === "exchange" && { type: object.type }),
     });
   }
+}
+
+async function putSetting(management: Management, vhost: string, { name, value }: VhostSetting): Promise<void> {
+  if (name !== DEFAULT_QUEUE_TYPE)
+    return void (await management.send("PUT", ["vhost-limits", vhost, name], {}, { value }));
+  // Whatever is not sent is erased.
+  const {
+    description = "",
+    tags = [],
+    tracing,
+  } = await management.get<Record<string, unknown>>(["vhosts", vhost], { disable_stats: true });
+  await management.send("PUT", ["vhosts", vhost], {}, { description, tags, tracing, default_queue_type: value });
 }
 
 /** False if it stays, for a ready message or a consumer. Only a classic queue takes those conditions. */
@@ -111,6 +126,8 @@ export async function deleteObject(management: Management, vhost: string, { kind
     queue: "queues",
     policy: "policies",
     permissions: "permissions",
+    topics: "topic-permissions",
+    setting: "vhost-limits",
     user: "users",
   }[kind];
   await management.send("DELETE", [list, ...(kind === "user" ? [] : [vhost]), object.name]).catch(unless("not-found"));

@@ -59,7 +59,11 @@ export function openStack(stack: string | undefined, options: StackOptions, fold
   if (isStackExport(content)) return openExport(file, content, options);
 
   const [first, ...rest] = stack?.split("/") ?? [];
-  const found = stackConfigOf(file, content, findProject(dirname(file)) ?? (file === stack ? undefined : findProject(folder)));
+  const found = stackConfigOf(
+    file,
+    content,
+    findProject(dirname(file)) ?? (file === stack ? undefined : findProject(folder)),
+  );
   const config = { ...found, organization: rest.length > 0 && rest.at(-1) === found.name ? first : undefined };
   const { project, organization } = config;
   const name = { organization, project: project?.name, name: config.name };
@@ -128,12 +132,17 @@ function withSecureValues({ args }: Constructed): Record<string, unknown> {
 /** Those of one broker, with undefined for the default provider. */
 function chooseProviders(reply: ReadingReply, wanted: string | undefined): Set<string | undefined> {
   const components = reply.constructed.filter(({ className }) => className !== "Broker");
-  const used = new Set((components.length > 0 ? components : reply.registered.filter(isPlain)).map((one) => one.provider));
+  const used = new Set(
+    (components.length > 0 ? components : reply.registered.filter(isPlain)).map((one) => one.provider),
+  );
   const brokers = [...groupBy(used, (name) => settingsOf(reply, name)?.endpoint ?? name).values()];
-  const chosen = brokers.filter((names) => wanted === undefined || names.some((name = DEFAULT_PROVIDER) => name === wanted));
+  const chosen = brokers.filter(
+    (names) => wanted === undefined || names.some((name = DEFAULT_PROVIDER) => name === wanted),
+  );
   if (chosen.length === 1 || used.size === 0) return new Set(chosen[0]);
   const names = [...used].map((name = DEFAULT_PROVIDER) => quote(name)).sort();
-  const cause = wanted === undefined ? "The program may deploy to several brokers" : `It has no provider ${quote(wanted)}`;
+  const cause =
+    wanted === undefined ? "The program may deploy to several brokers" : `It has no provider ${quote(wanted)}`;
   throw new Error(`${cause}. Choose one with --provider, from ${names.join(", ")}.`);
 }
 
@@ -163,9 +172,18 @@ function declaredBy(
     });
   const { true: vague = [], false: known = [] } = Object.fromEntries(groupBy(plain, (one) => String(isVague(one))));
   const doubts = [
-    ...(vague.length > 0 ? [`Left out, since only a deployment knows their settings: the plain resources ${vague.map(({ name }) => quote(name)).join(", ")}.`] : []),
-    ...(config.hasEnvironment ? ["The stack's environment was not read. Pass any config that it gives with --given."] : []),
-    ...unanswered.map((name) => `The program asked ${quote(name)}, and got nothing. If the topology depends on that, pass ${passing(name, "JSON")}.`),
+    ...(vague.length > 0
+      ? [
+          `Left out, since only a deployment knows their settings: the plain resources ${vague.map(({ name }) => quote(name)).join(", ")}.`,
+        ]
+      : []),
+    ...(config.hasEnvironment
+      ? ["The stack's environment was not read. Pass any config that it gives with --given."]
+      : []),
+    ...unanswered.map(
+      (name) =>
+        `The program asked ${quote(name)}, and got nothing. If the topology depends on that, pass ${passing(name, "JSON")}.`,
+    ),
   ];
   const whyEmpty =
     all.length === 0 && !declaresInConfig(config)
@@ -173,7 +191,12 @@ function declaredBy(
       : undefined;
   try {
     const release = broker && versionOfImage(planBroker(withSecureValues(broker)).image);
-    return { plan: planProgram(components, broker?.args.image === null ? undefined : release), plain: known, doubts, whyEmpty };
+    return {
+      plan: planProgram(components, broker?.args.image === null ? undefined : release),
+      plain: known,
+      doubts,
+      whyEmpty,
+    };
   } catch (error) {
     throw error instanceof DeclarationError ? new ProgramError(error.message) : error;
   }
@@ -185,16 +208,21 @@ function isVague({ type, inputs }: Plain): boolean {
   return isUnnamed || secretIn(inputs) !== undefined || hasNull(inputs);
 }
 
-const hasNull = (value: unknown): boolean => value === null || (typeof value === "object" && Object.values(value).some(hasNull));
+const hasNull = (value: unknown): boolean =>
+  value === null || (typeof value === "object" && Object.values(value).some(hasNull));
 
 /** With a vhost that the user has given, where it is unknown. */
 function settled(component: Constructed, given: Record<string, string>): Constructed {
   const { name, args, unknownVhostOf } = component;
   const secret = secretIn(args);
   if (secret !== undefined)
-    throw new ProgramError(`${quote(name)} depends on the secret ${quote(secret)}, which only Pulumi can read. Pass ${passing(secret)}.`);
+    throw new ProgramError(
+      `${quote(name)} depends on the secret ${quote(secret)}, which only Pulumi can read. Pass ${passing(secret)}.`,
+    );
   if (unknownVhostOf === undefined) return component;
   const key = `${unknownVhostOf}.vhost`;
   if (Object.hasOwn(given, key)) return { ...component, args: { ...args, vhost: given[key] } };
-  throw new ProgramError(`The vhost of ${quote(name)} is an output that only a deployment knows. Pass ${passing(key, "NAME")}.`);
+  throw new ProgramError(
+    `The vhost of ${quote(name)} is an output that only a deployment knows. Pass ${passing(key, "NAME")}.`,
+  );
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { BrokerFacts } from "../model/check/broker-facts";
 import { emptyDefinitions, type User } from "../model/rabbitmq/definitions";
 import { type Management, unless } from "./management";
-import { readDefinitions } from "./read";
+import { readDefinitions, readSettings } from "./read";
 
 const BOOT_WAIT = 10_000;
 const BOOT_POLL = 250;
@@ -28,11 +28,11 @@ async function readOverview(management: Management): Promise<Overview> {
   return read();
 }
 
-/** At most nine requests, whatever the size of the broker or the declaration. */
+/** At most eleven requests, whatever the size of the broker or the declaration. */
 export async function readFacts(
   management: Management,
   vhost: string,
-  wanted: { users: boolean; plugins: boolean },
+  wanted: { users: boolean; plugins: boolean; settings?: boolean },
 ): Promise<BrokerFacts> {
   const overview = await readOverview(management);
   let unread: string | undefined;
@@ -44,6 +44,7 @@ export async function readFacts(
       ? management.get<NodeApplications[]>(["nodes"], { columns: "applications" }).catch(unless("forbidden"))
       : undefined,
   ]);
+  if (definitions && wanted.settings) definitions.settings = await readSettings(management, vhost);
   return {
     definitions: definitions ?? { ...emptyDefinitions(vhost), version: overview.rabbitmq_version },
     hasVhost: definitions !== undefined,

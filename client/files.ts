@@ -6,6 +6,7 @@ import * as yaml from "js-yaml";
 import { printParseErrorCode, visit } from "jsonc-parser";
 import { withoutPasswords } from "../model/util/secrets";
 import { printable, quote } from "../model/util/text";
+import { PULUMI_YAML, USUAL_YAML } from "./yaml-schemas";
 
 /** In place of a file's name. */
 export const STANDARD_INPUT = "-";
@@ -83,10 +84,10 @@ export function readDocument(file: string): unknown {
   return onlyDocument(file, parseDocuments(file, readText(file)));
 }
 
-/** As `readDocument`, but a stack's file may be empty. */
+/** A stack's file, which may be empty, or a project's. */
 export function readStackDocument(file: string): unknown {
   const text = readText(file);
-  return /\S/.test(text) ? onlyDocument(file, parseDocuments(file, text)) : undefined;
+  return /\S/.test(text) ? onlyDocument(file, parseDocuments(file, text, PULUMI_YAML)) : undefined;
 }
 
 export function onlyDocument(file: string, [first, ...rest]: unknown[]): unknown {
@@ -95,7 +96,7 @@ export function onlyDocument(file: string, [first, ...rest]: unknown[]): unknown
 }
 
 /** Errors give a line's number and never its text, which may hold a password. */
-export function parseDocuments(file: string, text: string): unknown[] {
+export function parseDocuments(file: string, text: string, schema = USUAL_YAML): unknown[] {
   if (!/\S/.test(text)) throw new FileError(`${quote(file)} is empty.`);
   if (/^\s*[{[]/.test(text) || /\.json$/i.test(file)) {
     try {
@@ -104,7 +105,7 @@ export function parseDocuments(file: string, text: string): unknown[] {
       if (!/\.ya?ml$/i.test(file)) refuseJson(file, text);
     }
   }
-  return parseYaml(file, text);
+  return parseYaml(file, text, schema);
 }
 
 export function parseJson(file: string, text: string): unknown {
@@ -132,11 +133,6 @@ function refuseJson(file: string, text: string): never {
   throw new FileError(`${quote(file)} is not valid JSON.`);
 }
 
-/** YAML 1.2 with `<<`. A date stays text. */
-const YAML_SCHEMA = yaml.CORE_SCHEMA.extend({
-  implicit: [new yaml.Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (text) => text === "<<" })],
-});
-
 /** The parser's own reasons can quote a value. */
 const YAML_CAUSES: [RegExp, string][] = [
   [/^duplicated mapping key/, "this key appears twice"],
@@ -147,13 +143,13 @@ const YAML_CAUSES: [RegExp, string][] = [
   [/exceeded/, "it is nested too deeply, or expands too far"],
 ];
 
-function parseYaml(file: string, text: string): unknown[] {
+function parseYaml(file: string, text: string, schema: yaml.Schema): unknown[] {
   if (text.length > LARGEST_YAML_MIB * 2 ** 20) {
     throw new FileError(
       `${quote(file)} is not JSON, and is larger than the limit of ${LARGEST_YAML_MIB} MiB for YAML.`,
     );
   }
-  const options = { schema: YAML_SCHEMA, maxTotalMergeKeys: MOST_YAML_VALUES };
+  const options = { schema, maxTotalMergeKeys: MOST_YAML_VALUES };
   let content: unknown[];
   try {
     content = yaml.loadAll(text, null, options);

@@ -3,7 +3,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { isPlainObject } from "../model/util/collections";
-import { readDocument } from "./files";
+import { readStackDocument } from "./files";
 
 /** Where a file that a stack's config names may be. */
 export interface ProjectFolders {
@@ -41,7 +41,7 @@ export function findProjectFile(folder: string): string | undefined {
 export function findProject(folder: string): PulumiProject | undefined {
   const file = findProjectFile(folder);
   if (file === undefined) return undefined;
-  const content = readDocument(file);
+  const content = readStackDocument(file);
   const { name, main, runtime, stackConfigDir, config } = isPlainObject(content) ? content : {};
   const root = dirname(file);
   const inRoot = (path: unknown) => resolve(root, typeof path === "string" ? path : "");

@@ -2,11 +2,13 @@
 
 import {
   type Binding,
+  DEFAULT_QUEUE_TYPE,
   type Definitions,
   emptyDefinitions,
   type Permissions,
   type Queue,
   type StackRecord,
+  type VhostSetting,
 } from "../model/rabbitmq/definitions";
 import { parseDefinitions, parsePermissions } from "../model/rabbitmq/parse-export";
 import { RECORDS_PREFIX, stackOfExchange } from "../model/rabbitmq/records";
@@ -41,6 +43,19 @@ export async function readDefinitions(
   const parameters = operatorPolicies.map((value) => ({ component: "operator_policy", name: value.name, value }));
   const json = { rabbitmq_version: overview.rabbitmq_version, exchanges, queues, bindings, policies, parameters };
   return parseDefinitions(json, vhost, { isLive: true })[0] ?? emptyDefinitions(vhost);
+}
+
+export async function readSettings(management: Management, vhost: string): Promise<VhostSetting[]> {
+  const [limits, vhosts] = await Promise.all([
+    management.get<{ value: Record<string, number> }[]>(["vhost-limits", vhost]),
+    management.get<{ name: string; default_queue_type?: string }[]>(["vhosts"], {
+      ...WITHOUT_STATISTICS,
+      columns: "name,default_queue_type",
+    }),
+  ]);
+  const type = vhosts.find(({ name }) => name === vhost)?.default_queue_type;
+  const values = { ...limits[0]?.value, ...(type && type !== "undefined" && { [DEFAULT_QUEUE_TYPE]: type }) };
+  return Object.entries(values).map(([name, value]) => ({ name, value }));
 }
 
 export async function readRecords(management: Management, vhost: string): Promise<StackRecord[]> {

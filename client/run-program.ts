@@ -89,9 +89,11 @@ function adviceFor(failure: string, { unanswered }: Partial<ReadingReply>): stri
   const secret = secretIn(failure);
   if (missing !== undefined) return [`The stack's file does not have it. Pass it here with ${passing(missing)}.`];
   if (secret !== undefined) return [`Only Pulumi can read the secret ${quote(secret)}. Pass ${passing(secret)}.`];
-  if (/Cannot find (module|package) '[^./]/.test(failure)) return ["Install the project's dependencies, as npm ci does."];
+  if (/Cannot find (module|package) '[^./]/.test(failure))
+    return ["Install the project's dependencies, as npm ci does."];
   return (unanswered ?? []).map(
-    (name) => `It asked ${quote(name)}, which only Pulumi can answer. Pass the answer with ${passing(name, '{"key": "value"}')}.`,
+    (name) =>
+      `It asked ${quote(name)}, which only Pulumi can answer. Pass the answer with ${passing(name, '{"key": "value"}')}.`,
   );
 }
 
@@ -140,7 +142,12 @@ export function runProgram(stack: StackConfig, project: PulumiProject, options: 
     reply.failure ??
     (isLate
       ? `It did not end within ${formatDuration(programTimeout)}. Look for an endless loop, a timer or an open connection, or raise --program-timeout.`
-      : [error?.message ?? `It ended early, with ${signal ?? `status ${status}`}.`, ...(printed ?? "").trimEnd().split("\n").slice(-MOST_ERROR_LINES)].join("\n").trimEnd());
+      : [
+          error?.message ?? `It ended early, with ${signal ?? `status ${status}`}.`,
+          ...(printed ?? "").trimEnd().split("\n").slice(-MOST_ERROR_LINES),
+        ]
+          .join("\n")
+          .trimEnd());
   const heading = `Cannot read the program in ${quote(project.program)}:`;
   throw new ProgramError([heading, failure, ...adviceFor(failure, reply)].join("\n"));
 }

@@ -4,6 +4,9 @@ import { definitionsInManifests, isManifest } from "../model/rabbitmq/manifests"
 import { DefinitionsError } from "../model/rabbitmq/parse-export";
 import { quote } from "../model/util/text";
 import { FileError, onlyDocument, parseDocuments, readText } from "./files";
+import { PULUMI_YAML } from "./yaml-schemas";
+
+const HAS_CONFIG = /^["']?config["']?\s*:/m;
 
 /** An action of a Go template. Prometheus has those too, so it counts only in a file that cannot be read as it is. */
 const TEMPLATE_ACTION =
@@ -20,7 +23,9 @@ export function readSourceFiles(files: string[]): unknown {
       `${quote(template)} is a Helm template. Render it first, with helm template, and give what that prints.`,
     );
   try {
-    const contents = files.map((file, at) => parseDocuments(file, texts[at] ?? ""));
+    const contents = texts.map((text, at) =>
+      parseDocuments(files[at] ?? "", text, HAS_CONFIG.test(text) ? PULUMI_YAML : undefined),
+    );
     if (!contents.every((documents) => documents.some(isManifest)))
       return files.length > 1 ? undefined : onlyDocument(files[0] ?? "", contents[0] ?? []);
     const definitions = definitionsInManifests(contents.flat());

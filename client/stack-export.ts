@@ -36,7 +36,9 @@ export function readStackExport(file: string, content: unknown): ReadingReply & 
     .filter(({ type, inputs }) => type.endsWith(":Plumbing") && typeof inputs.declaration === "string")
     .map(({ inputs: { declaration, vhost } }): Constructed => {
       const stored = unpack(declaration as string) as Constructed;
-      return vhost === null ? { ...stored, unknownVhostOf: stored.name } : { ...stored, args: { ...stored.args, vhost } };
+      return vhost === null
+        ? { ...stored, unknownVhostOf: stored.name }
+        : { ...stored, args: { ...stored.args, vhost } };
     });
   const isOurChild = (urn: string) => constructed.some(({ name }) => partsOf(urn).name.startsWith(`${name}:`));
   const registered = resources

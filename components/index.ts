@@ -3,7 +3,8 @@ export { PrimaryExchange, type PrimaryExchangeArgs } from "./primary-exchange";
 export { RedeliveryChain, type RedeliveryChainArgs } from "./redelivery-chain";
 export type { Resources } from "./internal/resources";
 export { declareStack, type StackOutputs } from "./stack";
-export { type ApplicationArgs, Topology, type TopologyArgs } from "./topology";
+export type { ApplicationArgs, TopologyArgs } from "./topology";
+export { Topology } from "./typed-topology";
 export { UnroutableExchange, type UnroutableExchangeArgs } from "./unroutable-exchange";
 export { WorkQueue, type WorkQueueArgs } from "./work-queue";
 
@@ -23,13 +24,16 @@ export {
   type PlumbingNames,
   type PolicyArgs,
   type QueueArgs,
+  type QueueDefaults,
   QueueRole,
   QueueType,
   type RedeliveryArgs,
   type RequeueArgs,
   type RetryArgs,
   type RightsArgs,
+  type TopicRightsArgs,
   type UnroutableArgs,
+  type VhostSettingsArgs,
 } from "../model/declaration/arguments";
 export type { BrokerPorts, DelayedPluginArgs } from "../model/declaration/broker-arguments";
 export type { ExchangeOutputs, QueueOutputs, RedeliveryOutputs } from "../model/declaration/outputs";

@@ -1,6 +1,7 @@
 // A process of its own, in which a command runs a program under Pulumi's mocks. It takes a request on standard input,
 // and writes its reply to descriptor 3. Pulumi's own runner loads the program, as it does for a preview.
 
+import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -51,6 +52,15 @@ function onAnnouncement({ name, args = {}, constructed }: Announcement): void {
   void constructed.then((one) => reply.constructed.push(one));
 }
 
+/** The Automation API first asks Pulumi for its version, so this ends such a program before it can deploy. */
+function onChild({ process: child }: { process: ChildProcess }): void {
+  process.nextTick(() => {
+    if (!/(^|[\\/])pulumi(\.exe)?$/.test(child.spawnfile)) return;
+    child.kill("SIGKILL");
+    finish("It starts Pulumi itself. For what was last deployed, give --stack a file that pulumi stack export wrote.");
+  });
+}
+
 async function read(): Promise<void> {
   const fromProgram = createRequire(resolve("program"));
   const pulumi = fromProgram("@pulumi/pulumi") as typeof Pulumi;
@@ -65,7 +75,12 @@ async function read(): Promise<void> {
     }
     if (/^rabbitmq(-topology)?:|^pulumi:providers:rabbitmq$/.test(type)) {
       const data = JSON.parse(JSON.stringify(state, asData)) as typeof state;
-      reply.registered.push({ type, name, provider: provider?.split("::").slice(3, -1).join("::") || undefined, inputs: data });
+      reply.registered.push({
+        type,
+        name,
+        provider: provider?.split("::").slice(3, -1).join("::") || undefined,
+        inputs: data,
+      });
     }
     // As in a first preview, any other output is unknown.
     return { id: undefined, state };
@@ -85,5 +100,6 @@ async function read(): Promise<void> {
 }
 
 subscribe(READING_CHANNEL, (message) => onAnnouncement(message as Announcement));
+subscribe("child_process", (message) => onChild(message as { process: ChildProcess }));
 process.on("uncaughtException", fail).on("unhandledRejection", fail);
 read().catch(fail);

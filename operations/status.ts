@@ -2,7 +2,7 @@
 
 import { type BrokerTarget, scopeOf } from "../client/broker-target";
 import { type Management, unless } from "../client/management";
-import { readDefinitions } from "../client/read";
+import { readDefinitions, readSettings } from "../client/read";
 import { readDeliveryHistory } from "../client/statistics";
 import { drift } from "../model/change/drift";
 import { findLoop, loopTimeOf } from "../model/monitoring/requeue-loop";
@@ -88,6 +88,7 @@ async function renamedIn(management: Management, scope: Scope): Promise<NonNulla
 async function readScope(target: BrokerTarget, vhost: string) {
   const stack = target.declared.get(vhost);
   const live = await readDefinitions(target.management, vhost);
+  if (stack?.definitions.settings) live.settings = await readSettings(target.management, vhost);
   const scope = scopeOf(target, { ...live, references: stack?.definitions.references ?? [] });
   const isUndeclared = stack === undefined && target.declared.size > 0 && scope.stack === undefined;
   return { stack, live, scope, isUndeclared };
@@ -115,7 +116,12 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
   const vhosts: VhostStatus[] = [];
   const problems: StatusProblem[] = [];
   if (target.unread !== undefined)
-    problems.push({ kind: "unknown", code: "declaration-unread", name: target.stack?.name ?? "", reason: target.unread });
+    problems.push({
+      kind: "unknown",
+      code: "declaration-unread",
+      name: target.stack?.name ?? "",
+      reason: target.unread,
+    });
   for (const vhost of target.vhosts) {
     options.signal?.throwIfAborted();
     const { stack, live, scope, isUndeclared } = await readScope(target, vhost);

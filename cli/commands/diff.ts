@@ -34,10 +34,16 @@ const EXAMPLES = examples({
 export function define(command: Command): void {
   withProgramOptions(command)
     .description("Compare two topologies: which messages go elsewhere, and what else changes.")
-    .argument("<before>", "the old topology: a project's folder, a stack file, a definitions export or a management URL")
+    .argument(
+      "<before>",
+      "the old topology: a project's folder, a stack file, a definitions export or a management URL",
+    )
     .argument("<after>", "the new topology, in any of those forms")
     .option("--vhost <name>", "compare only this vhost")
-    .option("--stack <name or file>", "the stack to read in a project's folder, by running its program; with a URL, take the user and TLS from it")
+    .option(
+      "--stack <name or file>",
+      "the stack to read in a project's folder, by running its program; with a URL, take the user and TLS from it",
+    )
     .addOption(new Option("--format <format>", "what to print").choices(["text", "markdown"]).default("text"))
     .addOption(
       new Option("--fail-on <what>", "what gives exit status 1; drop means that a message no longer reaches any queue")

@@ -135,7 +135,7 @@ export async function checkAhead(provider: pulumi.ProviderResource, before: Runn
   }
 }
 
-async function warnOnce(text: string): Promise<void> {
+export async function warnOnce(text: string): Promise<void> {
   if (isUnsaid(text)) await pulumi.log.warn(text);
 }
 

@@ -4,7 +4,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { hasResource, logicalName, objectKey, PLUMBING_KEY, REVISION_KEY } from "../../model/change/logical-names";
 import { typeToken } from "../../model/change/state";
 import type { PlannedObject } from "../../model/plan/planner";
-import type { Content } from "../../model/rabbitmq/definitions";
+import { type Content, isAccess } from "../../model/rabbitmq/definitions";
 import { awaitingRecord, recordBinding } from "../../model/rabbitmq/records";
 import { quote } from "../../model/util/text";
 import { checkUpgrade, refusePartialUpgrade, releaseOldChildren } from "../upgrade";
@@ -63,12 +63,16 @@ export function declare<Outputs>(parent: pulumi.ComponentResource, prepared: Pre
 
   const trigger = inputs.returns.then((count = 0) => String(count));
   trigger.catch(() => undefined);
-  const named = new Map(
+  /** A user gets no right on an exchange before its topic permissions narrow it. */
+  const narrowing = ({ kind, group }: PlannedObject): pulumi.Resource[] =>
+    kind === "permissions"
+      ? [...named].flatMap(([one, resource]) => (one.kind === "topics" && one.group === group ? resource : []))
+      : [];
+  const named: Map<PlannedObject, pulumi.CustomResource> = new Map(
     plan.objects.filter(hasResource).map((planned) => {
-      const dependsOn = isIncluded.then(() => [plumbing, ...userOf(planned, member)]);
+      const dependsOn = isIncluded.then(() => [plumbing, ...userOf(planned, member), ...narrowing(planned)]);
       // The provider alone makes these, and goes by its state unless they are replaced.
-      const isAccess = planned.kind === "user" || planned.kind === "permissions";
-      const opts = { parent, dependsOn, ...(isAccess && { replacementTrigger: trigger }) };
+      const opts = { parent, dependsOn, ...(isAccess(planned.kind) && { replacementTrigger: trigger }) };
       const placing = { name: logicalName(name, objectKey(planned)), vhost, opts };
       const deployed = isIncluded.then(async (is) => (is ? contentFor(planned, await passed) : undefined));
       const resource = newRetained(
@@ -140,7 +144,10 @@ async function wasCarriedOut(
 
 /** The user that these permissions are for, unless its component came later and may be waiting for this one. */
 function userOf(planned: PlannedObject, own: Member): pulumi.Resource[] {
-  const user = planned.kind === "permissions" ? own.scope.broker.users.get(planned.object.name) : undefined;
+  const user =
+    planned.kind === "permissions" || planned.kind === "topics"
+      ? own.scope.broker.users.get(planned.object.name)
+      : undefined;
   const { members } = currentRun();
   return user && (!user.member.hasDependencies || members.indexOf(user.member) <= members.indexOf(own))
     ? [user.resource]

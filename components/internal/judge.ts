@@ -4,6 +4,7 @@ import { readFacts } from "../../client/facts";
 import { Management } from "../../client/management";
 import { absences } from "../../model/change/gone";
 import { Owners } from "../../model/change/owners";
+import { POLICY_TYPES } from "../../model/change/plain-overlay";
 import { isIn, type PlainResource } from "../../model/change/plain-resources";
 import { Transition } from "../../model/change/transition";
 import type { BrokerFacts } from "../../model/check/broker-facts";
@@ -15,6 +16,8 @@ import { pluginKeysOf } from "../../model/rabbitmq/policy-keys";
 import { without } from "../../model/util/collections";
 import type { Stored } from "../provider/inputs";
 import { unrecordedIn } from "../upgrade";
+import { plainChangeIn } from "./plain-routing";
+import { programResources } from "./program";
 import { membersAt, type Place, planOf } from "./run";
 import { deployedComponents, stackName, storedPlainResources } from "./stack-state";
 
@@ -34,6 +37,7 @@ async function read(place: Place, plan: VhostPlan, isLast: boolean): Promise<Bro
   const wanted = {
     users: objectsOf(plan, "permissions").length > 0,
     plugins: pluginKeysOf(plan.definitions).length > 0,
+    settings: plan.definitions.settings !== undefined,
   };
   const reading = readFacts(management, vhost, wanted);
   if (firstReading === undefined) return (place.firstReading = reading);
@@ -52,11 +56,12 @@ export async function judge(place: Place, { gone, isLastLook = false }: Partial<
   const { vhost, management } = place;
   const components = membersAt(place);
   const plan = planOf(vhost, components);
-  const [broker, deployed, plain, unrecorded] = await Promise.all([
+  const [broker, deployed, plain, unrecorded, plainChange] = await Promise.all([
     read(place, plan, isLastLook),
     deployedComponents(),
     storedPlainResources(),
     unrecordedIn(vhost),
+    plainChangeIn(vhost, POLICY_TYPES),
   ]);
   const here = deployed.filter((stored) => stored.vhost === vhost);
   const stack = components.length > 0 ? stackName() : (gone?.[0]?.stack ?? stackName());
@@ -69,6 +74,7 @@ export async function judge(place: Place, { gone, isLastLook = false }: Partial<
   const isKnown = ({ identity }: PlainResource) =>
     components.length > 0 || leaving.some(({ alsoHeld }) => alsoHeld?.includes(identity));
   const held = [...plain.values()].filter((one) => isIn(vhost, one) && isKnown(one));
+  const constructed = new Set(held.length > 0 ? programResources().map(({ type, name }) => type + name) : []);
   const transition = new Transition({
     stack,
     formerNames,
@@ -79,6 +85,8 @@ export async function judge(place: Place, { gone, isLastLook = false }: Partial<
       ...leaving.map((one) => [one.component, one.forceDestroy] as const),
     ]),
     plain: new Map(held.map((one) => [one.identity, one.logicalName])),
+    letGo: new Set(held.flatMap((one) => (constructed.has(one.type + one.logicalName) ? [] : one.identity))),
+    plainChange,
     unrecorded: unrecorded.identities,
     formerVhosts: deployed.filter(
       (stored) => stored.vhost !== vhost && components.some(({ id }) => id === stored.component),

@@ -5,16 +5,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { reviewWithDepths } from "../../client/depths";
 import { BrokerError } from "../../client/management";
 import { withFate } from "../../model/change/fates";
-import { isIn, plainResource } from "../../model/change/plain-resources";
+import { BEARING_TYPES } from "../../model/change/plain-overlay";
+import { isIn, isRabbitmqType, plainResource } from "../../model/change/plain-resources";
+import { formatFinding } from "../../model/check/finding";
+import { RULES } from "../../model/check/rules";
 import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { append } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { connect } from "../provider/connect";
 import type { Stored } from "../provider/inputs";
 import { finishUpgrade, hasUnupgraded } from "../upgrade";
-import { wholeJudgement } from "./broker-check";
+import { warnOnce, wholeJudgement } from "./broker-check";
 import { known } from "./inputs";
 import { judge, type Judgement } from "./judge";
+import { plainChangeIn } from "./plain-routing";
 import { QUIET_TIME } from "./program";
 import { providerSettings } from "./provider-access";
 import { HOW_TO_ACCEPT, refusal, stopOnErrors } from "./refusal";
@@ -86,8 +90,20 @@ async function lookAt(place: Place, gone: Stored[]): Promise<void> {
     stopOnErrors(`This run was stopped before it removed anything from vhost ${quote(vhost)}`, findings, advice);
   }
   await refuseEarlyHandOver(judgement);
+  await reviewPlainResources(judgement);
   const ended = await Promise.all(membersAt(place).map(async (member) => currentRun().endings.get(member)));
   if (!ended.includes(false)) await saySummary(judgement);
+}
+
+/** Those that came after the components, or that wait for them, were not in their check. */
+async function reviewPlainResources({ transition }: Judgement): Promise<void> {
+  const { vhost } = transition.situation.plan.definitions;
+  const change = await plainChangeIn(vhost, BEARING_TYPES);
+  if (change === undefined) return;
+  const earlier = new Set(transition.review().map((finding) => formatFinding(finding)));
+  const findings = transition.review(RULES, change).filter((finding) => !earlier.has(formatFinding(finding)));
+  stopOnErrors(`The plain resources in vhost ${quote(vhost)} could lose messages`, findings, HOW_TO_ACCEPT);
+  for (const finding of findings) if (finding.level === "warning") await warnOnce(formatFinding(finding));
 }
 
 /** The sweep spares only what it knows plain resources to hold. */
@@ -96,7 +112,9 @@ async function refuseEarlyHandOver({ transition }: Judgement): Promise<void> {
   const swept = new Set(
     transition.outcome.sweep.groups.flatMap((group) => [...withFate(group, "delete"), ...withFate(group, "retire")]),
   );
-  for (const { type, name, props } of swept.size > 0 ? currentRun().plain : []) {
+  for (const { type, name, props } of swept.size > 0
+    ? currentRun().plain.filter(({ type }) => isRabbitmqType(type))
+    : []) {
     const outputs = await known(props);
     const plain = outputs && plainResource({ urn: "", type, outputs });
     if (plain && isIn(vhost, plain) && swept.has(plain.identity)) {

@@ -3,9 +3,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readDepths } from "../../client/depths";
 import { releasedName } from "../../model/change/logical-names";
-import { bindingsOf, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
+import { bindingsOf, isNode, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
 import { partsOf, RESOURCE_TYPES } from "../../model/change/state";
 import { reviewDeletions } from "../../model/check";
+import { identify } from "../../model/rabbitmq/identity";
 import { without } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
 import { isPlugin } from "./hosting";
@@ -31,7 +32,7 @@ export async function guardAgainstDrops(member: Member, judgement: Judgement): P
   const stored = [...(await storedPlainResources()).values()];
   const needed = neededBy(member.plan, vhost, stored);
   if (needed.length === 0) return;
-  const watched = [...new Set([...needed, ...bindingsOf(needed, stored)])];
+  const watched = [...new Set([...needed, ...bindingsOf(needed, stored), ...besideAdopted(judgement, stored)])];
   const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(member, judgement, watched, heirs);
   if (isPlugin()) return settle(await carriedOnOf(watched, () => []));
 
@@ -59,6 +60,14 @@ export async function guardAgainstDrops(member: Member, judgement: Judgement): P
   );
 }
 
+/** In a run that takes over a queue, an exchange or the vhost, any of these that leaves may have been overlooked. */
+function besideAdopted({ transition }: Judgement, stored: PlainResource[]): PlainResource[] {
+  const { plan, letGo } = transition.situation;
+  const here = stored.filter(({ vhost }) => vhost === plan.definitions.vhost);
+  const adopts = here.some((one) => letGo?.has(one.identity) && (isNode(one) || !one.content) && takesOver(plan, one));
+  return adopts ? here : [];
+}
+
 const UNSEEN_EDIT = "its inputs differ from the state, as they do for a queue with no x-queue-type on RabbitMQ 4";
 
 async function refuseOrLetGo(
@@ -81,11 +90,18 @@ async function refuseOrLetGo(
   // By now this has the components that came later, one of which may declare the object or accept the finding.
   const plan = planOf(vhost, member.scope.members);
   const needed = neededBy(member.plan, vhost, dropped);
+  // Without these the run could not go on. No component can declare them.
+  const deployers = dropped.filter(
+    ({ identity }) => identity === identify("permissions", transition.situation.broker?.deployer ?? ""),
+  );
+  const unneeded = without(dropped, neededBy(plan, vhost, dropped));
+  const overlooked = unneeded.filter((one) => isNode(one) || one.content?.kind === "policy");
   // A rename that was stopped half way leaves two resources for one object.
   const isHeld = ({ identity }: PlainResource) => kept.some((other) => other.identity === identity);
   const deletions = await Promise.all(
     [
       ...needed.filter((resource) => !takesOver(plan, resource) && !isHeld(resource)),
+      ...overlooked.map((resource) => ({ ...resource, isOverlooked: true })),
       ...replaced.map((resource) => ({ ...resource, edits: [UNSEEN_EDIT] })),
     ].map(async (resource) => ({ ...resource, depths: await readDepths(management, vhost, resource.object) })),
   );
@@ -96,8 +112,10 @@ async function refuseOrLetGo(
   stopOnErrors(`This run was stopped before Pulumi deleted anything in vhost ${quote(vhost)}`, errors, advice);
   await letGo(member.scope.broker, [
     ...needed,
+    ...deployers,
+    ...overlooked,
     ...bindingsOf(
-      needed.filter((resource) => !isHeld(resource)),
+      [...needed, ...overlooked].filter((resource) => !isHeld(resource)),
       dropped,
     ),
   ]);

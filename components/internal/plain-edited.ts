@@ -2,11 +2,11 @@
 // the resource is registered, so each plain resource waits until its inputs have been compared with the state.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { setTimeout as sleep } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import { accessForProvider } from "../../client/access";
 import { readDepths } from "../../client/depths";
 import { Management, unless } from "../../client/management";
+import { BEARING_TYPES } from "../../model/change/plain-overlay";
 import {
   isRabbitmqType,
   namingIt,
@@ -18,7 +18,8 @@ import {
 import { reviewDeletions } from "../../model/check";
 import { quote } from "../../model/util/text";
 import { isInline } from "./hosting";
-import { known } from "./inputs";
+import { known, knownWithin } from "./inputs";
+import { holdPolicy } from "./plain-routing";
 import { programEnd, programResources, urnsOf, within } from "./program";
 import { providerSettings } from "./provider-access";
 import { stopOnErrors } from "./refusal";
@@ -30,12 +31,14 @@ const PATIENCE = { forNew: 5000, forDeployed: 60_000 };
 
 export function watchPlainResources(): void {
   pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
-    if (!isRabbitmqType(type) || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
+    const isWatched = isRabbitmqType(type) || BEARING_TYPES.includes(type);
+    if (!isWatched || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
     currentRun().plain.push({ type, name, props });
     // The SDK reads this list only once `dependsOn` has resolved.
     const ignoreChanges = [...(opts.ignoreChanges ?? [])];
-    const dependsOn = review(resource, props, opts).then((ignored) => {
+    const dependsOn = review(resource, props, opts).then(async (ignored) => {
       ignoreChanges.push(...ignored);
+      await holdPolicy({ type, name, props });
       return opts.dependsOn ?? [];
     }) as Promise<pulumi.Resource[]>;
     return { props, opts: { ...opts, dependsOn, ignoreChanges } };
@@ -59,14 +62,12 @@ export async function newPlainResources(milliseconds: number): Promise<PlainReso
   const stored = new Set(
     [...(await storedPlainResources()).values()].map(({ type, logicalName }) => type + logicalName),
   );
-  const fresh = currentRun().plain.filter(({ type, name }) => !stored.has(type + name));
-  const found: PlainResource[] = [];
+  const fresh = currentRun().plain.filter(({ type, name }) => isRabbitmqType(type) && !stored.has(type + name));
   const reading = fresh.map(async ({ type, props }) => {
-    const outputs = await known(props);
-    if (outputs) found.push(plainResource({ urn: "", type, outputs }));
+    const outputs = await knownWithin(milliseconds, props);
+    return outputs ? plainResource({ urn: "", type, outputs }) : [];
   });
-  if (fresh.length > 0) await Promise.race([Promise.allSettled(reading), sleep(milliseconds)]);
-  return found;
+  return (await Promise.all(reading)).flat();
 }
 
 /**

@@ -56,7 +56,13 @@ export function prepare<Outputs>(
     const constructed = async () => {
       const [inVhost, provider] = await Promise.all([known(vhost), providerName(scope.broker.provider)]);
       const unknownVhostOf = inVhost === undefined ? scope.members[0]?.name : undefined;
-      return { className, name, args: { ...withoutPasswords(input as TopologyConfig), vhost: inVhost }, provider, unknownVhostOf };
+      return {
+        className,
+        name,
+        args: { ...withoutPasswords(input as TopologyConfig), vhost: inVhost },
+        provider,
+        unknownVhostOf,
+      };
     };
     if (isBeingRead()) announce(name, args, constructed());
 

@@ -109,6 +109,12 @@ export function newRetained(
       const permissions = from(object, ({ configure, write, read }) => ({ configure, write, read }));
       return new rabbitmq.Permissions(name, { user: object.name, vhost, permissions }, opts);
     }
+    case "topics": {
+      const permissions = from(object, ({ exchanges }) => exchanges);
+      return new rabbitmq.TopicPermissions(name, { user: object.name, vhost, permissions }, opts);
+    }
+    case "setting":
+      throw new Error("The provider has no resource for a vhost's settings.");
   }
 }
 

@@ -75,6 +75,12 @@ export interface Place {
   firstReading?: Promise<BrokerFacts>;
 }
 
+export interface PlainConstruction {
+  type: string;
+  name: string;
+  props: pulumi.Inputs;
+}
+
 interface Run {
   members: Member[];
   brokers: Map<pulumi.ProviderResource | undefined, BrokerScope>;
@@ -92,7 +98,7 @@ interface Run {
   /** The resources that stand for plain ones which the program has dropped. */
   released: pulumi.Resource[];
   /** The plain resources that the program has constructed. */
-  plain: { type: string; name: string; props: pulumi.Inputs }[];
+  plain: PlainConstruction[];
   /** As address:port, those that a `Broker` has asked for. */
   claimedPorts: Set<string>;
 }

@@ -44,6 +44,40 @@ queues:
   billing: {}`,
     },
   ],
+  QueueDefaults: [
+    {
+      says: "One retry for every queue that can have it. `emails` has other delays, `audit` has none, and a stream cannot",
+      code: `
+defaults:
+  retry: { delays: [5s, 1m, 10m] }
+  maxLength: 100000
+queues:
+  billing: {}
+  emails: { retry: { delays: [1m] } }
+  audit: { defaults: false }
+  events: { type: stream }`,
+    },
+  ],
+  VhostSettingsArgs: [
+    {
+      says: "A vhost with limits, in which a client's own queues are quorum queues",
+      code: `
+vhost: shop
+createVhost: true
+vhostSettings: { maxQueues: 500, maxConnections: 1000, defaultQueueType: quorum }`,
+    },
+  ],
+  TopicRightsArgs: [
+    {
+      says: "A user that may publish only keys that start with `order.`, and one that only looks on in the management UI",
+      code: `
+exchanges:
+  events: { type: topic }
+applications:
+  storefront: { password: change-me, publishesTo: [events], topics: { events: { write: [order.*] } } }
+  dashboard: { password: change-me, tags: [monitoring] }`,
+    },
+  ],
   WorkQueue: [
     {
       says: "The queue `billing`, with three retries",
@@ -250,6 +284,15 @@ queues:
   thumbnails: { type: classic, maxPriority: 5 }
   failures: { existing: true, role: dead-letter }
   invoicing: { replaces: billing }`,
+    },
+    {
+      says: "A dead-letter exchange and queue of your own",
+      code: `
+exchanges:
+  dlx: { type: direct }
+queues:
+  charge: { deadLetter: { exchange: dlx, key: dead } }
+  failed: { role: dead-letter, bindings: [{ exchange: dlx, key: dead }] }`,
     },
   ],
   RedeliveryArgs: [

@@ -54,7 +54,7 @@ export function reference(inferred: InferredSchema): string {
     "RabbitMQ cannot change a _permanent_ setting in place, so a preview stops if you edit one. To change one on a queue, [move the queue](moving.md).",
     'A duration is a number and a unit (`ms`, `s`, `m`, `h`, `d`), such as `"1.5s"` or `"1h30m"`, from `"1ms"` to `"365d"`.',
     'A name has at most 255 bytes, derived names included, and no `@` or control character. The name of a queue or exchange that has a binding cannot contain `/`, and one that you declare cannot start with `amq.`. A routing key cannot be `"null"` or `"undefined"`.',
-    "In TypeScript each component also has `resources`, the RabbitMQ provider's resources by their names on the broker, without the plumbing, and `Broker` has `provider`. The constants `QueueType`, `QueueRole`, `AttachBy` and `HeaderMatch` name the values of `type`, `role`, `by` and `match`.",
+    "In TypeScript, a `Topology` has its names in its type, so `shop.queues.biling` and a binding from an exchange that is not listed do not compile. A computed name is checked by the run. To look an output up by any string, declare the variable as `Topology`. Each component also has `resources`, the RabbitMQ provider's resources by their names on the broker, without the plumbing, and `Broker` has `provider`. The constants `QueueType`, `QueueRole`, `AttachBy` and `HeaderMatch` name the values of `type`, `role`, `by` and `match`.",
   ];
   return `${[...introduction, "## Components", ...components, "## Types", ...types].join("\n\n")}\n`;
 }

@@ -2,7 +2,14 @@
 
 import type { Retirement } from "../check/run-facts";
 import { nameOf } from "../plan/planner";
-import type { Binding, Content, Policy, StackRecord } from "../rabbitmq/definitions";
+import {
+  type Binding,
+  type Content,
+  DEFAULT_QUEUE_TYPE,
+  isAccess,
+  type Policy,
+  type StackRecord,
+} from "../rabbitmq/definitions";
 import { endsOf, identify, identityOf, parseIdentity } from "../rabbitmq/identity";
 import { forwardOf } from "../rabbitmq/moves";
 import { followsDelays, type Role, traitsOf } from "../rabbitmq/roles";
@@ -102,7 +109,9 @@ function decide(record: StackRecord, claimed: Set<string>, { index, held, owners
   function fateOf(identity: string): Fate | undefined {
     const [{ kind, name }, content] = [parseIdentity(identity), held.get(identity)];
     if (kind === "queue" || kind === "exchange") return ofNodes.get(identity);
-    if (claimed.has(identity) || (content === undefined && kind !== "user" && kind !== "permissions")) return undefined;
+    if (claimed.has(identity) || (content === undefined && !isAccess(kind) && kind !== "setting")) return undefined;
+    // The broker has no way to unset it.
+    if (identity === identify("setting", DEFAULT_QUEUE_TYPE)) return "forget";
     if (isPassedOn(identity) || (kind === "user" && claimed.has(identify("permissions", name)))) return "forget";
     if (content?.kind === "binding") return ofBinding(content.object);
     return content?.kind === "policy" ? ofPolicy(content.object) : "delete";

@@ -31,7 +31,7 @@ const WITH_RESOURCES: (Role | undefined)[] = [undefined, "work", "unroutable", "
 export function hasResource({ kind, object, group, isListed }: PlannedObject): boolean {
   if (kind === "queue" || kind === "exchange") return WITH_RESOURCES.includes(markerOf(object)?.role);
   if (kind === "policy") return group.kind === "policy" || object.applyTo === "exchanges";
-  return kind !== "binding" || isListed === true;
+  return kind === "binding" ? isListed === true : kind !== "setting";
 }
 
 const RELEASED = "released:";

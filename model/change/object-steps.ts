@@ -7,6 +7,7 @@ import {
   type Binding,
   canonicalJson,
   type Content,
+  isAccess,
   type ObjectKind,
   type Policy,
   type StackRecord,
@@ -61,7 +62,7 @@ export class ObjectSteps {
   ) {
     const gates = stale.filter((route) => isAtGate(run.before, route));
     this.stale = groupBy(without(stale, gates), (route) => contestOf(run.before, route));
-    const objects = run.plan.objects.filter(({ kind }) => kind !== "user" && kind !== "permissions");
+    const objects = run.plan.objects.filter(({ kind }) => !isAccess(kind) && kind !== "setting");
     const groups = [...groupBy(objects, ({ group }) => group).values()];
     for (const [first, routes] of sourcesOf(groups, gates))
       this.clearing.set(

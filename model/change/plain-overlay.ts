@@ -3,7 +3,14 @@
 import type { Registered } from "../declaration/constructed";
 import type { VhostPlan } from "../plan/combine";
 import { sentValue } from "../plan/patterns/policy";
-import { bindingIdentity, DEFAULT_VHOST, type Definitions, emptyDefinitions, type Policy } from "../rabbitmq/definitions";
+import {
+  bindingIdentity,
+  DEFAULT_VHOST,
+  type Definitions,
+  emptyDefinitions,
+  type Policy,
+} from "../rabbitmq/definitions";
+import { routesOf } from "../rabbitmq/policy-keys";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
 import { afterRun } from "./run";
 import { contentOf, RESOURCE_TYPES } from "./state";
@@ -14,8 +21,9 @@ export type Plain = Pick<Registered, "type" | "inputs">;
 export const OPERATOR_POLICY = "rabbitmq:index/operatorPolicy:OperatorPolicy";
 const SHOVEL = "rabbitmq:index/shovel:Shovel";
 
+export const POLICY_TYPES = [RESOURCE_TYPES.policy, OPERATOR_POLICY];
 /** The types that can change what a component's objects do with a message. */
-export const BEARING_TYPES = [RESOURCE_TYPES.policy, OPERATOR_POLICY, RESOURCE_TYPES.binding, SHOVEL];
+export const BEARING_TYPES = [...POLICY_TYPES, RESOURCE_TYPES.binding, SHOVEL];
 export const ROUTING_TYPES = [...BEARING_TYPES, RESOURCE_TYPES.exchange, RESOURCE_TYPES.queue];
 
 export const vhostOfPlain = ({ inputs }: Plain): string => (inputs.vhost as string | undefined) ?? DEFAULT_VHOST;
@@ -56,15 +64,18 @@ export function heldBy(resources: Plain[], vhost: string): Definitions {
   return held;
 }
 
-/** A plain binding may lead from or to anything, which is then someone else's. */
-function withEnds(definitions: Definitions, { bindings, references }: Definitions): Definitions {
-  if (bindings.length === 0) return definitions;
-  const index = new VhostIndex(definitions);
-  const ends = bindings.flatMap(({ source, destinationType, destination }) => [
-    { kind: "exchange" as const, name: source },
-    { kind: destinationType, name: destination },
-  ]);
-  return { ...definitions, references: [...definitions.references, ...[...references, ...ends].filter((end) => !index.find(end))] };
+/** A plain binding or policy may lead from or to anything, which is then someone else's. */
+function withEnds(definitions: Definitions, { bindings, policies, references }: Definitions): Definitions {
+  const ends = [
+    ...references,
+    ...bindings.map(({ destinationType: kind, destination: name }) => ({ kind, name })),
+    ...[...bindings.map(({ source }) => source), ...policies.flatMap(routesOf)].map((name) => ({
+      kind: "exchange" as const,
+      name,
+    })),
+  ];
+  const index = ends.length > 0 ? new VhostIndex(definitions) : undefined;
+  return { ...definitions, references: [...definitions.references, ...ends.filter((end) => !index?.find(end))] };
 }
 
 /** A vhost that has nothing but a plan, and these. */
@@ -91,5 +102,8 @@ export function afterPlain(after: Definitions, plan: VhostPlan, { was, is }: Pla
   }
   const present = new Set(is.bindings.length > 0 ? after.bindings.map(bindingIdentity) : []);
   const bindings = [...after.bindings, ...is.bindings.filter((one) => !present.has(bindingIdentity(one)))];
-  return withEnds({ ...after, bindings, policies: changed("policies"), operatorPolicies: changed("operatorPolicies") }, is);
+  return withEnds(
+    { ...after, bindings, policies: changed("policies"), operatorPolicies: changed("operatorPolicies") },
+    is,
+  );
 }

@@ -28,7 +28,7 @@ export interface PlainResource extends StoredResource {
 
 export const isRabbitmqType = (type: string): boolean => Object.values<string>(RESOURCE_TYPES).includes(type);
 
-const isNode = ({ content }: PlainResource) => content?.kind === "queue" || content?.kind === "exchange";
+export const isNode = ({ content }: PlainResource) => content?.kind === "queue" || content?.kind === "exchange";
 
 export function plainResource(stored: StoredResource): PlainResource {
   const { urn, type, outputs } = stored;
@@ -71,10 +71,10 @@ export function neededBy(plan: VhostPlan, vhost: string | undefined, resources: 
   return resources.filter((one) => isIn(vhost, one) && (one.content === undefined || needed.has(one.identity)));
 }
 
-/** Whether the plan simply carries the object on. A queue or an exchange changes hands only if the user says so. */
+/** Whether the plan carries the object on. The broker check has refused a queue or an exchange that differs. */
 export function takesOver(plan: VhostPlan, resource: PlainResource): boolean {
   if (resource.content === undefined) return plan.createVhost;
-  return !isNode(resource) && plan.objects.some(({ identity }) => identity === resource.identity);
+  return plan.objects.some(({ identity }) => identity === resource.identity);
 }
 
 /** The bindings that lead to or from these queues and exchanges. */

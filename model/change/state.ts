@@ -1,6 +1,6 @@
 // What a stack's state says of our components.
 
-import type { Content, Table } from "../rabbitmq/definitions";
+import type { Content, Table, TopicPermissions } from "../rabbitmq/definitions";
 import { groupBy } from "../util/collections";
 import { logicalName } from "./logical-names";
 
@@ -21,7 +21,9 @@ export function typeToken(className: string): string {
   return `rabbitmq-topology:index:${className}`;
 }
 
-export const DECLARING = ["Topology", "WorkQueue", "PrimaryExchange", "UnroutableExchange", "RedeliveryChain"].map(typeToken);
+export const DECLARING = ["Topology", "WorkQueue", "PrimaryExchange", "UnroutableExchange", "RedeliveryChain"].map(
+  typeToken,
+);
 
 export const RESOURCE_TYPES = {
   vhost: "rabbitmq:index/vHost:VHost",
@@ -31,6 +33,7 @@ export const RESOURCE_TYPES = {
   policy: "rabbitmq:index/policy:Policy",
   user: "rabbitmq:index/user:User",
   permissions: "rabbitmq:index/permissions:Permissions",
+  topics: "rabbitmq:index/topicPermissions:TopicPermissions",
 } as const;
 
 interface Outputs {
@@ -87,6 +90,11 @@ export function contentOf(type: string, properties: StoredResource["outputs"]): 
       const { configure, write, read } = outputs.permissions;
       return { kind: "permissions", object: { name: outputs.user, configure, write, read } };
     }
+    case RESOURCE_TYPES.topics:
+      return {
+        kind: "topics",
+        object: { name: outputs.user, exchanges: properties.permissions as TopicPermissions["exchanges"] },
+      };
   }
   return undefined;
 }

@@ -101,7 +101,8 @@ export function afterSteps(live: Definitions, steps: Step[]): Definitions {
 /** The identities of the queues, exchanges, bindings, policies and users that these steps make or change. */
 export function putBy(steps: Step[]): string[] {
   return steps.flatMap((one) => {
-    if (one.does !== "put" || one.kind === "records" || one.kind === "vhost" || one.kind === "permissions") return [];
+    if (one.does !== "put" || one.kind === "records" || one.kind === "vhost") return [];
+    if (one.kind === "permissions" || one.kind === "setting") return [];
     return one.why === "bookkeeping" ? [] : identityOf(one);
   });
 }

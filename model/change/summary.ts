@@ -7,6 +7,7 @@ import { describePlanned, nameOf } from "../plan/planner";
 import type { Binding, Content, Permissions } from "../rabbitmq/definitions";
 import { identify, identityOf, identityOfBinding, parseIdentity } from "../rabbitmq/identity";
 import { forwardOf } from "../rabbitmq/moves";
+import { markerOf } from "../rabbitmq/roles";
 import { describeObject, RoutingNode, VhostIndex } from "../rabbitmq/routing/vhost";
 import { groupBy } from "../util/collections";
 import { migrateCommand } from "../util/shell";
@@ -174,12 +175,22 @@ function replacements(transition: Transition): string[] {
   return [...exchanges, ...queues];
 }
 
-function changesOfOwner({ outcome, owners, situation }: Transition): string[] {
+function changesOfOwner({ before, facts, outcome, owners, situation }: Transition): string[] {
   const taken = outcome.plan.objects.flatMap((planned) => {
     const owner =
       planned.kind !== "binding" && planned.object.name === planned.group.name && owners.otherOwner(planned.identity);
     return owner ? `${describePlanned(planned)} is taken over from the stack ${printable(owner)}` : [];
   });
+  const adopted = outcome.plan.objects.flatMap(({ kind, object, identity }) =>
+    (kind === "queue" || kind === "exchange") &&
+    before?.find({ kind, name: object.name }) &&
+    !markerOf(object) &&
+    !facts.isOurs(identity) &&
+    !owners.otherOwner(identity) &&
+    !facts.isRetired(identity)
+      ? object.name
+      : [],
+  );
   const given = outcome.sweep.groups.flatMap(({ head, fates }) => {
     if (head === undefined || fates.get(identityOf(head)) !== "forget") return [];
     const owner = owners.otherOwner(identityOf(head));
@@ -195,17 +206,28 @@ function changesOfOwner({ outcome, owners, situation }: Transition): string[] {
   );
   return [
     ...taken,
+    ...(adopted.length > 0
+      ? [`this stack takes over ${someOf(adopted)}, with their messages, bindings and consumers`]
+      : []),
     ...given,
     ...renamed.map((id) => `what ${printable(id)} had is now declared by another component, and stays as it is`),
   ];
 }
 
 export function deletions(transition: Transition): string[] {
-  const deleted = stepsThat(transition, "delete", "left").filter(({ kind }) => kind === "policy" || kind === "user");
+  const deleted = stepsThat(transition, "delete", "left").filter(
+    ({ kind }) => kind !== "binding" && kind !== "permissions",
+  );
   const covers = new Set(stepsThat(transition, "put", "cover").map(identityOf));
   return deleted
     .filter((content) => !covers.has(identityOf(content)))
     .map((content) => `${describePlanned(content)} will be deleted`);
+}
+
+function vhostSettings(transition: Transition): string[] {
+  return stepsThat(transition, "put", "declared").flatMap((content) =>
+    content.kind === "setting" ? `${describePlanned(content)} will be ${quote(content.object.value)}` : [],
+  );
 }
 
 function lacking(transition: Transition): string[] {
@@ -220,7 +242,7 @@ export const ON_RETAINED =
 /** Empty for a run that changes nothing. */
 export function summarize(transition: Transition): string[] {
   if (transition.outcome.steps.length === 0) return [];
-  const parts = [newQueues, oldDelays, fullQueues, retirements, replacements, changesOfOwner, deletions];
+  const parts = [newQueues, oldDelays, fullQueues, retirements, replacements, changesOfOwner, vhostSettings, deletions];
   const lines = [
     ...lacking(transition),
     ...routing(transition),

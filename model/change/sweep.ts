@@ -92,7 +92,7 @@ function removalsOf(groups: Group[], { index, held, owners }: Leaving, present: 
     ({ object }) => object.destinationType === "exchange" && leadsToDrop.has(object.destination),
   );
 
-  const namesOf = (wanted: "user" | "permissions") =>
+  const namesOf = (wanted: Content["kind"]) =>
     doomed.map(parseIdentity).flatMap(({ kind, name }) => (kind === wanted ? name : []));
   const removals = [
     [...covers.values()].map((object) => step({ does: "put", kind: "policy", object }, "cover")),
@@ -107,6 +107,8 @@ function removalsOf(groups: Group[], { index, held, owners }: Leaving, present: 
         "left",
       ),
     ),
+    namesOf("topics").map((name) => deleting({ kind: "topics", object: { name, exchanges: [] } })),
+    namesOf("setting").map((name) => deleting({ kind: "setting", object: { name, value: -1 } })),
     namesOf("user").map((name) => deleting({ kind: "user", object: { name, tags: [] } })),
   ];
   return { covers, removals };

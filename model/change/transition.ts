@@ -18,6 +18,7 @@ import { deploySteps, type Share } from "./deploy-steps";
 import type { Sweeping } from "./fates";
 import { Order } from "./order";
 import { type Component, objectsIn, Owners } from "./owners";
+import { afterPlain, type PlainChange } from "./plain-overlay";
 import { afterRun } from "./run";
 import { afterSteps, type Step } from "./steps";
 import { planSweep, type Sweep } from "./sweep";
@@ -36,6 +37,10 @@ export interface Situation {
   program?: Pick<Sweeping, "present" | "needed">;
   /** By identity, the names of the plain resources in this vhost. What they hold is never ours to remove. */
   plain?: ReadonlyMap<string, string>;
+  /** The identities of those that the program has not constructed. */
+  letGo?: ReadonlySet<string>;
+  /** What the run's plain resources change, which the rules see and the steps do not. */
+  plainChange?: PlainChange;
   /** What is the stack's own by its state alone, since the release that deployed it kept no records. */
   unrecorded?: ReadonlySet<string>;
   formerVhosts?: RunFacts["formerVhosts"];
@@ -79,8 +84,9 @@ export class Transition {
     this.facts = this.runFacts();
   }
 
-  review(rules = RULES): Finding[] {
-    const { after: definitions, plan } = this.outcome;
+  review(rules = RULES, plainChange = this.situation.plainChange): Finding[] {
+    const { after, plan } = this.outcome;
+    const definitions = plainChange ? afterPlain(after, plan, plainChange) : after;
     return reviewSource({ definitions, plan, broker: this.situation.broker, run: this.facts }, plan.accept, rules)
       .findings;
   }
@@ -154,6 +160,7 @@ export class Transition {
       isProtected: (identity) => (owners.isOurs(identity) ? owners.isProtected(identity) : this.isOurs(identity)),
       isRetired: (identity) => retired.has(identity),
       plainHolder: (identity) => situation.plain?.get(identity),
+      isLetGo: (identity) => situation.letGo?.has(identity) === true,
       otherOwner: (identity) => owners.otherOwner(identity),
       isShared: (user) => owners.isShared(user),
       formerVhosts: situation.formerVhosts ?? [],

@@ -21,14 +21,14 @@ function nodeTable({
   internal = false,
   arguments: table,
 }: NodeProperties): Table {
-  return { ...table, type, durable, "auto-delete": autoDelete, internal };
+  // A queue's type is an argument too, which before RabbitMQ 4 a classic queue may lack.
+  const { "x-queue-type": queueType, ...others } = table ?? {};
+  return { ...others, type: type || (queueType ?? ""), durable, "auto-delete": autoDelete, internal };
 }
 
 export function nodeDifferences(declared: NodeProperties, found: NodeProperties): string[] {
   const mark = isPrimary({ arguments: declared.arguments ?? {} }) ? PRIMARY_MARK : {};
-  const all = differences(nodeTable(declared), { ...mark, ...nodeTable(found) });
-  // A queue's type is an argument too.
-  return all.some((text) => text.startsWith("type ")) ? all.filter((text) => !text.startsWith("x-queue-type ")) : all;
+  return differences(nodeTable(declared), { ...mark, ...nodeTable(found) });
 }
 
 function policyTable({ pattern, applyTo, priority, definition }: Policy): Table {

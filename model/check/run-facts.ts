@@ -36,6 +36,8 @@ export interface Deletion {
   logicalName: string;
   /** Why it would be replaced. Undefined if it has left the program. */
   edits?: string[];
+  /** No plan needs it, and it leaves in a run that takes over its neighbours. */
+  isOverlooked?: boolean;
   depths: Depth[];
 }
 
@@ -47,6 +49,8 @@ export interface RunFacts {
   isRetired(identity: string): boolean;
   /** The name of the plain resource that holds it, in the state. */
   plainHolder(identity: string): string | undefined;
+  /** That resource has left the program, so a component may take the object over. */
+  isLetGo(identity: string): boolean;
   otherOwner(identity: string): string | undefined;
   /** Other stacks have recorded rights that they give this user. */
   isShared(user: string): boolean;

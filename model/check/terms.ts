@@ -18,7 +18,7 @@ export interface Example extends Message {
 }
 
 export interface Named {
-  kind: ObjectKind | "policy" | "user" | "vhost";
+  kind: ObjectKind | "policy" | "user" | "vhost" | "setting";
   name: string;
 }
 

@@ -14,7 +14,7 @@ export const QueueType = {
 } as const;
 export type QueueType = (typeof QueueType)[keyof typeof QueueType];
 
-/** What someone else's queue is for. */
+/** What a queue is for. */
 export const QueueRole = {
   /** Consumers work from it. */
   Work: "work",
@@ -61,7 +61,7 @@ export interface CommonDeclaration {
   protect?: boolean;
   /** When the component is destroyed or leaves the program, delete all that it made, with its messages. Implies `protect: false`. Default: false, which retires it. */
   forceDestroy?: boolean;
-  /** Take whatever this declares from the stack that owns it now. Default: false. */
+  /** Take whatever this declares from the stack that owns it now, or from the broker where no stack does. Default: false. */
   takeOver?: boolean;
   /** Findings that should not stop a run. */
   accept?: AcceptArgs[];
@@ -91,7 +91,7 @@ export interface PolicyArgs {
   definition: Record<string, any>;
   /** Refuse a run that would remove it while it gives something an alternate or dead-letter exchange. Default: the topology's. */
   protect?: boolean;
-  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  /** Take this from the stack that owns it now, or from the broker where no stack does. Default: false, or the topology's. */
   takeOver?: boolean;
 }
 
@@ -113,10 +113,7 @@ export interface BindingArgs {
   arguments?: Record<string, any>;
 }
 
-/** What any queue can set. */
-export interface QueueSettings {
-  /** The queue is someone else's: bind it, and never declare it. On a queue that the stack owns, the stack lets go of it and leaves it as it is. Default: false. */
-  existing?: boolean;
+export interface CommonQueueSettings {
   /** `quorum`, `classic` or `stream`. Permanent. Default: `quorum`, or whatever an existing queue is. */
   type?: QueueType;
   /** The highest message priority, from 1 to 255, for a classic queue. Permanent. */
@@ -129,8 +126,14 @@ export interface QueueSettings {
   maxBytes?: number;
   /** The policy that holds `ttl`, `maxLength` and `maxBytes`. It is made only when it has a key. */
   policy?: OwnPolicyArgs;
-  /** Further queue arguments. Permanent. */
+  /** Further queue arguments, as they are on a queue to adopt. With `x-dead-letter-exchange` here, a work queue has no parking, and no other arguments than these. Permanent. */
   arguments?: Record<string, any>;
+}
+
+/** What any queue can set. */
+export interface QueueSettings extends CommonQueueSettings {
+  /** The queue is someone else's: bind it, and never declare it. On a queue that the stack owns, the stack lets go of it and leaves it as it is. Default: false. */
+  existing?: boolean;
 }
 
 /** A queue that keeps messages until someone takes them. */
@@ -215,14 +218,8 @@ export interface PlumbingNames {
   returnPrefix?: string;
 }
 
-/** A queue that consumers work from. */
-export interface QueueArgs extends QueueSettings {
-  /** What an existing queue is for, to `check`, `status`, `alerts` and `replay`. A `temporary` one may be missing. Default: inferred. */
-  role?: QueueRole;
-  /** This queue's former name. That queue loses its bindings, forwards what it still gets, and is retired; `migrate` drains its backlog. */
-  replaces?: string;
-  /** The routes into the queue. */
-  bindings?: BindingArgs[];
+/** What a topology's work queues can have in common. */
+export interface QueueDefaults extends CommonQueueSettings {
   /** Delayed retries, with no client code. */
   retry?: RetryArgs;
   /** Where failed messages end. Default: `<queue>.parked`, except for a stream. */
@@ -233,11 +230,23 @@ export interface QueueArgs extends QueueSettings {
   deliveryLimit?: number;
   /** Deliver to one consumer at a time. Permanent. Default: false. */
   singleActiveConsumer?: boolean;
+}
+
+/** A queue that consumers work from. */
+export interface QueueArgs extends QueueSettings, QueueDefaults {
+  /** What the queue is for, to `check`, `status`, `alerts` and `replay`. One that you declare can be `dead-letter`, and then keeps what it gets. An existing `temporary` one may be missing. Default: `work`, or inferred for an existing queue. */
+  role?: QueueRole;
+  /** This queue's former name. That queue loses its bindings, forwards what it still gets, and is retired; `migrate` drains its backlog. */
+  replaces?: string;
+  /** The routes into the queue. */
+  bindings?: BindingArgs[];
+  /** False keeps the topology's `defaults` from this queue. Default: true. */
+  defaults?: boolean;
   /** Other names for the plumbing. */
   names?: PlumbingNames;
   /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
-  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  /** Take this from the stack that owns it now, or from the broker where no stack does. Default: false, or the topology's. */
   takeOver?: boolean;
 }
 
@@ -253,7 +262,7 @@ export interface UnroutableArgs {
   policy?: OwnPolicyArgs;
   /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
-  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  /** Take this from the stack that owns it now, or from the broker where no stack does. Default: false, or the topology's. */
   takeOver?: boolean;
 }
 
@@ -327,7 +336,7 @@ export interface ExchangeSettings {
   unroutable?: AlternateArgs;
   /** Refuse a run that would remove it. Default: true, or the topology's. */
   protect?: boolean;
-  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  /** Take this from the stack that owns it now, or from the broker where no stack does. Default: false, or the topology's. */
   takeOver?: boolean;
 }
 
@@ -347,6 +356,14 @@ export interface RightsArgs {
   read?: string[];
 }
 
+/** The routing keys that a user may use on one topic exchange. `*` stands for any text, and `{username}`, `{vhost}` and `{client_id}` for the client's own. */
+export interface TopicRightsArgs {
+  /** It may publish with these keys. Default: none. */
+  write?: string[];
+  /** It may bind with these keys. Default: none. */
+  read?: string[];
+}
+
 /** A user whose permissions are derived from what it does. */
 export interface ApplicationDeclaration {
   /** The exchanges that it publishes to. */
@@ -361,11 +378,15 @@ export interface ApplicationDeclaration {
   sendsReplies?: boolean;
   /** Further rights, stated outright. */
   rights?: RightsArgs;
+  /** Topic permissions, by topic exchange. They narrow its other rights there to these routing keys. */
+  topics?: Record<string, TopicRightsArgs>;
+  /** The user's tags, such as `management` or `monitoring`. */
+  tags?: string[];
   /** It may run `status`, `peek`, `replay`, `discard` and `prune` on this topology. Default: false. */
   operator?: boolean;
   /** The user is declared elsewhere: set only its permissions in this vhost. They replace those it has, except what other stacks give it. Default: false. */
   existing?: boolean;
-  /** Take this from the stack that owns it now. Default: false, or the topology's. */
+  /** Take this from the stack that owns it now, or from the broker where no stack does. Default: false, or the topology's. */
   takeOver?: boolean;
 }
 
@@ -386,9 +407,23 @@ export interface WorkQueueDeclaration extends CommonDeclaration, QueueArgs {
   name?: string;
 }
 
+/** A vhost's own settings. One that is left out stays as the broker has it. */
+export interface VhostSettingsArgs {
+  /** The most queues, wait queues and parked queues included. Taking it out removes the limit. Changes in place. */
+  maxQueues?: number;
+  /** The most client connections. Taking it out removes the limit. Changes in place. */
+  maxConnections?: number;
+  /** The type of a queue that a client declares with none. Taking it out leaves it as it is. Changes in place. */
+  defaultQueueType?: QueueType;
+}
+
 export interface TopologyDeclaration extends CommonDeclaration {
-  /** Create the vhost. It is never deleted. Creating one that exists erases its description and default queue type. Default: false. */
+  /** Create the vhost if it is missing. Only `forceDestroy` deletes it. Default: false. */
   createVhost?: boolean;
+  /** The vhost's limits and its default queue type. */
+  vhostSettings?: VhostSettingsArgs;
+  /** Settings for every work queue that can take them. A queue overrides them key by key, and `null` removes one. */
+  defaults?: QueueDefaults;
   /** Put before the name of each user that `applications` creates, so that environments on one broker can share a declaration. */
   userPrefix?: string;
   /** The fanout and queue that the exchanges share. */

@@ -129,8 +129,7 @@ const binding = fields<args.BindingArgs>("BindingArgs", {
   arguments: mapOf(scalar),
 });
 
-const queueSettings: Shape<args.QueueSettings> = {
-  existing: flag,
+const commonQueueSettings: Shape<args.CommonQueueSettings> = {
   type: z.enum(QueueType).optional(),
   maxPriority: whole(1, 255).optional(),
   ttl: duration.optional(),
@@ -139,6 +138,7 @@ const queueSettings: Shape<args.QueueSettings> = {
   policy: ownPolicy,
   arguments: mapOf(scalar),
 };
+const queueSettings: Shape<args.QueueSettings> = { existing: flag, ...commonQueueSettings };
 const holdingQueue = fields<args.HoldingQueueArgs>("HoldingQueueArgs", { name: text, ...queueSettings });
 const unroutableQueues = z
   .array(fields<args.UnroutableQueueArgs>("UnroutableQueueArgs", { name: text, expiredQueue: text, ...queueSettings }))
@@ -159,11 +159,8 @@ const retry = fields<args.RetryArgs>("RetryArgs", {
   "Give either delays, such as [5s, 1m], or backoff.",
 );
 
-const queue: Shape<args.QueueArgs> = {
-  ...queueSettings,
-  role: z.enum(QueueRole).optional(),
-  replaces: z.string().min(1, "The name is empty. Give the old queue's.").optional(),
-  bindings: listOf(binding),
+const queueDefaults: Shape<args.QueueDefaults> = {
+  ...commonQueueSettings,
   retry: retry.optional(),
   parking: fields<args.ParkingArgs>("ParkingArgs", {
     enabled: flag,
@@ -179,6 +176,16 @@ const queue: Shape<args.QueueArgs> = {
   }).optional(),
   deliveryLimit: whole(1, 2 ** 31 - 1).optional(),
   singleActiveConsumer: flag,
+};
+export const defaultsSchema = fields<args.QueueDefaults>("QueueDefaults", queueDefaults);
+
+const queue: Shape<args.QueueArgs> = {
+  existing: flag,
+  ...queueDefaults,
+  role: z.enum(QueueRole).optional(),
+  replaces: z.string().min(1, "The name is empty. Give the old queue's.").optional(),
+  bindings: listOf(binding),
+  defaults: flag,
   names: fields<args.PlumbingNames>("PlumbingNames", {
     retry: text,
     first: text,
@@ -190,6 +197,8 @@ const queue: Shape<args.QueueArgs> = {
   protect: flag,
   takeOver: flag,
 };
+
+export const queueSchema = fields<args.QueueArgs>("QueueArgs", queue);
 
 const unroutable: Shape<args.UnroutableArgs> = {
   name: text,
@@ -297,24 +306,28 @@ const application = fields<ApplicationConfig>("ApplicationArgs", {
   awaitsReplies: flag,
   sendsReplies: flag,
   rights: fields<args.RightsArgs>("RightsArgs", { configure: globs, write: globs, read: globs }).optional(),
+  topics: mapOf(
+    fields<args.TopicRightsArgs>("TopicRightsArgs", { write: listOf(z.string()), read: listOf(z.string()) }),
+  ),
+  tags: listOf(z.string().regex(/^[^\s,]+$/, "A tag is one word, with no comma. List each on its own.")),
   operator: flag,
   existing: flag,
   takeOver: flag,
+  // YAML reads `{ billing:s3cret }` as such a name with nothing after it, and the error for this hides the name.
 }).refine(
-  ({
-    publishesTo = [],
-    consumesFrom = [],
-    declares = [],
-    operator,
-    sendsReplies,
-    rights: { configure = [], write = [], read = [] } = {},
-  }) => operator || sendsReplies || [publishesTo, consumesFrom, declares, configure, write, read].flat().length > 0,
-  "This application could do nothing. Give it publishesTo, consumesFrom or operator.",
+  (application) => Object.keys(application).length > 0,
+  "This is empty. Give it a password, or existing: true.",
 );
 
 export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
   ...component,
   createVhost: flag,
+  vhostSettings: fields<args.VhostSettingsArgs>("VhostSettingsArgs", {
+    maxQueues: whole(1).optional(),
+    maxConnections: whole(0).optional(),
+    defaultQueueType: z.enum(QueueType).optional(),
+  }).optional(),
+  defaults: defaultsSchema.optional(),
   userPrefix: text,
   unroutable: fields<args.UnroutableArgs>("UnroutableArgs", unroutable).optional(),
   exchanges: mapOf(
@@ -323,7 +336,7 @@ export const topologySchema = fields<TopologyConfig>("TopologyArgs", {
       redelivery: fields<args.RedeliveryArgs>("RedeliveryArgs", redelivery).optional(),
     }),
   ),
-  queues: mapOf(fields<args.QueueArgs>("QueueArgs", queue)),
+  queues: mapOf(queueSchema),
   policies: mapOf(policy),
   applications: mapOf(application),
 });

@@ -62,6 +62,19 @@ export function keysIn<T>(namespace: string, config: Record<string, T>): Record<
   return Object.fromEntries(entries.map(([key, value]) => [key.slice(prefix.length), value]));
 }
 
+const GO_TIME = /^(\d{4}-\d\d-\d\d) \d\d:\d\d:\d\d(\.\d+)? [-+]\d{4} \S+$/;
+
+/** Nobody means the text that Pulumi makes of a date without quotes. */
+export function unquotedDates(value: unknown, path: Path): Problem[] {
+  const found = [path.at(-1), value].find((one) => typeof one === "string" && GO_TIME.test(one));
+  if (found !== undefined)
+    return [{ path, message: `Pulumi reads this as a time, and makes it ${quote(found)}. Put it in quotes.` }];
+  const inner = typeof value === "object" && value !== null ? Object.entries(value) : [];
+  return inner.flatMap(([key, one]) =>
+    key === "password" ? [] : unquotedDates(one, [...path, Array.isArray(value) ? Number(key) : key]),
+  );
+}
+
 const inNamedSection = (path: Path) => NAMED_SECTIONS.includes(String(path[1]));
 /** A topology, or something that one lists by name. */
 const isNamed = (path: Path) => path.length === 1 || (path.length === 3 && inNamedSection(path));
@@ -81,8 +94,9 @@ export function mergeTopologies(shared: unknown, own: unknown, problems: Problem
   if (!isPlainObject(shared) || !isPlainObject(own)) return own;
 
   const merged = new Map(Object.entries(shared));
-  const place = [path[1], ...path.slice(3)].join(".");
-  for (const { within, isChosen, drops } of path.length >= 3 ? SWAPS : []) {
+  const isDefaults = path[1] === "defaults";
+  const place = (isDefaults ? ["queues", ...path.slice(2)] : [path[1], ...path.slice(3)]).join(".");
+  for (const { within, isChosen, drops } of isDefaults || path.length >= 3 ? SWAPS : []) {
     if (within === place && isChosen(own)) for (const key of drops) if (!(key in own)) merged.delete(key);
   }
   for (const [key, value] of Object.entries(own)) {

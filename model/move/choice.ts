@@ -227,7 +227,12 @@ function previewErrors(plan: VhostPlan, moved: Definitions, prerequisites: Conte
   );
   return new Map(
     findings
-      .filter(({ level }) => level === "error")
+      // A queue with no argument of ours looks like someone else's, until a run has claimed it.
+      .filter(
+        ({ level, rule, kind, name }) =>
+          level === "error" &&
+          !(rule === "name-taken" && kind === "queue" && groups.get(identify(kind, name)) === name),
+      )
       .flatMap((finding) =>
         finding.objects.map(
           ({ kind, name }) =>

@@ -8,6 +8,7 @@ import * as schemas from "../declaration/schema";
 import { validated } from "../declaration/validate";
 import { DEFAULT_VHOST } from "../rabbitmq/definitions";
 import type { VhostPlan } from "./combine";
+import { withDefaults } from "./defaults";
 import { planBindings } from "./patterns/bindings";
 import { catchesUnroutable, planOwnAlternate, planPrimary } from "./patterns/primary";
 import { planRedelivery } from "./patterns/redelivery";
@@ -48,7 +49,9 @@ function plan<Args extends schemas.InVhost<CommonDeclaration> & { createVhost?: 
 }
 
 export function planTopology(name: string, input: unknown): Plan<TopologyOutputs> {
-  return plan(schemas.topologySchema, input, (planner, args) => planWholeTopology(planner, name, args));
+  return withDefaults(input, (merged) =>
+    plan(schemas.topologySchema, merged, (planner, args) => planWholeTopology(planner, name, args)),
+  );
 }
 
 export function planUnroutableExchange(

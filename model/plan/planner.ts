@@ -13,7 +13,9 @@ import {
   type Reference,
   type StatedRole,
   type Table,
+  type TopicPermissions,
   type User,
+  type VhostSetting,
 } from "../rabbitmq/definitions";
 import { identify, type Identity, identityOf } from "../rabbitmq/identity";
 import { groupBy } from "../util/collections";
@@ -65,13 +67,15 @@ export interface BindingTarget {
 }
 
 /** A binding goes by its destination, and permissions by their user. */
-export function nameOf({ kind, object }: Content): { kind: ObjectKind | "policy" | "user"; name: string } {
+export function nameOf({ kind, object }: Content): { kind: ObjectKind | "policy" | "user" | "setting"; name: string } {
   if (kind === "binding") return { kind: object.destinationType, name: object.destination };
-  return { kind: kind === "permissions" ? "user" : kind, name: object.name };
+  return { kind: kind === "permissions" || kind === "topics" ? "user" : kind, name: object.name };
 }
 
 export function describePlanned({ kind, object }: Content): string {
   if (kind === "permissions") return `permission set of ${quote(object.name)}`;
+  if (kind === "topics") return `topic permission set of ${quote(object.name)}`;
+  if (kind === "setting") return `vhost setting ${quote(object.name)}`;
   if (kind !== "binding") return `${kind} ${quote(object.name)}`;
   return `binding from ${quote(object.source)} to ${quote(object.destination)} with key ${quote(object.routingKey)}`;
 }
@@ -90,6 +94,7 @@ export function definitionsOf(
     else if (kind === "queue") definitions.queues.push(object);
     else if (kind === "binding") definitions.bindings.push(object);
     else if (kind === "policy") definitions.policies.push(object);
+    else if (kind === "setting") (definitions.settings ??= []).push(object);
     referred.delete(identity);
   }
   definitions.references = [...referred.values()].map((same) => same.reduce((known, one) => ({ ...one, ...known })));
@@ -102,6 +107,7 @@ interface Draft {
   mayDrop: string[];
   problems: Problem[];
   reported: Set<string>;
+  refused: Path[];
   /** One bad name spoils every name derived from it, and is reported once. */
   faulted: Set<string>;
   brokerVersion?: string;
@@ -125,6 +131,7 @@ export class Planner {
       mayDrop: [],
       problems,
       reported: new Set<string>(),
+      refused: [],
       faulted: new Set<string>(),
       brokerVersion,
     };
@@ -169,7 +176,15 @@ export class Planner {
 
   /** Reports each of `keys` that is set. */
   refuse<Args extends object>(args: Args, keys: (keyof Args & string)[], reason: string): void {
-    for (const key of keys) if (args[key] !== undefined) this.at(key).problem(reason);
+    for (const key of keys.filter((one) => args[one] !== undefined)) {
+      this.draft.refused.push([...this.path, key]);
+      this.at(key).problem(reason);
+    }
+  }
+
+  /** The settings that do not go with the others, as against those that have a bad value. */
+  get refused(): Path[] {
+    return this.draft.refused;
   }
 
   checkName(fault: string | undefined): void {
@@ -218,6 +233,14 @@ export class Planner {
   permissions(object: Permissions, placement: Placement): void {
     this.checkName(nameFault(object.name));
     this.add({ kind: "permissions", object }, placement);
+  }
+
+  topics(object: TopicPermissions): void {
+    this.add({ kind: "topics", object }, {});
+  }
+
+  setting(object: VhostSetting): void {
+    this.add({ kind: "setting", object }, {});
   }
 
   refer(kind: ObjectKind, name: string, type?: string, role?: StatedRole): void {

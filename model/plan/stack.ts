@@ -3,7 +3,7 @@
 import { planBroker, versionOfImage } from "../declaration/broker";
 import type { BrokerConfig } from "../declaration/broker-schema";
 import type { TopologyOutputs } from "../declaration/outputs";
-import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies } from "../declaration/stack-config";
+import { CONFIG_KEYS, CONFIG_NAMESPACE, mergeTopologies, unquotedDates } from "../declaration/stack-config";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";
 import { nearest, quote } from "../util/text";
@@ -51,6 +51,7 @@ export function planStack(config: Record<string, unknown>, shared?: unknown): St
   }
   const broker = "broker" in config ? attempt(["broker"], () => planBroker(config.broker)) : undefined;
 
+  problems.push(...unquotedDates(config.topologies, ["topologies"]));
   const unmerged: Problem[] = [];
   const declared = mergeTopologies(shared, config.topologies, unmerged);
   problems.push(...unmerged.map(({ path, message }) => ({ path: ["topologies", ...path], message })));

@@ -61,6 +61,20 @@ export interface Permissions {
 
 export type Rights = Omit<Permissions, "name">;
 
+/** The routing keys that a user may use, as patterns. `name` is the user's. */
+export interface TopicPermissions {
+  name: string;
+  exchanges: { exchange: string; write: string; read: string }[];
+}
+
+export const DEFAULT_QUEUE_TYPE = "default-queue-type";
+
+/** `name` is that of a vhost's limit, such as "max-queues", or `DEFAULT_QUEUE_TYPE`. */
+export interface VhostSetting {
+  name: string;
+  value: string | number;
+}
+
 export interface ObjectsByKind {
   exchange: Exchange;
   queue: Queue;
@@ -68,7 +82,12 @@ export interface ObjectsByKind {
   policy: Policy;
   user: User;
   permissions: Permissions;
+  topics: TopicPermissions;
+  setting: VhostSetting;
 }
+
+/** The RabbitMQ provider makes these, since it alone has the users' passwords. */
+export const isAccess = (kind: string): boolean => kind === "user" || kind === "permissions" || kind === "topics";
 
 export type Content = {
   [Kind in keyof ObjectsByKind]: { kind: Kind; object: ObjectsByKind[Kind] };
@@ -119,6 +138,8 @@ export interface Definitions {
   policies: Policy[];
   operatorPolicies: Policy[];
   references: Reference[];
+  /** A broker is asked for them only where a plan has some. */
+  settings?: VhostSetting[];
   /** What stacks have recorded on a broker. Their exchanges and bindings route nothing, and are in no list above. */
   records?: StackRecord[];
   /** The bindings that a killed run left of a large record. They say nothing. */

@@ -28,7 +28,7 @@ const ROLES = {
   expired: { isHolding: true, feeds: "expired", isOptional: true },
   parked: { isHolding: true },
   unprocessed: { isHolding: true },
-  /** Someone else's queue that gets only failed messages, and passes none on. */
+  /** A queue that gets only failed messages, and passes none on. It has no marker. */
   "dead-letter": { isHolding: true },
   /** Someone else's queue that lasts only as long as its client, such as one for replies. */
   temporary: {},
@@ -87,6 +87,9 @@ export function markerOf(object: { arguments: Table }): Marker | undefined {
   const isRole = typeof role === "string" && Object.hasOwn(ROLES, role);
   return isRole && typeof serves === "string" ? { role: role as Role, serves } : undefined;
 }
+
+/** A declared dead-letter queue is known by a policy of this name, which it can gain while it holds messages. */
+export const deadLetterPolicyName = (queue: string): string => `${queue}.dead-letters`;
 
 export function isMarkerArgument(key: string): boolean {
   return key === ROLE_ARGUMENT || key === SERVES_ARGUMENT;

@@ -1,9 +1,16 @@
 // Writes RabbitMQ's definitions format.
 
-import { type Definitions, type Policy, type Table } from "./definitions";
+import { DEFAULT_QUEUE_TYPE, type Definitions, type Policy, type Table, type VhostSetting } from "./definitions";
 
 function policyFields({ pattern, applyTo, priority, definition }: Policy): Table {
   return { pattern, "apply-to": applyTo, priority, definition };
+}
+
+function limitsParameter(settings: VhostSetting[]): Table[] {
+  const limits = settings.filter(({ name }) => name !== DEFAULT_QUEUE_TYPE).map(({ name, value }) => [name, value]);
+  return limits.length > 0
+    ? [{ component: "vhost-limits", name: "limits", value: Object.fromEntries(limits) as Table }]
+    : [];
 }
 
 /** The broker makes these itself, and refuses to import them. */
@@ -14,7 +21,10 @@ export function exportDefinitions(vhosts: Definitions[]): Record<string, Table[]
   const section = (entries: (definitions: Definitions) => Table[]) =>
     vhosts.flatMap((definitions) => entries(definitions).map((entry) => ({ vhost: definitions.vhost, ...entry })));
   return {
-    vhosts: vhosts.map(({ vhost }) => ({ name: vhost })),
+    vhosts: vhosts.map(({ vhost, settings = [] }) => {
+      const type = settings.find(({ name }) => name === DEFAULT_QUEUE_TYPE)?.value;
+      return { name: vhost, ...(type && { metadata: { default_queue_type: type } }) };
+    }),
     exchanges: section(({ exchanges }) =>
       exchanges
         .filter(({ name }) => isDeclarable(name))
@@ -39,12 +49,13 @@ export function exportDefinitions(vhosts: Definitions[]): Record<string, Table[]
         })),
     ),
     policies: section(({ policies }) => policies.map((policy) => ({ name: policy.name, ...policyFields(policy) }))),
-    parameters: section(({ operatorPolicies }) =>
-      operatorPolicies.map((policy) => ({
+    parameters: section(({ operatorPolicies, settings = [] }) => [
+      ...operatorPolicies.map((policy) => ({
         component: "operator_policy",
         name: policy.name,
         value: policyFields(policy),
       })),
-    ),
+      ...limitsParameter(settings),
+    ]),
   };
 }

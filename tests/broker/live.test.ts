@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
+import { createVhost } from "../../client/changes";
 import { readFacts } from "../../client/facts";
 import { BrokerError } from "../../client/management";
 import { reviewRun } from "../../model/change/run";
@@ -73,9 +74,11 @@ describe("a declaration laid over a live broker", () => {
     assert.deepEqual(await findings({ ...SHOP, createVhost: true }, { name: "absent" }), []);
   });
 
-  it("stops before creating a vhost erases its settings", async () => {
+  it("lets createVhost stand for a vhost that exists, which a run leaves as it is", async () => {
     await vhost.api("PUT", "vhosts", [], { description: "Ours" });
-    assert.deepEqual(await errors({ ...SHOP, createVhost: true }), [`name-taken ${vhost.name}`]);
+    assert.deepEqual(await errors({ ...SHOP, createVhost: true }), []);
+    await createVhost(vhost.broker.management, vhost.name);
+    assert.equal((await vhost.api("GET", "vhosts", [])).description, "Ours");
   });
 
   it("stops on a user that someone else created", async () => {

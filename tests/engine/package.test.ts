@@ -80,6 +80,17 @@ describe("the package", () => {
         env: broker.env,
       });
       assert.match(peek.stdout, /order.payed.*nearest is "?order.paid/, peek.output);
+      const traced = await succeed(
+        folder,
+        "npx",
+        "--no",
+        "rabbitmq-topology",
+        "trace",
+        ".",
+        "--exchange=orders",
+        "--key=order.paid",
+      );
+      assert.match(traced, /billing/);
       await vhost.close();
       await broker.remove();
 

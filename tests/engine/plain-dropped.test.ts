@@ -38,11 +38,6 @@ for (const style of Object.keys(STYLES)) {
       await program.write(asQuorum(plain("vhost", "exchange", "queue", "binding"))).up();
       await program.startTraffic();
 
-      const owned = { queues: { billing: { parking: { by: "policy" }, bindings: PAID } } };
-      await program
-        .write(plain("vhost", "exchange"), topology({ ...owned, ...accepting("name-taken", "billing") }))
-        .assertRefused(DROPPED_QUEUE);
-
       const bound = { queues: { billing: { existing: true, bindings: PAID } } };
       await program
         .write(asQuorum(plain("exchange", "queue")), topology(bound))
@@ -51,6 +46,10 @@ for (const style of Object.keys(STYLES)) {
       program.write(asQuorum(plain("exchange", "queue")), topology({ ...bound, createVhost: true }));
       await program.up();
       await program.up();
+
+      const queues = { billing: { parking: { by: "policy" }, bindings: [{ exchange: "orders", key: "paid" }] } };
+      program.write("", topology({ createVhost: true, exchanges: { orders: { type: "topic" } }, queues }));
+      assert.match(await program.up(), /takes over "orders", "billing"/);
       await program.assertAllKept();
     });
   });

@@ -17,5 +17,7 @@ export function pageText(page: string) {
 
 /** The fenced blocks of one language in a page. */
 export function samples(page: string, language: string) {
-  return [...pageText(page).matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\`$`, "gms"))].map(([, code]) => code);
+  return [...pageText(page).matchAll(new RegExp(`^ *\`\`\`${language}\\n(.*?)^ *\`\`\`$`, "gms"))].map(
+    ([, code]) => code,
+  );
 }

@@ -168,15 +168,45 @@ describe("a bad declaration", () => {
     ["a TTL on a stream", queue({ type: "stream", ttl: "1h" }), /ttl: A stream does not take this/],
     [
       "an argument that has a setting",
-      queue({ arguments: { "x-message-ttl": 5 } }),
-      /x-message-ttl: This has its own setting. Use ttl/,
+      queue({ arguments: { "x-single-active-consumer": true } }),
+      /x-single-active-consumer: This has its own setting. Use singleActiveConsumer/,
     ],
+    [
+      "a TTL that is given twice",
+      queue({ ttl: "1h", arguments: { "x-message-ttl": 5 } }),
+      /q.ttl: The argument x-message-ttl already decides this/,
+    ],
+    [
+      "a dead-letter exchange on a parked queue",
+      queue({ parking: { queue: { arguments: { "x-dead-letter-exchange": "x" } } } }),
+      /x-dead-letter-exchange: Only a work queue with no parking/,
+    ],
+    [
+      "retry on a dead-letter queue",
+      queue({ role: "dead-letter", retry: { delays: ["1s"] } }),
+      /q.retry: .* only a work queue is parked/,
+    ],
+    [
+      "a limit below the topology's own queues",
+      { ...queue({}), vhostSettings: { maxQueues: 1 } },
+      /alone has 2 queues/,
+    ],
+    [
+      "topic permissions on a direct exchange",
+      { applications: { a: { password: "p", topics: { "amq.direct": { write: ["a"] } } } } },
+      /only to a topic exchange, and this one is "direct"/,
+    ],
+    ["two tags in one", { applications: { a: { password: "p", tags: ["a, b"] } } }, /tags\[0\]: A tag is one word/],
     [
       "an argument that guards messages",
       queue({ arguments: { "x-overflow": "drop-head" } }),
       /x-overflow: The pattern sets this/,
     ],
-    ["a mistyped argument", queue({ arguments: { "x-max-lenght": 5 } }), /x-max-lenght: .* Did you mean maxLength/],
+    [
+      "a mistyped argument",
+      queue({ arguments: { "x-max-lenght": 5 } }),
+      /x-max-lenght: .* Did you mean x-max-length, or the setting maxLength/,
+    ],
     [
       "an application whose list is not one",
       { ...queue({}), applications: { a: { password: "p", publishesTo: "x" } } },

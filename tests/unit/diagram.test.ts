@@ -73,7 +73,10 @@ describe("diagram", () => {
     const marked = buildGraph(shop, { findings: check(shop) }).boxes.filter(({ look }) => look === "warning");
     assert.deepEqual(
       marked.map(({ lines }) => lines),
-      [["audit", "quorum queue", "warning: rejected-dropped"]],
+      [
+        ["orders", "topic exchange", "warning: typos-uncaught"],
+        ["audit", "quorum queue", "warning: rejected-dropped"],
+      ],
     );
   });
 

@@ -116,6 +116,8 @@ describe("diff", () => {
     write(repository, {
       "infra/Pulumi.yaml": { name: "shop", runtime: "nodejs" },
       "infra/package.json": "{}",
+      "infra/package-lock.json": '{ "lockfileVersion": 3 }',
+      "infra/index.ts": 'import { declareStack } from "rabbitmq-topology";\nexport = declareStack();',
       "infra/node_modules/.bin/rabbitmq-topology": `#!/bin/sh\nexec ${program.map((word) => `"${word}"`).join(" ")} "$@"\n`,
     });
     const commit =

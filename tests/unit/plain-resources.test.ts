@@ -75,7 +75,7 @@ describe("a plain resource", () => {
       .findings.find(({ rule }) => rule === "name-taken");
     assert.equal(
       fix,
-      'Set existing: true to refer to it and keep the resource "mine" in the program, or choose another name.',
+      `Set existing: true to refer to it and keep the resource "mine" in the program, or choose another name. To make it this stack's own, take that resource out of the program.`,
     );
   });
 });

@@ -195,3 +195,35 @@ describe("the check and trace commands", () => {
     assert.match(bad.stderr, /--headers must be a JSON object/);
   });
 });
+
+describe("a value without quotes in a stack file", () => {
+  const binding = (text: string) =>
+    readSource(
+      saved(
+        `config:\n  rabbitmq-topology:topologies:\n    t: { queues: { q: { bindings: [{ exchange: amq.match, ${text} }] } } }\n`,
+      ),
+    );
+
+  it("is the number that Pulumi reads", async () => {
+    const [{ definitions }] = await binding("headers: { a: 010, b: 1_000, c: 08, d: 0b11, e: '010', f: 1_0.5, g: _1 }");
+    assert.deepEqual(definitions.bindings.at(-1).arguments, {
+      a: 8,
+      b: 1000,
+      c: 8,
+      d: 3,
+      e: "010",
+      f: 10.5,
+      g: "_1",
+      "x-match": "all",
+    });
+  });
+
+  it("is refused if it is a date", async () => {
+    await assert.rejects(
+      binding("headers: { day: 2024-01-01 }"),
+      /headers.day: .* "2024-01-01 00:00:00 \+0000 UTC". Put it in quotes/,
+    );
+    const [{ definitions }] = await binding("headers: { day: '2024-01-01' }");
+    assert.equal(definitions.bindings.at(-1).arguments.day, "2024-01-01");
+  });
+});

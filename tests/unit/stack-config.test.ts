@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Ajv from "ajv";
-import { accessInStack, findStack, readStackFile } from "../../client/stack-file";
+import { openStack } from "../../client/declared";
+import { readStackFile } from "../../client/stack-file";
 import { CHECKOUT } from "../../dev/system";
 import { planStack } from "../../model/plan/stack";
 import { scratchFolder } from "../support/broker";
@@ -125,7 +126,7 @@ describe("a stack in its project", () => {
       { "Pulumi.dev.yaml": { config: { ...config, "rabbitmq-topology:topologies": { ours: {} } } } },
     );
     assert.deepEqual(names(folder), ["ours"]);
-    assert.deepEqual(accessInStack(findStack(join(folder, "Pulumi.dev.yaml"))), { endpoint: "http://broker.invalid" });
+    assert.deepEqual(openStack("dev", {}, folder).access(), { endpoint: "http://broker.invalid" });
   });
 
   it("takes a key with no namespace as ours in a project of our name", () => {
@@ -138,7 +139,7 @@ describe("a stack in its project", () => {
     const config = { "rabbitmq-topology:topologies": { value: { common: {} } }, "rabbitmq:username": "everyone" };
     const folder = project({ config }, { "Pulumi.dev.yaml": { config: { "rabbitmq:username": "own" } } });
     assert.deepEqual(names(folder), ["common"]);
-    assert.deepEqual(accessInStack(findStack(join(folder, "Pulumi.dev.yaml"))), { username: "own" });
+    assert.deepEqual(openStack("dev", {}, folder).access(), { username: "own" });
   });
 
   it("looks for a file beside the program, then beside Pulumi.yaml", () => {

@@ -1,6 +1,6 @@
 // What a comparison of two vhosts takes and gives. `diff --json` prints the latter.
 
-import type { Definitions, Permissions, Table, Value } from "../../rabbitmq/definitions";
+import type { Content, Definitions, Permissions, Table, Value } from "../../rabbitmq/definitions";
 import type { Selection } from "../../rabbitmq/routing/regions";
 
 export type { Selection };
@@ -9,6 +9,8 @@ export interface VhostSide {
   definitions: Definitions;
   /** They are compared only if both sides have them. */
   permissions?: Permissions[];
+  /** All that a stack declares. Its users' tags, topic permissions and vhost settings are compared with another stack's. */
+  declared?: Content[];
 }
 
 /** The messages that an example stands for. */
@@ -52,7 +54,7 @@ export interface Doubt {
 
 export interface SettingChange {
   /** A chain has the name of its primary exchange. */
-  kind: "queue" | "exchange" | "chain";
+  kind: "queue" | "exchange" | "chain" | "user" | "vhost";
   name: string;
   /** A policy's key, or one of ours, such as `retry-delays`. Durations are in milliseconds, and null is none. */
   setting: string;

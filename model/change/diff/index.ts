@@ -1,5 +1,6 @@
 // Compares two vhosts by what happens to messages.
 
+import { compareDeclared } from "./declared";
 import type { Difference, NameChanges, VhostSide } from "./difference";
 import { comparePermissions } from "./permissions";
 import { compareRoutes } from "./routes";
@@ -26,7 +27,7 @@ export function compareVhosts(before: VhostSide, after: VhostSide): Difference {
   return {
     vhost: after.definitions.vhost,
     ...compareRoutes(sides),
-    settings: compareSettings(sides),
+    settings: [...compareSettings(sides), ...compareDeclared(before, after)],
     permissions:
       before.permissions && after.permissions ? comparePermissions(before.permissions, after.permissions, objects) : [],
     queues: { ...queues, added: withoutCompanions(queues.added, sides.after) },

@@ -32,6 +32,8 @@ const LONGEST_PATTERNS = 80;
 
 const DURATIONS = /(^|-)(delays|ttl|expires|timeout)$|^delayed-retry-m/;
 const SETTING_NAMES = new Map([
+  ["tags", "tags change"],
+  ["topic-permissions", "topic permissions change"],
   ["retry-delays", "retry delays change"],
   ["delays", "delays change"],
   ["stopped-counts", "stopped counts change"],
@@ -235,7 +237,9 @@ class Wording {
     });
     return [...groupBy(objects, ({ kind, text }) => kind + text).values()].map((alike) => {
       const [{ kind, text }] = alike as [(typeof objects)[number]];
-      const prefix = { queue: "", exchange: "exchange ", chain: "redelivery to " }[kind];
+      const prefix = { queue: "", exchange: "exchange ", chain: "redelivery to ", user: "user ", vhost: "vhost " }[
+        kind
+      ];
       return `${prefix}${this.names(alike.map(({ name }) => name))}: ${text}`;
     });
   }

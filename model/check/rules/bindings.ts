@@ -187,21 +187,30 @@ const topicKeyLiteral = defineRule({
   },
 });
 
+const takesAll = ({ routingKey }: Binding) => /^#(\.#)*$/.test(routingKey);
+
 const typosUncaught = defineRule({
   id: "typos-uncaught",
-  levels: ["note"],
-  summary: "A binding that ends in `#`, on a topic exchange that has an alternate exchange.",
+  levels: ["warning", "note"],
+  summary:
+    "A binding that ends in `#`, on a topic exchange that has an alternate exchange. A warning for a tap: one that takes every key, beside narrower bindings.",
   *find(context) {
     for (const [exchange, binding] of bindingsOf(context, "topic")) {
       const { fallbackName } = exchange;
       if (fallbackName === undefined || topicWords(binding.routingKey).at(-1) !== "#") continue;
       const key = withWildcardsFilled(binding.routingKey.replace(/#$/, "mistyped"));
+      const isTap = takesAll(binding) && !exchange.outgoing.every(takesAll);
+      const effect = isTap
+        ? "every mistyped key goes there alone, and nothing reaches"
+        : "a mistyped key that fits it goes there alone, and not to";
       yield {
-        level: "note",
+        level: isTap ? "warning" : "note",
         object: exchange,
-        cause: exchange.name,
-        message: `${bindingTo(binding)} takes ${quote(binding.routingKey)}, so a mistyped key that fits it goes there alone, and not to ${quote(fallbackName)}.`,
-        fix: "List the keys that it needs, or have its consumer reject those that it does not know.",
+        cause: isTap ? quote([exchange.name, binding.destination]) : exchange.name,
+        message: `${bindingTo(binding)} takes ${quote(binding.routingKey)}, so ${effect} ${quote(fallbackName)}.`,
+        fix: isTap
+          ? "Bind it by the keys that the other queues take. Or accept this finding, if whoever reads it looks for unknown keys."
+          : "List the keys that it needs, or have its consumer reject those that it does not know.",
         example: tried(context, binding, { exchange: exchange.name, key }, "delivered"),
       };
     }

@@ -8,6 +8,7 @@ import { isHeaderPresent } from "../../rabbitmq/routing/matchers";
 import { describeObject, type RoutingNode } from "../../rabbitmq/routing/vhost";
 import { migrateCommand } from "../../util/shell";
 import { counted, printable, quote } from "../../util/text";
+import { asItIs } from "../as-it-is";
 import { nodeDifferences } from "../differences";
 import { defineRule, type RuleMatch } from "../rule";
 import type { Depth, RunFacts } from "../run-facts";
@@ -67,6 +68,29 @@ function unmigrated({ depths }: RunFacts, queue: RoutingNode, changed: string[])
   };
 }
 
+/** For one that the stack has yet to take over. */
+function unlike(run: RunFacts, node: RoutingNode, changed: string[]): RuleMatch<"error"> {
+  const settings = asItIs(node);
+  const holder = run.plainHolder(identityOf(node));
+  const ways = [
+    settings
+      ? `To take it over as it is, give it these settings, and no other that is permanent: ${settings}`
+      : `It cannot be declared as it is. List it with existing: true${holder ? `, and keep the resource ${quote(holder)}` : ""}.`,
+    ...(node.kind === "queue" && !node.properties.autoDelete
+      ? [`Or first move it, with its messages, to what is declared: ${migrateCommand(node.name)}`]
+      : []),
+  ];
+  return {
+    level: "error",
+    object: node,
+    cause: identityOf(node),
+    isFinal: true,
+    message:
+      `It is not as it is declared, and RabbitMQ cannot change that in place: today ${changed.join("; ")}. ${describeDepths(depthsOf([node], run.depths))}`.trimEnd(),
+    fix: ways.join("\n  "),
+  };
+}
+
 const onPurpose = (isProtected: boolean) =>
   `${isProtected ? "first deploy it as it is with protect: false, and then " : ""}accept this finding.`;
 
@@ -108,16 +132,17 @@ const settingsPermanent = defineRule({
       };
     }
 
-    for (const { kind, object, identity } of plan?.objects ?? []) {
+    for (const { kind, object, identity, group } of plan?.objects ?? []) {
       if (kind !== "queue" && kind !== "exchange") continue;
       const live = before?.find({ kind, name: object.name });
       const isKnown =
         run.isOurs(identity) ||
         live?.hasOurParking ||
         (live?.marker && live.marker.serves === markerOf(object)?.serves);
-      const changed = live && isKnown ? nodeDifferences(object, live.properties) : [];
+      const changed =
+        live && (isKnown || group.takeOver || run.isLetGo(identity)) ? nodeDifferences(object, live.properties) : [];
       if (live && changed.length > 0)
-        yield kind === "queue" ? unmigrated(run, live, changed) : remade(run, live, changed);
+        yield (!isKnown ? unlike : kind === "queue" ? unmigrated : remade)(run, live, changed);
     }
     for (const { kind, name, type } of plan?.definitions.references ?? []) {
       const live = kind === "queue" ? before?.queues.get(name) : undefined;
@@ -189,7 +214,7 @@ const ownedElsewhere = defineRule({
       const isForTheirs = kind === "policy" && ownership?.refersTo({ kind: "exchange", name: group.name });
       const instead = isForTheirs
         ? `That stack already catches what ${quote(group.name)} cannot route, so set its unroutable to { enabled: false } here.`
-        : kind === "binding" || kind === "policy"
+        : ["binding", "policy", "topics", "setting"].includes(kind)
           ? "Remove it here."
           : "To refer to it, set existing: true.";
       yield {

@@ -20,13 +20,17 @@ function describeBinding(object: Binding): string {
   return `The ${describePlanned({ kind: "binding", object })}${table}`;
 }
 
-/** Each declared queue, exchange and policy, with how the broker's differs. Undefined if the broker has none. */
+/** Each declared queue, exchange, policy and vhost setting, with how the broker's differs. Undefined if the broker has none. */
 function* compared({ plan, before }: CheckContext): Iterable<{ object: Named; changed?: string[] }> {
   const policies = new Map(before?.definitions.policies.map((policy) => [policy.name, policy]));
   for (const { kind, object } of plan?.objects ?? []) {
     if (kind === "policy") {
       const live = policies.get(object.name);
       yield { object: { kind, name: object.name }, changed: live && policyDifferences(object, live) };
+    } else if (kind === "setting") {
+      const { value } = before?.definitions.settings?.find(({ name }) => name === object.name) ?? {};
+      const changed = value === object.value ? [] : [`it is ${quote(value)}, not ${quote(object.value)}`];
+      yield { object: { kind, name: object.name }, changed: value === undefined ? undefined : changed };
     } else if (kind === "queue" || kind === "exchange") {
       const live = before?.find({ kind, name: object.name });
       yield { object: { kind, name: object.name }, changed: live && nodeDifferences(object, live.properties) };
@@ -38,7 +42,7 @@ const objectMissing = defineRule({
   id: "object-missing",
   levels: ["error"],
   summary:
-    "A declared queue, exchange, policy or binding that is not on the broker. A binding goes by the name of its destination.",
+    "A declared queue, exchange, policy, binding or vhost setting that is not on the broker. A binding goes by the name of its destination.",
   onlyIn: ["status"],
   *find(context) {
     const missing = (object: Named, what: string) => ({
@@ -60,14 +64,14 @@ const objectMissing = defineRule({
 const objectChanged = defineRule({
   id: "object-changed",
   levels: ["error"],
-  summary: "A queue, exchange or policy whose settings on the broker are not the declared ones.",
+  summary: "A queue, exchange, policy or vhost setting that is not on the broker as it is declared.",
   onlyIn: ["status"],
   *find(context) {
     for (const { object, changed = [] } of compared(context)) {
       if (changed.length === 0) continue;
       const message = `The ${describeObject(object)} differs: ${changed.join("; ")}.`;
       const fix =
-        object.kind === "policy"
+        object.kind === "policy" || object.kind === "setting"
           ? RESTORE
           : `These cannot change in place. Declare what the broker has, or ${object.kind === "queue" ? "move it with migrate" : "move to a new name"}.`;
       yield { level: "error", object, cause: message, message, fix };

@@ -2,12 +2,11 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { objectsOf, type VhostPlan } from "../../plan/combine";
-import { endsOf, identify } from "../../rabbitmq/identity";
+import { endsOf, identify, parseIdentity } from "../../rabbitmq/identity";
 import { ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { isPrimary, isUserTag, markerOf } from "../../rabbitmq/roles";
 import { exactName } from "../../rabbitmq/routing/pattern";
 import { RoutingNode, VhostIndex } from "../../rabbitmq/routing/vhost";
-import { migrateCommand } from "../../util/shell";
 import { nearest, quote } from "../../util/text";
 import type { BrokerFacts } from "../broker-facts";
 import { CheckContext } from "../context";
@@ -85,6 +84,11 @@ function keeping(run: RunFacts | undefined, identity: string): string {
   return holder === undefined ? "" : ` and keep the resource ${quote(holder)} in the program`;
 }
 
+function adopting(run: RunFacts | undefined, identity: string): string {
+  const way = run?.plainHolder(identity) === undefined ? "set takeOver: true" : "take that resource out of the program";
+  return `To make it this stack's own, ${way}.`;
+}
+
 function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostIndex): Iterable<RuleMatch<"error">> {
   const { run } = context;
   const livePolicies = new Map(before.definitions.policies.map((policy) => [policy.name, policy]));
@@ -105,6 +109,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
   for (const { kind, object, group, identity } of plan.objects) {
     // What another stack owns has a rule of its own.
     if (run?.isOurs(identity) || run?.otherOwner(identity)) continue;
+    if (kind !== "policy" && (group.takeOver || run?.isLetGo(identity))) continue;
     if (kind === "policy") {
       const { pattern, definition } = livePolicies.get(object.name) ?? object;
       const alternate = definition[ROUTE_KEY.exchange];
@@ -132,7 +137,7 @@ function* takenObjects(context: CheckContext, plan: VhostPlan, before: VhostInde
       yield taken(
         live,
         `The broker has ${kind === "queue" ? "a queue" : "an exchange"} of this name that this declaration did not create. This stack would take it over, and could later retire it.`,
-        `Set existing: true to refer to it${keeping(run, identity)}, or choose another name.${kind === "queue" && !live.marker && !run?.plainHolder(identity) ? ` To make it this stack's own, with its messages: ${migrateCommand(live.name)}` : ""}`,
+        `Set existing: true to refer to it${keeping(run, identity)}, or choose another name. ${adopting(run, identity)}`,
       );
     }
   }
@@ -148,7 +153,12 @@ function* takenUsers(
     yield taken({ kind: "user", name: deployer }, message, "Give the application a user of its own.");
   }
   const liveTags = new Map(users.map(({ name, tags }) => [name, tags]));
-  const isKnown = (identity: string) => run?.isOurs(identity) || run?.otherOwner(identity) !== undefined;
+  const takenOver = new Set<string>(plan.objects.flatMap(({ identity, group }) => (group.takeOver ? identity : [])));
+  const isKnown = (identity: string) =>
+    run?.isOurs(identity) ||
+    run?.otherOwner(identity) !== undefined ||
+    takenOver.has(identity) ||
+    (run?.isLetGo(identity) && declared.has(parseIdentity(identity).name));
   const declared = new Map(objectsOf(plan, "user").map((user) => [user.name, user]));
   const isOurTag = (tag: string) => isUserTag(tag, plan.definitions.vhost);
 
@@ -159,7 +169,7 @@ function* takenUsers(
       yield taken(
         { kind: "user", name },
         "The broker has a user of this name that this declaration did not create. This stack would overwrite its password, and could then delete it.",
-        `Set existing: true to change only its permissions${keeping(run, identify("user", name))}. If another environment has it, give this one's topology a userPrefix.`,
+        `Set existing: true to change only its permissions${keeping(run, identify("user", name))}. If another environment has it, give this one's topology a userPrefix. ${adopting(run, identify("user", name))}`,
       );
     } else if (
       user === undefined &&

@@ -8,18 +8,24 @@ const resourceDropped = defineRule({
   id: "resource-dropped",
   levels: ["error"],
   summary:
-    "A plain resource that has left the program, while a component needs its object. Accepting it takes the resource out of the state, and deletes nothing.",
+    "A plain resource that has left the program, while a component needs its object, or in a run in which a component takes over others. Accepting it takes the resource out of the state, and deletes nothing.",
   onlyIn: ["preview"],
   *find({ deletions }) {
-    for (const { object, description, logicalName, edits, depths } of deletions) {
+    for (const { object, description, logicalName, edits, isOverlooked, depths } of deletions) {
       if (edits !== undefined) continue;
+      const [which, way] = isOverlooked
+        ? [
+            "no component declares, in a run that takes over its neighbours",
+            "Declare it too. To delete it, put the resource back, and remove it in a later run.",
+          ]
+        : ["a component needs", "Put the resource back; if you renamed it, give it an alias."];
       yield {
         level: "error",
         object,
         cause: logicalName,
         message:
-          `The program no longer constructs the resource ${quote(logicalName)}, so Pulumi would delete the ${description}, which a component needs. ${describeDepths(depths)}`.trimEnd(),
-        fix: `Put the resource back; if you renamed it, give it an alias. To keep the object and take only the resource out of the state, accept this finding, with or without retainOnDelete.`,
+          `The program no longer constructs the resource ${quote(logicalName)}, so Pulumi would delete the ${description}, which ${which}. ${describeDepths(depths)}`.trimEnd(),
+        fix: `${way} To keep the object and take only the resource out of the state, accept this finding, with or without retainOnDelete.`,
       };
     }
   },

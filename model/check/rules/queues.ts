@@ -30,6 +30,11 @@ function lostBy(queue: RoutingNode, action: Example["action"]): Example | undefi
 }
 
 const ERROR_IF_IMPOSED = "An error if it is imposed on a holding queue";
+const ERROR_IF_DECLARED = "or if it is among a declared queue's `arguments`";
+
+/** An argument is how a queue is adopted as it is, and nobody may have looked at what it does. */
+const isAdoptedLoss = ({ ownership }: CheckContext, queue: RoutingNode, { from }: Setting) =>
+  from === "argument" && ownership?.declares(queue) === true;
 
 /** A limit is an error where it reaches a holding queue by accident, and otherwise someone's choice. */
 function limitMatch(
@@ -54,14 +59,15 @@ function limitMatch(
 const ttlDrops = defineRule({
   id: "ttl-drops",
   levels: ["error", "warning"],
-  summary: `A TTL with no dead-letter exchange, or any TTL on one of our holding queues. ${ERROR_IF_IMPOSED}.`,
+  summary: `A TTL with no dead-letter exchange, or any TTL on one of our holding queues. ${ERROR_IF_IMPOSED}, ${ERROR_IF_DECLARED}.`,
   *find(context) {
     for (const queue of context.queues) {
       const ttl = queue.settings.get("message-ttl");
       if (ttl.value === undefined || !cannotSpare(queue) || isForOneClient(queue)) continue;
       const effect = `${hasNoWayOut(queue) || isItsOwnEnd(queue) ? "drops" : "dead-letters"} a message after ${duration(ttl)}, the TTL set by ${describeSource(ttl)}`;
       const fix = queue.isHolding ? "Remove the TTL." : "Give it a dead-letter exchange, or remove the TTL.";
-      yield { ...limitMatch(context, queue, ttl, effect, fix), example: lostBy(queue, "expire") };
+      const level = isAdoptedLoss(context, queue, ttl) && ({ level: "error" } as const);
+      yield { ...limitMatch(context, queue, ttl, effect, fix), ...level, example: lostBy(queue, "expire") };
     }
   },
 });
@@ -89,7 +95,7 @@ const expirationDrops = defineRule({
 const overflowDrops = defineRule({
   id: "overflow-drops",
   levels: ["error", "warning"],
-  summary: `A length limit that drops the oldest message. ${ERROR_IF_IMPOSED}.`,
+  summary: `A length limit that drops the oldest message. ${ERROR_IF_IMPOSED}, ${ERROR_IF_DECLARED}.`,
   *find(context) {
     for (const queue of context.queues) {
       const limit = queue.lengthLimit;
@@ -98,7 +104,8 @@ const overflowDrops = defineRule({
       const culprit = context.isImposed(queue, overflow) ? overflow : limit;
       const effect = `drops its oldest message when it reaches the length limit set by ${describeSource(limit)}`;
       const fix = 'Set overflow to "reject-publish", so that publishers are refused instead.';
-      yield { ...limitMatch(context, queue, culprit, effect, fix), example: lostBy(queue, "overflow") };
+      const level = isAdoptedLoss(context, queue, limit) && ({ level: "error" } as const);
+      yield { ...limitMatch(context, queue, culprit, effect, fix), ...level, example: lostBy(queue, "overflow") };
     }
   },
 });
@@ -107,15 +114,16 @@ const classicLimitDrops = defineRule({
   id: "classic-limit-drops",
   levels: ["error", "warning"],
   summary:
-    "A length limit on a classic queue. The limit leaves out unacknowledged messages, and a restart drops what then exceeds it. A warning if the queue drops its oldest anyway.",
-  *find({ queues, ownership }) {
+    "A length limit on a classic queue. The limit leaves out unacknowledged messages, and a restart drops what then exceeds it. A warning if the queue drops its oldest anyway, unless the limit is among its declared `arguments`.",
+  *find(context) {
+    const { queues, ownership } = context;
     for (const queue of queues) {
       const limit = queue.lengthLimit;
       if (limit === undefined || queue.type !== "classic" || queue.properties.durable === false) continue;
       // `overflow-drops` has said so.
       if (queue.dropsHead && cannotSpare(queue)) continue;
       yield {
-        level: queue.dropsHead ? "warning" : "error",
+        level: queue.dropsHead && !isAdoptedLoss(context, queue, limit) ? "warning" : "error",
         object: queue,
         ...causedBy(limit),
         // A limit that parking only carries on is not the plan's doing.

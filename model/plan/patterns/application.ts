@@ -61,16 +61,50 @@ export function planApplications(
     const permissions = { name, configure: pattern("configure"), write: pattern("write"), read: pattern("read") };
 
     if (args.existing)
-      planner.refuse(args, ["password"], "An existing user keeps its password. Remove this, or remove existing.");
+      planner.refuse(
+        args,
+        ["password", "tags"],
+        "An existing user keeps its password and its tags. Remove this, or remove existing.",
+      );
     else {
       if (args.password === undefined)
         planner.at("password").problem("This is required. Set it with `pulumi config set --secret --path`.");
-      planner.user({ name, tags: operator ? ["monitoring", tag] : [tag] });
+      planner.user({ name, tags: [...new Set([...(operator ? ["monitoring"] : []), ...(args.tags ?? []), tag])] });
     }
+    planTopics(planner.at("topics"), name, args, definitions, exchanges);
     planner.permissions(permissions, {
       isOperator: operator && granted.slice(0, -1).flatMap(Object.values).flat().length === 0,
     });
   }
+}
+
+/** `^$`, which a name never matches, would allow the empty key. */
+const NO_KEY = "(?!)";
+
+function planTopics(
+  planner: Planner,
+  name: string,
+  { topics = {} }: ApplicationConfig,
+  definitions: Definitions,
+  known: Set<string>,
+): void {
+  // The broker puts a value in place of each of these before it compiles the pattern.
+  const pattern = (keys: string[] = []) =>
+    keys.length === 0
+      ? NO_KEY
+      : permissionPattern(keys.map(glob)).replace(/\\\{(username|vhost|client_id)\\\}/g, "{$1}");
+  const exchanges = Object.keys(topics)
+    .sort()
+    .map((exchange) => {
+      const type = definitions.exchanges.find((one) => one.name === exchange)?.type ?? BUILT_IN_EXCHANGES.get(exchange);
+      if ((type ?? "topic") !== "topic")
+        planner
+          .at(exchange)
+          .problem(`RabbitMQ applies these only to a topic exchange, and this one is ${quote(type)}. Remove them.`);
+      else if (!known.has(exchange)) planner.at(exchange).problem(describeUnknown("exchange", exchange, known));
+      return { exchange, write: pattern(topics[exchange]?.write), read: pattern(topics[exchange]?.read) };
+    });
+  if (exchanges.length > 0) planner.topics({ name, exchanges });
 }
 
 function holdingQueues({ queues, references }: Definitions): string[] {
@@ -119,16 +153,14 @@ function refuseUnknown(planner: Planner, names: string[], known: Set<string>, ki
         .problem(
           "The default exchange reaches every queue, and keeps nothing that it cannot route. Use a named exchange, or state the right as rights.write: [amq.default].",
         );
-    } else if (!known.has(name)) {
-      const meant = nearest(name, [...known]);
-      const hint = meant ? `Did you mean ${quote(meant)}? ` : "";
-      planner
-        .at(index)
-        .problem(
-          `There is no ${kind} ${quote(name)} in this topology. ${hint}List it, with existing: true if it is someone else's.`,
-        );
-    }
+    } else if (!known.has(name)) planner.at(index).problem(describeUnknown(kind, name, known));
   }
+}
+
+function describeUnknown(kind: string, name: string, known: Set<string>): string {
+  const meant = nearest(name, [...known]);
+  const hint = meant ? `Did you mean ${quote(meant)}? ` : "";
+  return `There is no ${kind} ${quote(name)} in this topology. ${hint}List it, with existing: true if it is someone else's.`;
 }
 
 /** For a queue, the delayed exchanges of the chains whose primary reaches it through bindings and alternate exchanges. */
@@ -156,6 +188,7 @@ function operatorRights(topology: TopologyConfig, definitions: Definitions, outp
   const work = Object.values(outputs.queues);
   const holding = [
     ...holdingQueues(definitions),
+    ...work.flatMap(({ name }) => (topology.queues?.[name]?.role === "dead-letter" ? name : [])),
     ...listed.flatMap(({ unroutableQueues, redelivery }) =>
       [...unroutableQueues, redelivery?.unprocessedQueue ?? []].flat(),
     ),

@@ -1,7 +1,7 @@
 // The three kinds of queue that patterns are built from: any queue with a user's settings, a holding queue, a wait queue.
 
 import { distance } from "fastest-levenshtein";
-import type { HoldingQueueArgs, QueueSettings, QueueType } from "../../declaration/arguments";
+import type { HoldingQueueArgs, QueueArgs, QueueSettings, QueueType } from "../../declaration/arguments";
 import { QUEUE_TYPES, type StatedRole, type Table } from "../../rabbitmq/definitions";
 import { isMarkerArgument, marker, type Role } from "../../rabbitmq/roles";
 import { parseDuration } from "../../util/duration";
@@ -15,20 +15,39 @@ export const NO_DELIVERY_LIMIT = 2 ** 31 - 1;
 /** At-least-once dead-lettering silently turns itself off under any other overflow setting. */
 export const LOSSLESS_DEAD_LETTERING = { "x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish" };
 
-const SETTING_FOR_ARGUMENT = new Map([
-  ["x-queue-type", "type"],
-  ["x-max-priority", "maxPriority"],
-  ["x-message-ttl", "ttl"],
-  ["x-max-length", "maxLength"],
-  ["x-max-length-bytes", "maxBytes"],
-  ["x-dead-letter-exchange", "a work queue's deadLetter"],
-  ["x-dead-letter-routing-key", "a work queue's deadLetter"],
-  ["x-single-active-consumer", "a work queue's singleActiveConsumer"],
-]);
+/** The arguments that a setting stands for. A permanent setting is the only way to give its argument a value that it can. */
+const SETTINGS: Record<string, { setting: keyof QueueArgs; isPermanent?: true }> = {
+  "x-queue-type": { setting: "type", isPermanent: true },
+  "x-max-priority": { setting: "maxPriority", isPermanent: true },
+  "x-single-active-consumer": { setting: "singleActiveConsumer", isPermanent: true },
+  "x-message-ttl": { setting: "ttl" },
+  "x-max-length": { setting: "maxLength" },
+  "x-max-length-bytes": { setting: "maxBytes" },
+  "x-dead-letter-exchange": { setting: "deadLetter" },
+  "x-dead-letter-routing-key": { setting: "deadLetter" },
+};
 
-/** The setting whose argument is a letter or two away. The broker stores an unknown argument without a word. */
-function slipFor(key: string): string | undefined {
-  return [...SETTING_FOR_ARGUMENT].find(([argument]) => distance(key, argument) <= 2)?.[1];
+function checkArguments(planner: Planner, settings: QueueArgs, ours: Table, mayDeadLetter: boolean): void {
+  const { arguments: table = {} } = settings;
+  for (const [key, value] of Object.entries(table)) {
+    const { setting, isPermanent } = Object.hasOwn(SETTINGS, key) ? (SETTINGS[key] ?? {}) : {};
+    // The broker stores an unknown argument without a word.
+    const [meant] = setting ? [] : Object.keys(SETTINGS).filter((argument) => distance(key, argument) <= 2);
+    const refuse = (reason: string) => planner.at("arguments").refuse(table, [key], reason);
+    if (isPermanent && value) refuse(`This has its own setting. Use ${setting}.`);
+    else if (meant)
+      planner
+        .at("arguments", key)
+        .problem(`RabbitMQ would ignore this. Did you mean ${meant}, or the setting ${SETTINGS[meant]?.setting}?`);
+    else if (setting && settings[setting] !== undefined) {
+      planner.refuse(settings, [setting], `The argument ${key} already decides this. Remove one of the two.`);
+    } else if (setting === "deadLetter" && !mayDeadLetter) {
+      refuse("Only a work queue with no parking can have this, beside x-dead-letter-exchange. Remove it.");
+    } else if (Object.hasOwn(ours, key) || isMarkerArgument(key)) {
+      const way = key === "x-overflow" && "x-dead-letter-exchange" in ours ? ', or set parking.by to "policy"' : "";
+      refuse(`The pattern sets this argument, to keep messages from being lost. Remove it${way}.`);
+    }
+  }
 }
 
 export function typeOf(settings: QueueSettings): QueueType {
@@ -38,10 +57,12 @@ export function typeOf(settings: QueueSettings): QueueType {
 export interface QueuePlacement {
   after?: PlannedObject[];
   /** Keys for the policy that holds the queue's limits, since only one applies, and what must exist before them. */
-  policy?: { keys: Table; after: PlannedObject[]; priority?: number };
+  policy?: { keys: Table; after: PlannedObject[]; priority?: number; name?: string };
   /** Its limits are in a policy that is planned already. */
   hasPolicy?: boolean;
   role?: StatedRole;
+  /** Its arguments may say where its dead letters go. */
+  mayDeadLetter?: boolean;
 }
 
 /** Declares a queue with `ours` and the user's arguments, or refers to it if it exists. Returns its arguments. */
@@ -50,7 +71,7 @@ export function planQueue(
   name: string,
   settings: QueueSettings,
   ours: Table,
-  { after = [], policy, hasPolicy, role }: QueuePlacement = {},
+  { after = [], policy, hasPolicy, role, mayDeadLetter = false }: QueuePlacement = {},
 ): Table {
   if (settings.existing) {
     planner.refuse(
@@ -77,17 +98,7 @@ export function planQueue(
       "A stream does not take this. Use maxBytes, or max-age in policy.definition.",
     );
   }
-  for (const key of Object.keys(settings.arguments ?? {})) {
-    const setting = SETTING_FOR_ARGUMENT.get(key);
-    if (setting !== undefined) planner.at("arguments", key).problem(`This has its own setting. Use ${setting}.`);
-    else if (slipFor(key) !== undefined)
-      planner.at("arguments", key).problem(`RabbitMQ would ignore this. Did you mean ${slipFor(key)}?`);
-    else if (Object.hasOwn(ours, key) || isMarkerArgument(key)) {
-      planner
-        .at("arguments", key)
-        .problem("The pattern sets this argument, to keep messages from being lost. Remove it.");
-    }
-  }
+  checkArguments(planner, settings, ours, mayDeadLetter);
 
   const table = {
     ...settings.arguments,
@@ -125,7 +136,7 @@ function planLimits(
   if (Object.keys({ ...definition, ...settings.policy?.definition }).length === 0) return [];
 
   const policy = {
-    name: limitsPolicyName(queue),
+    name: ours?.name ?? limitsPolicyName(queue),
     pattern: exactPattern(queue),
     // Amazon MQ adds mirroring to a policy for all queues, and any but a classic queue then passes it over.
     applyTo: planner.brokerCan("policiesByQueueType") ? QUEUE_TYPES[typeOf(settings)] : "queues",
@@ -134,6 +145,8 @@ function planLimits(
   };
   return [planOwnPolicy(planner, policy, settings.policy, { after: ours?.after })];
 }
+
+export const NOT_FOR_HOLDING = 'Messages cannot be taken out of a stream to replay them. Use "quorum" or "classic".';
 
 export function planHoldingQueue(
   planner: Planner,
@@ -144,9 +157,7 @@ export function planHoldingQueue(
   placement?: QueuePlacement,
 ): BindingTarget {
   const name = args.name ?? defaultName;
-  if (args.type === "stream") {
-    planner.at("type").problem('Messages cannot be taken out of a stream to replay them. Use "quorum" or "classic".');
-  }
+  if (args.type === "stream") planner.at("type").problem(NOT_FOR_HOLDING);
   planQueue(
     planner,
     name,

@@ -1,6 +1,7 @@
 import type { ExchangeArgs } from "../../declaration/arguments";
 import type { ExchangeOutputs, TopologyOutputs } from "../../declaration/outputs";
 import type { TopologyConfig } from "../../declaration/schema";
+import { DEFAULT_QUEUE_TYPE } from "../../rabbitmq/definitions";
 import { routesOf } from "../../rabbitmq/policy-keys";
 import { groupBy } from "../../util/collections";
 import { quote } from "../../util/text";
@@ -34,9 +35,22 @@ export function planWholeTopology(planner: Planner, name: string, args: Topology
     const after = routesOf(policyArgs).flatMap((target) => bindings.get(target) ?? []);
     planUserPolicy(planner.at("policies", policy), policy, policyArgs, after);
   }
+  planVhostSettings(planner, args);
   const outputs = { exchanges, queues: Object.fromEntries(queues) };
   if (args.applications !== undefined) planApplications(planner, name, args, byName(args.applications), outputs);
   return outputs;
+}
+
+function planVhostSettings(outer: Planner, { vhostSettings = {} }: TopologyConfig): void {
+  const { maxQueues, maxConnections, defaultQueueType } = vhostSettings;
+  const planner = outer.at("vhostSettings").inGroup("component", "", { protect: false });
+  const needed = maxQueues === undefined ? 0 : outer.objects().filter(({ kind }) => kind === "queue").length;
+  if (needed > (maxQueues ?? 0))
+    planner
+      .at("maxQueues")
+      .problem(`This topology alone has ${needed} queues, with those that hold failures. Raise the limit.`);
+  const values = { "max-queues": maxQueues, "max-connections": maxConnections, [DEFAULT_QUEUE_TYPE]: defaultQueueType };
+  for (const [name, value] of Object.entries(values)) if (value !== undefined) planner.setting({ name, value });
 }
 
 function planExchanges(

@@ -1,6 +1,6 @@
 import type { ParkingArgs, PlumbingNames, QueueArgs } from "../../declaration/arguments";
 import type { Table } from "../../rabbitmq/definitions";
-import { marker } from "../../rabbitmq/roles";
+import { deadLetterPolicyName, marker } from "../../rabbitmq/roles";
 import { boundNameFault, declaredNameFault, routingKeyFault } from "../../declaration/names";
 import type { QueueOutputs } from "../../declaration/outputs";
 import type { BindingTarget, PlannedObject, Planner } from "../planner";
@@ -9,6 +9,7 @@ import { type Listed, planBindings, useExchange } from "./bindings";
 import {
   LOSSLESS_DEAD_LETTERING,
   NO_DELIVERY_LIMIT,
+  NOT_FOR_HOLDING,
   planHoldingQueue,
   planQueue,
   type QueuePlacement,
@@ -49,15 +50,21 @@ export function plumbingNames(queue: string, { names }: QueueArgs): Required<Plu
   };
 }
 
-function isByPolicy({ existing, parking }: QueueArgs): boolean {
-  return existing === true || parking?.by === "policy";
+const hasOwnDeadLetters = (args: QueueArgs) => args.arguments?.["x-dead-letter-exchange"] !== undefined;
+
+/** Such a queue has no argument of ours, so it can be one that a client or another tool has declared. */
+function isByPolicy(args: QueueArgs): boolean {
+  return (
+    args.existing === true || args.parking?.by === "policy" || args.role === "dead-letter" || hasOwnDeadLetters(args)
+  );
 }
 
 function whyNoParking(args: QueueArgs): string | undefined {
   if (args.existing && args.retry === undefined && Object.keys(args.parking ?? {}).length === 0)
     return "parking is off. Turn it on";
-  if (args.existing && (args.role ?? "work") !== "work") return "only a work queue is parked. Change its role";
+  if ((args.role ?? "work") !== "work") return "only a work queue is parked. Change its role";
   if (args.type === "stream") return "a stream cannot dead-letter. Use a quorum queue";
+  if (hasOwnDeadLetters(args)) return "its x-dead-letter-exchange takes its place. Take that out of its arguments";
   if (args.deadLetter !== undefined)
     return "deadLetter takes its place. To hand failures to your own exchange, use parking.exchange";
   if (args.parking?.enabled === false) return "parking is off. Turn it on";
@@ -69,7 +76,7 @@ function refuseConflicts(planner: Planner, args: QueueArgs, withoutParking: stri
     const reason = `This needs our dead-letter exchange on the queue, but ${withoutParking}, or remove this.`;
     planner.refuse(args, ["retry", "names", "replaces"], reason);
     planner.at("parking").refuse(args.parking ?? {}, ["queue", "exchange", "existing"], reason);
-    if (args.parking?.enabled) planner.at("parking", "enabled").problem(reason);
+    if (args.parking?.enabled) planner.at("parking").refuse(args.parking, ["enabled"], reason);
   } else if (args.type === "classic") {
     planner
       .at("retry")
@@ -82,10 +89,17 @@ function refuseConflicts(planner: Planner, args: QueueArgs, withoutParking: stri
       );
     }
   }
-  if (!args.existing)
+  if (!args.existing && (args.role === "wait" || args.role === "temporary"))
     planner.refuse(args, ["role"], "This describes an existing queue. Remove it, or set existing: true.");
-  else if (args.parking?.by === "argument")
-    planner.at("parking", "by").problem('An existing queue keeps its arguments. Use "policy".');
+  if (args.existing && args.parking?.by === "argument")
+    planner.at("parking").refuse(args.parking, ["by"], 'An existing queue keeps its arguments. Use "policy".');
+  if (!args.existing && args.role === "dead-letter") {
+    planner.refuse(args, ["deadLetter"], "A dead-letter queue keeps what it gets. Remove this, or its role.");
+    planner
+      .at("policy")
+      .refuse(args.policy ?? {}, ["name"], "The commands know a dead-letter queue by this name. Remove it.");
+    if (args.type === "stream") planner.at("type").problem(NOT_FOR_HOLDING);
+  }
   if (!args.existing && args.deadLetter !== undefined)
     planner.at("parking").refuse(args.parking ?? {}, ["by"], "deadLetter is always an argument. Remove this.");
 
@@ -128,8 +142,20 @@ function planAlone(planner: Planner, listed: Listed, name: string, args: QueueAr
     useExchange(planner.at("deadLetter"), listed, deadLetter.exchange, deadLetter.existing);
     planner.at("deadLetter", "key").checkName(routingKeyFault(deadLetter.key ?? ""));
   }
+  const stated: unknown = args.arguments?.["x-dead-letter-exchange"];
+  if (typeof stated === "string" && !listed?.has(stated)) planner.refer("exchange", stated);
   const ours = workArguments(name, args, deadLetter?.exchange);
-  return { name, arguments: planQueue(planner, name, args, ours, { role: args.role }) };
+  const policy = args.role === "dead-letter" ? keepingPolicy(name, args) : undefined;
+  return {
+    name,
+    arguments: planQueue(planner, name, args, ours, { role: args.role, policy, mayDeadLetter: isByPolicy(args) }),
+  };
+}
+
+/** It keeps other policies' limits from a dead-letter queue, and the broker's own delivery limit too. */
+function keepingPolicy(queue: string, args: QueueArgs): QueuePlacement["policy"] {
+  const keys = { ...SHIELD.keys, ...(typeOf(args) === "quorum" && { "delivery-limit": NO_DELIVERY_LIMIT }) };
+  return { ...SHIELD, keys, name: deadLetterPolicyName(queue) };
 }
 
 function planWithParking(planner: Planner, listed: Listed, name: string, args: QueueArgs): QueueOutputs {

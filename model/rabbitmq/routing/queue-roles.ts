@@ -1,6 +1,7 @@
 // The one place where a queue's role is worked out.
 
-import { type Marker, traitsOf } from "../roles";
+import { exactPattern } from "../../util/text";
+import { deadLetterPolicyName, type Marker, traitsOf } from "../roles";
 import type { QueueRole, RoutingNode } from "./graph";
 import { RoleInference } from "./inferred-roles";
 import type { WithLadders } from "./ladder";
@@ -19,10 +20,13 @@ export function findQueueRoles(index: WithLadders): Map<string, QueueRole> {
   const referred = new Map(
     index.definitions.references.flatMap(({ kind, name, role }) => (kind === "queue" ? [[name, role] as const] : [])),
   );
+  const policies = new Map(index.definitions.policies.map(({ name, pattern }) => [name, pattern]));
   const inference = new RoleInference(index);
 
   function roleOf(queue: RoutingNode): QueueRole {
     if (queue.marker !== undefined) return { ...queue.marker, knownBy: "marker" };
+    if (policies.get(deadLetterPolicyName(queue.name)) === exactPattern(queue.name))
+      return { role: "dead-letter", serves: queue.name, isNamed: true, knownBy: "declaration" };
     const served = roleByPlumbing(index, queue);
     if (served !== undefined) return { ...served, knownBy: "plumbing" };
 
