@@ -121,8 +121,11 @@ export function runProgram(stack: StackConfig, project: PulumiProject, options: 
         ...process.env,
         PULUMI_NODEJS_TYPESCRIPT: String(typescript === true),
         PULUMI_NODEJS_TSCONFIG_PATH: typeof tsconfig === "string" ? tsconfig : undefined,
-        // Checking types would take longer than all the rest.
+        // Checking types would take longer than all the rest. Pulumi's loader of ES modules heeds only the second.
         PULUMI_NODEJS_TRANSPILE_ONLY: "true",
+        TS_NODE_TRANSPILE_ONLY: "true",
+        // ts-node's own options for a project with no tsconfig.json contradict each other, which only this mode reports.
+        TS_NODE_IGNORE_DIAGNOSTICS: "5109",
       },
       input: JSON.stringify(request),
       // What the program prints is no part of a command's output.
@@ -137,7 +140,7 @@ export function runProgram(stack: StackConfig, project: PulumiProject, options: 
   const reply = JSON.parse(text || "{}") as Partial<ReadingReply>;
   if (text && reply.failure === undefined) return reply as ReadingReply;
 
-  const isLate = (error as NodeJS.ErrnoException | undefined)?.code === "ETIMEDOUT";
+  const isLate = error?.code === "ETIMEDOUT";
   const failure =
     reply.failure ??
     (isLate

@@ -6,6 +6,7 @@ import { subscribe } from "node:diagnostics_channel";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
+import { inspect } from "node:util";
 import type * as Pulumi from "@pulumi/pulumi";
 import {
   type Announcement,
@@ -26,7 +27,7 @@ function finish(failure?: string): never {
 
 /** With the program's own frames only. */
 function fail(error: unknown): never {
-  const { stack = String(error) } = Object(error) as Partial<Error>;
+  const { stack = inspect(error) } = Object(error) as Partial<Error>;
   const lines = stack.split("\n").filter((line) => !/^\s+at (.*(node_modules|node:|<anonymous>\)))/.test(line));
   finish(lines.join("\n"));
 }
@@ -41,7 +42,7 @@ function answerOf(name: string): Record<string, unknown> | undefined {
 function gapIn(value: unknown, path: Path = []): Path | undefined {
   const texts = [path.at(-1), value].filter((one) => typeof one === "string");
   if (value === undefined || Number.isNaN(value) || texts.some((text) => text.includes("undefined"))) return path;
-  const isPlain = Array.isArray(value) || (value as object | null)?.constructor === Object;
+  const isPlain = Array.isArray(value) || value?.constructor === Object;
   const inner = isPlain ? Object.entries(value as object).filter(([key]) => key !== "password") : [];
   return inner.map(([key, one]) => gapIn(one, [...path, Array.isArray(value) ? Number(key) : key])).find(Boolean);
 }

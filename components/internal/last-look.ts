@@ -7,7 +7,7 @@ import { BrokerError } from "../../client/management";
 import { withFate } from "../../model/change/fates";
 import { BEARING_TYPES } from "../../model/change/plain-overlay";
 import { isIn, isRabbitmqType, plainResource } from "../../model/change/plain-resources";
-import { formatFinding } from "../../model/check/finding";
+import { addedFindings, formatFinding } from "../../model/check/finding";
 import { RULES } from "../../model/check/rules";
 import { REMOVAL_RULES } from "../../model/check/rules/changes";
 import { append } from "../../model/util/collections";
@@ -100,8 +100,7 @@ async function reviewPlainResources({ transition }: Judgement): Promise<void> {
   const { vhost } = transition.situation.plan.definitions;
   const change = await plainChangeIn(vhost, BEARING_TYPES);
   if (change === undefined) return;
-  const earlier = new Set(transition.review().map((finding) => formatFinding(finding)));
-  const findings = transition.review(RULES, change).filter((finding) => !earlier.has(formatFinding(finding)));
+  const findings = addedFindings(transition.review(), transition.review(RULES, change));
   stopOnErrors(`The plain resources in vhost ${quote(vhost)} could lose messages`, findings, HOW_TO_ACCEPT);
   for (const finding of findings) if (finding.level === "warning") await warnOnce(formatFinding(finding));
 }

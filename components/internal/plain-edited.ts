@@ -23,35 +23,45 @@ import { holdPolicy } from "./plain-routing";
 import { programEnd, programResources, urnsOf, within } from "./program";
 import { providerSettings } from "./provider-access";
 import { stopOnErrors } from "./refusal";
-import { currentRun, isOurChild, planOf } from "./run";
+import { currentRun, isOurChild, type PlainConstruction, planOf } from "./run";
 import { storedComponentsOfRun, storedPlainResources } from "./stack-state";
 
 /** How long an edit waits for components that the program may be yet to construct, unless it ends sooner. */
 const PATIENCE = { forNew: 5000, forDeployed: 60_000 };
 
+const isWatched = (type: string) => isRabbitmqType(type) || BEARING_TYPES.includes(type);
+
+async function admit(
+  resource: pulumi.Resource,
+  construction: PlainConstruction,
+  opts: pulumi.ResourceOptions,
+): Promise<string[]> {
+  currentRun().plain.push(construction);
+  const ignored = await review(resource, construction.props, opts);
+  await holdPolicy(construction);
+  return ignored;
+}
+
 export function watchPlainResources(): void {
   pulumi.runtime.registerStackTransformation(({ resource, type, name, props, opts }) => {
-    const isWatched = isRabbitmqType(type) || BEARING_TYPES.includes(type);
-    if (!isWatched || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
-    currentRun().plain.push({ type, name, props });
+    if (!isWatched(type) || opts.id || opts.urn || isOurChild(opts.parent, name)) return undefined;
     // The SDK reads this list only once `dependsOn` has resolved.
     const ignoreChanges = [...(opts.ignoreChanges ?? [])];
-    const dependsOn = review(resource, props, opts).then(async (ignored) => {
+    const dependsOn = admit(resource, { type, name, props }, opts).then((ignored) => {
       ignoreChanges.push(...ignored);
-      await holdPolicy({ type, name, props });
       return opts.dependsOn ?? [];
     }) as Promise<pulumi.Resource[]>;
     return { props, opts: { ...opts, dependsOn, ignoreChanges } };
   });
 
   // Only the engine can still hold back what came before the first component. That slows every resource, so it is not the rule.
-  const earlier = isInline() ? programResources().filter(({ type }) => isRabbitmqType(type)) : [];
+  const earlier = isInline() ? programResources().filter(({ type }) => isWatched(type)) : [];
   if (earlier.length === 0) return;
   // The engine's call comes from outside the run's context.
   const inRun = AsyncLocalStorage.snapshot();
   pulumi.runtime.registerResourceTransform(async ({ type, name, props, opts }) => {
     const found = earlier.find((one) => one.type === type && one.name === name);
-    const ignored = found ? await inRun(review, found.resource, props, opts) : [];
+    const ignored = found ? await inRun(admit, found.resource, { type, name, props }, opts) : [];
     if (ignored.length === 0) return undefined;
     return { props, opts: { ...opts, ignoreChanges: [...(opts.ignoreChanges ?? []), ...ignored] } };
   });

@@ -1,7 +1,7 @@
 // Shows the rules the plain policies, operator policies, bindings and shovels of the program.
 
 import { isDeepStrictEqual } from "node:util";
-import * as pulumi from "@pulumi/pulumi";
+import type * as pulumi from "@pulumi/pulumi";
 import {
   besidePlain,
   heldBy,
@@ -14,6 +14,7 @@ import {
 } from "../../model/change/plain-overlay";
 import { partsOf } from "../../model/change/state";
 import { reviewSource } from "../../model/check";
+import { addedFindings } from "../../model/check/finding";
 import { quote } from "../../model/util/text";
 import { isPlugin } from "./hosting";
 import { known, knownWithin } from "./inputs";
@@ -59,7 +60,7 @@ export async function plainChangeIn(vhost: string, types: string[]): Promise<Pla
 /** Pulumi would make a policy while the components are still being checked, so one that is new or edited waits here. */
 export async function holdPolicy(construction: PlainConstruction): Promise<void> {
   const { type, name } = construction;
-  const inputs = POLICY_TYPES.includes(type) && !pulumi.runtime.isDryRun() && (await known(inputsOf(construction)));
+  const inputs = POLICY_TYPES.includes(type) && (await known(inputsOf(construction)));
   if (!inputs) return;
   const [policy, stored] = [{ type, inputs }, (await storedPolicies()).get(type + name)];
   const vhost = vhostOfPlain(policy);
@@ -71,8 +72,10 @@ export async function holdPolicy(construction: PlainConstruction): Promise<void>
   for (const [given, { members }] of [...run.brokers.values()].flatMap(({ vhosts }) => [...vhosts])) {
     if ((await knownWithin(PATIENCE, given)) !== vhost) continue;
     const plan = planOf(vhost, members);
-    const { findings } = reviewSource({ definitions: besidePlain(plan, [policy]), plan });
-    const caused = findings.filter(({ policies }) => policies.includes(inputs.name as string));
+    const [alone = [], beside = []] = [[], [policy]].map(
+      (plain) => reviewSource({ definitions: besidePlain(plan, plain), plan }).findings,
+    );
+    const caused = addedFindings(alone, beside);
     stopOnErrors(`This run was stopped before Pulumi deployed ${quote(name)}`, caused, HOW_TO_ACCEPT);
   }
 }

@@ -59,7 +59,7 @@ export function prepare<Outputs>(
       return {
         className,
         name,
-        args: { ...withoutPasswords(input as TopologyConfig), vhost: inVhost },
+        args: { ...withoutPasswords(input), vhost: inVhost },
         provider,
         unknownVhostOf,
       };

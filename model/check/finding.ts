@@ -56,3 +56,8 @@ export function formatFinding(finding: Finding, othersNamed = OTHERS_NAMED): str
   }
   return lines.join("\n  ");
 }
+
+export function addedFindings(before: Finding[], after: Finding[]): Finding[] {
+  const known = new Set(before.map((finding) => formatFinding(finding)));
+  return after.filter((finding) => !known.has(formatFinding(finding)));
+}

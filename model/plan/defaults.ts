@@ -29,8 +29,7 @@ function refusedIn(merged: Settings): Path[] {
   if (args === undefined) return [];
   const planner = Planner.start({}, []);
   planWorkQueue(planner, undefined, "queue", args);
-  const isForOthers = (key: string) =>
-    QUEUE_ARGUMENTS.get(key)?.types.includes(typeOf(args) as QueueTypeName) === false;
+  const isForOthers = (key: string) => QUEUE_ARGUMENTS.get(key)?.types.includes(typeOf(args)) === false;
   return [
     ...planner.refused,
     ...Object.keys(args.arguments ?? {}).flatMap((key) => (isForOthers(key) ? [["arguments", key]] : [])),

@@ -85,7 +85,7 @@ describe("the rules, beside plain resources", () => {
     `new rabbitmq.OperatorPolicy("ttl", { name: "ttl", vhost, policy: { pattern: "${pattern}", applyTo: "queues", priority: 0, definition: { "message-ttl": "1000" } } });`;
 
   for (const style of ["synchronous", "async", "inline"]) {
-    it(`refuse an operator policy that would drop parked messages, and let it go, in a ${style} program`, async () => {
+    it(`refuse an operator policy that would drop parked messages, and let it go, where the program is ${style}`, async () => {
       const program = await PlainProgram.create(style);
       const patterns = async () => (await program.vhost.api("GET", "operator-policies")).map(({ pattern }) => pattern);
       await program.write(ttl("^other$"), topology(SHOP)).up();
@@ -93,7 +93,17 @@ describe("the rules, beside plain resources", () => {
       assert.deepEqual(await patterns(), ["^other$"]);
 
       await program
-        .write(ttl(".*"), topology({ ...SHOP, accept: [{ rule: "ttl-drops", name: "ttl", reason: "A test." }] }))
+        .write(
+          ttl(".*"),
+          topology({
+            ...SHOP,
+            accept: ["billing.parked", "shop.unroutable"].map((name) => ({
+              rule: "ttl-drops",
+              name,
+              reason: "A test.",
+            })),
+          }),
+        )
         .up();
       await program.write("", topology(SHOP)).up();
       assert.deepEqual(await patterns(), []);

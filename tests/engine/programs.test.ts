@@ -209,14 +209,18 @@ describe("each command", () => {
   before(async () => {
     // The stack file is of the same name, and has only a salt.
     [vhost, stack] = await Promise.all([Vhost.create(), Stack.create({ name: "dev" })]);
-    args = { vhost: vhost.name, ...SHOP, queues: { ...SHOP.queues, mail: { type: "classic" } } };
+    args = {
+      vhost: vhost.name,
+      ...SHOP,
+      queues: { ...SHOP.queues, mail: { type: "classic", bindings: [{ exchange: "amq.fanout" }] } },
+    };
     write();
     await stack.up();
   });
   after(() => vhost.remove());
 
   it("prints the same for a program as for a stack file", async () => {
-    await vhost.publish("orders", "order.payed");
+    await vhost.publish("orders", "order.payed", "", { messageId: "one" });
     for (const words of [
       ["check"],
       ["diagram"],
@@ -232,7 +236,7 @@ describe("each command", () => {
       ["peek"],
       ["replay", "--dry-run"],
       ["discard", "--dry-run"],
-      ["mend", "--dry-run", "--body", "nothing", "--set", "a=1"],
+      ["mend", "--dry-run", "--id", "one", "--set-header", "a=1", "--to-queue", "billing"],
     ]) {
       const [program, file] = [
         await run(...words, "shop.unroutable", "--stack", "dev"),
@@ -267,11 +271,15 @@ describe("each command", () => {
   });
 
   it("moves a queue as the preview advises", async () => {
-    await vhost.publish("", "mail");
-    args.queues.mail = {};
+    await vhost.publish("amq.fanout", "");
+    args.queues.mail.type = "quorum";
     write();
     const [, advice] = /rabbitmq-topology (migrate .*)/.exec(await stack.fail("preview"));
-    const { status, output } = await run(...advice.replace("<stack>", "dev").split(" "), "--yes");
+    const { status, output } = await run(
+      ...advice.replace("<stack>", "dev").split(" "),
+      "--yes",
+      "--no-default-exchange",
+    );
     assert.equal(status, 0, output);
     await stack.up();
     assert.deepEqual([(await vhost.api("GET", "queues", ["mail"])).type, await vhost.depth("mail")], ["quorum", 1]);

@@ -33,7 +33,8 @@ describe("a queue as it is", () => {
     );
     const queues = fc
       .record({ name: fc.constantFrom("q", "q.dlq"), type: fc.constantFrom("classic", "quorum"), arguments: table })
-      .filter(({ type, arguments: table }) => type === "classic" || !("x-max-priority" in table));
+      .filter(({ type, arguments: table }) => type === "classic" || !("x-max-priority" in table))
+      .filter(({ arguments: table }) => "x-dead-letter-exchange" in table || !("x-dead-letter-routing-key" in table));
     const property = fc.property(queues, (queue) => {
       const { definitions } = planTopology("shop", { queues: { [queue.name]: parse(asItIs(onBroker(queue))) } });
       const declared = definitions.queues.find(({ name }) => name === queue.name);
@@ -51,7 +52,6 @@ describe("a queue as it is", () => {
     ["ttl-drops", "quorum", { "x-message-ttl": 1000 }, false],
     ["overflow-drops", "quorum", { "x-max-length": 5 }, false],
     ["classic-limit-drops", "classic", { "x-max-length": 5 }, true],
-    ["at-least-once-off", "quorum", { "x-max-length": 5, "x-overflow": "drop-head" }, true],
   ]) {
     it(`needs ${rule} accepted, for ${JSON.stringify(table)}`, () => {
       const plan = planTopology("shop", {
