@@ -32,43 +32,46 @@ export interface BrokerTarget {
   stack?: StackName;
   /** Why its declaration could not be read. */
   unread?: string;
-  /** As in `Declared`. */
+  /** These two are as in `Declared`. */
   doubts?: string[];
+  components?: string[];
 }
 
 export function findBroker(choice: BrokerChoice): BrokerTarget {
   const { stack: name, endpoint, vhost } = choice;
   const stack = name === undefined ? undefined : openStack(name, choice);
-  const { plans = [], unread, doubts = [] } = stack ? plansOf(stack) : {};
+  const { plans = [], ...reading } = stack ? plansOf(stack) : {};
   const declared = new Map(plans.map((plan) => [plan.definitions.vhost, plan]));
   const { amqpPort, ...settings } = stack?.access() ?? {};
   const management = new Management(accessForCommand(endpoint, settings), endpoint ? undefined : amqpPort);
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
-  return { management, vhosts, declared, stack: stack?.name, unread, doubts };
+  return { management, vhosts, declared, stack: stack?.name, ...reading };
 }
 
 /** A program that cannot be read must not keep anyone from the messages in its queues. */
-function plansOf(stack: OpenedStack): { plans?: VhostPlan[]; unread?: string; doubts?: string[] } {
+function plansOf(stack: OpenedStack): { plans?: VhostPlan[] } & Pick<BrokerTarget, "unread" | "doubts" | "components"> {
   try {
-    const { plan, whyEmpty, doubts } = stack.declared();
-    return { plans: plan.vhosts, unread: whyEmpty, doubts };
+    const { plan, whyEmpty, doubts, components } = stack.declared();
+    return { plans: plan.vhosts, unread: whyEmpty, doubts, components };
   } catch (error) {
     if (!(error instanceof ProgramError)) throw error;
     return { unread: error.message };
   }
 }
 
-/** Where a stack's declaration could not be read, only the broker's records say which vhosts it is in. */
+/** A program may not show all that it has deployed, so the broker's records also say which vhosts its stack is in. */
 export async function findDeployed(choice: BrokerChoice): Promise<BrokerTarget> {
   const target = findBroker(choice);
-  const { management, declared, stack: told } = target;
+  const { management, declared, components, stack: told } = target;
+  const isInConfig = declared.size > 0 && components === undefined;
   // With less of its name, it could be taken for another team's stack.
-  if (choice.vhost !== undefined || declared.size > 0 || !told?.project || !told.name) return target;
+  if (choice.vhost !== undefined || isInConfig || !told?.project || !told.name) return target;
   const found = (await readRecordedStacks(management)).filter(({ stack }) => fits(told, stack));
   const stacks = [...new Set(found.map(({ stack }) => stack))].sort();
-  if (stacks.length > 1)
+  if (stacks.length > 1 && declared.size === 0)
     throw new Error(`The broker has the stacks ${stacks.map(quote).join(" and ")}. Give --stack the whole name.`);
-  return found.length > 0 ? { ...target, vhosts: found.map(({ vhost }) => vhost).sort() } : target;
+  const vhosts = new Set([...declared.keys(), ...found.map(({ vhost }) => vhost)]);
+  return stacks.length === 1 ? { ...target, vhosts: [...vhosts].sort() } : target;
 }
 
 /** The part of a vhost that a command is to report on and change. */

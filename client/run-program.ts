@@ -140,7 +140,7 @@ export function runProgram(stack: StackConfig, project: PulumiProject, options: 
   const reply = JSON.parse(text || "{}") as Partial<ReadingReply>;
   if (text && reply.failure === undefined) return reply as ReadingReply;
 
-  const isLate = error?.code === "ETIMEDOUT";
+  const isLate = error !== undefined && "code" in error && error.code === "ETIMEDOUT";
   const failure =
     reply.failure ??
     (isLate

@@ -85,6 +85,20 @@ async function renamedIn(management: Management, scope: Scope): Promise<NonNulla
   return renamed;
 }
 
+/** Those that are deployed, and that the program did not construct when it was read. */
+function unseenComponents({ components, unread }: BrokerTarget, { live, stack }: Scope): StatusProblem[] {
+  const { vhost, records = [] } = live.definitions;
+  if (components === undefined || unread !== undefined) return [];
+  return records
+    .filter((record) => record.stack === stack && record.says === "deployed")
+    .flatMap(({ component: name = "" }) =>
+      // A second component of one name has a "+" after it.
+      components.includes(name) || components.includes(name.replace(/\++$/, ""))
+        ? []
+        : { kind: "unknown", code: "component-unseen", vhost, name },
+    );
+}
+
 async function readScope(target: BrokerTarget, vhost: string) {
   const stack = target.declared.get(vhost);
   const live = await readDefinitions(target.management, vhost);
@@ -148,6 +162,7 @@ export async function status(target: BrokerTarget, options: StatusOptions = {}):
       ...(waited?.unsettled ?? []).map((reason) => ({ kind: "unsettled" as const, vhost, ...reason })),
       ...queueProblems(found, scope.live, counts),
       ...(await requeueLoops(management, scope, counts)),
+      ...unseenComponents(target, scope),
       ...(stack ? drift(stack, live) : []).map(driftProblem),
     );
   }

@@ -110,6 +110,7 @@ export function describeProblem(problem: StatusProblem): string {
       return {
         "queue-down": `${name} is not running, so it takes and delivers nothing. Check its node, and that node's log.`,
         "no-figures": `The broker gives no figures for ${name}. It is new or down, or the broker's statistics are off.`,
+        "component-unseen": `${name} is deployed, and the program did not construct it here, so the broker was not compared with it. If the program still has it, give --stack the exported state.`,
         "nodes-forbidden": "The alarms cannot be read. Give the user the monitoring tag.",
         "alarms-unreported": `Node ${name} does not say whether it has an alarm.`,
       }[problem.code];

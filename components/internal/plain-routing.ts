@@ -1,5 +1,6 @@
 // Shows the rules the plain policies, operator policies, bindings and shovels of the program.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type * as pulumi from "@pulumi/pulumi";
 import {
@@ -18,14 +19,14 @@ import { addedFindings } from "../../model/check/finding";
 import { quote } from "../../model/util/text";
 import { isPlugin } from "./hosting";
 import { known, knownWithin } from "./inputs";
-import { programEnd, programResources, within } from "./program";
+import { HOLD_POLL, programResources } from "./program";
 import { HOW_TO_ACCEPT, stopOnErrors } from "./refusal";
 import { currentRun, originOf, type PlainConstruction, planOf } from "./run";
-import { stackState, storedPlainResources } from "./stack-state";
+import { absentComponents, stackState, storedPlainResources } from "./stack-state";
 
 /** For inputs, which may be waiting for the component that asks. */
 const PATIENCE = 1000;
-/** For components that the program may be yet to construct. */
+/** For deployed components that the program may be yet to construct. A new one has nothing to lose. */
 const LONGEST_HOLD = 5000;
 
 function inputsOf({ type, name, props }: PlainConstruction): pulumi.Inputs {
@@ -66,7 +67,9 @@ export async function holdPolicy(construction: PlainConstruction): Promise<void>
   const vhost = vhostOfPlain(policy);
   if (stored && isDeepStrictEqual(heldBy([stored], vhost), heldBy([policy], vhost))) return;
 
-  await within(LONGEST_HOLD, programEnd());
+  // Not until the program's end, since it may construct a component from this policy's outputs.
+  for (const deadline = Date.now() + LONGEST_HOLD; Date.now() < deadline && (await absentComponents()).length > 0;)
+    await sleep(HOLD_POLL);
   const run = currentRun();
   if (run.refusal) throw run.refusal;
   for (const [given, { members }] of [...run.brokers.values()].flatMap(({ vhosts }) => [...vhosts])) {

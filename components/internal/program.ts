@@ -101,7 +101,7 @@ export async function within(milliseconds: number, work: Promise<unknown>): Prom
 
 /** An inline program that returns our outputs does not end while it is held, and a plugin is never told. */
 const LONGEST_HOLD = { inline: 10_000, plugin: 1500 };
-const HOLD_POLL = 50;
+export const HOLD_POLL = 50;
 
 /** Waits for something that the program may yet do. False if it ends first. */
 export async function untilProgramEnd(hasHappened: () => boolean): Promise<boolean> {

@@ -43,7 +43,7 @@ export type StatusProblem = { name: string } & (
   | { kind: "move-unfinished" | "vhost-closed"; vhost: string; isRunning: boolean }
   | { kind: "undrained"; vhost: string; count: number; successor: string }
   | { kind: "undeclared"; vhost: string; declared: string[] }
-  | { kind: "unknown"; code: "no-figures"; vhost: string }
+  | { kind: "unknown"; code: "no-figures" | "component-unseen"; vhost: string }
   | ({ kind: "unknown"; vhost: string } & Outage)
   | { kind: "unknown"; code: "declaration-unread"; reason: string }
   | { kind: "unknown"; code: "nodes-forbidden" | "alarms-unreported" }

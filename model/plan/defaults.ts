@@ -3,7 +3,6 @@
 import type { QueueDefaults } from "../declaration/arguments";
 import { defaultsSchema, queueSchema } from "../declaration/schema";
 import { mergeTopologies } from "../declaration/stack-config";
-import type { QueueTypeName } from "../rabbitmq/definitions";
 import { QUEUE_ARGUMENTS } from "../rabbitmq/queue-arguments";
 import { isPlainObject } from "../util/collections";
 import { DeclarationError, formatPath, type Path, type Problem } from "../util/problems";

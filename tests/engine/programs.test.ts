@@ -171,7 +171,7 @@ describe("a program as a source", () => {
       `{ provider: new rabbitmq.Provider("${name}", { endpoint: "http://${name}.invalid", username: "u", password: "p" }) }`;
     const source = `${shop("", on("east"))}; ${shop("", on("west")).replace('"shop"', '"other"')};`;
     const stack = join(programWith(source, { "rabbitmq:endpoint": "http://unused.invalid" }), "Pulumi.dev.yaml");
-    assert.throws(() => findBroker({ stack }), /Choose one with --provider, from "east", "west"/);
+    assert.match(findBroker({ stack }).unread, /Choose one with --provider, from "east", "west"/);
     assert.equal(findBroker({ stack, provider: "west" }).management.access.endpoint, "http://west.invalid");
 
     const local = `const { provider } = new ours.Broker("local", { ports: { management: 1234 } }); ${shop("", "{ provider }")};`;
@@ -261,6 +261,11 @@ describe("each command", () => {
       assert.equal(status, 1);
       assert.match(stdout, /1 problem:\n {2}drift: object-missing.* "orders" to "billing"/);
     }
+    stack.program(`new ours.WorkQueue("new", { vhost: "${vhost.name}" });`);
+    assert.match(
+      (await run("status", "--stack", "dev")).stdout,
+      /"Topology shop" is deployed, and the program did not/,
+    );
     stack.program('throw new Error("Broken");');
     const [status, migrate] = await Promise.all([
       run("status", "--stack", "dev"),
