@@ -207,11 +207,14 @@ const rejectedDropped = defineRule({
     for (const queue of context.queues) {
       if (!hasNoWayOut(queue) || queue.isHolding || queue.role?.role === "temporary") continue;
       if (context.wasMeantToFallBack(queue)) continue;
+      const sources = queue.incoming.flatMap(({ source }) => context.index.exchanges.get(source) ?? []);
+      const getsFailures = context.ownership?.declares(queue) && sources.some((one) => context.fallbacks.has(one));
       yield {
         level: "warning",
         object: queue,
+        cause: getsFailures ? "failures" : undefined,
         message: "It has no dead-letter exchange, so a message that a consumer rejects without requeueing is dropped.",
-        fix: "Give it a dead-letter exchange with a queue bound to it.",
+        fix: `Give it a dead-letter exchange with a queue bound to it.${getsFailures ? ' If it keeps the failures of others, give it role: "dead-letter".' : ""}`,
         example: lostBy(queue, "reject"),
       };
     }
