@@ -58,15 +58,15 @@ function openDeclared(plans: VhostPlan[], plain: Plain[], known: Omit<Declared, 
   return { declared: { plans: chosen, ...known }, read: () => Promise.resolve(sides) };
 }
 
-function openStackFile(file: string, content: unknown, { vhost }: SourceOptions): Opened {
-  const { vhosts } = naming(file, () => readStackFile(file, content));
+async function openStackFile(file: string, content: unknown, { vhost }: SourceOptions): Promise<Opened> {
+  const { vhosts } = await naming(file, () => readStackFile(file, content));
   const hint = { project: findProject(dirname(file))?.name, name: stackNameOf(file) };
   return openDeclared(vhosts, [], { hint, shared: sharedFileOf(file, content) }, vhost);
 }
 
 /** A program may declare nothing, as before its first topology. */
-function openProgram(source: string, stack: OpenedStack, { vhost }: SourceOptions): Opened {
-  const { plan, plain, doubts, whyEmpty } = naming(source, () => stack.declared());
+async function openProgram(source: string, stack: OpenedStack, { vhost }: SourceOptions): Promise<Opened> {
+  const { plan, plain, doubts, whyEmpty } = await naming(source, () => stack.declared());
   for (const line of [whyEmpty ?? [], doubts].flat()) warn(`In ${quote(source)}: ${line}`);
   return openDeclared(plan.vhosts, plain, { hint: stack.name }, vhost);
 }
@@ -86,9 +86,9 @@ function openDefinitions(file: string, content: unknown, { vhost }: SourceOption
   return { read: (other) => Promise.resolve(read(other)) };
 }
 
-function openBroker(endpoint: string, options: SourceOptions, folder?: string): Opened {
+async function openBroker(endpoint: string, options: SourceOptions, folder?: string): Promise<Opened> {
   const stack = options.stack && folder ? findStackFile(options.stack, folder) : options.stack;
-  const target = findBroker({ ...options, stack, endpoint });
+  const target = await findBroker({ ...options, stack, endpoint });
   async function read(other?: Declared): Promise<VhostSide[]> {
     const sides: VhostSide[] = [];
     for (const vhost of other?.plans.map(vhostOf) ?? (await vhostsToRead(target, options))) {
@@ -105,11 +105,11 @@ function openBroker(endpoint: string, options: SourceOptions, folder?: string): 
   return { read };
 }
 
-function open(source: string, other: string, options: SourceOptions): Opened {
+async function open(source: string, other: string, options: SourceOptions): Promise<Opened> {
   if (isUrl(source)) return openBroker(source, options, !isUrl(other) && isProjectFolder(other) ? other : undefined);
-  if (isProjectFolder(source)) return openProgram(source, openStack(options.stack, options, source), options);
+  if (isProjectFolder(source)) return openProgram(source, await openStack(options.stack, options, source), options);
   const content = readSourceFiles([source]);
-  if (isStackExport(content)) return openProgram(source, openExport(source, content, options), options);
+  if (isStackExport(content)) return openProgram(source, await openExport(source, content, options), options);
   return (isStackFile(content) ? openStackFile : openDefinitions)(source, content, options);
 }
 
@@ -130,7 +130,10 @@ export async function readPairs(sources: [string, string], options: SourceOption
       "--stack chooses a project's stack, or says how to reach a broker, and neither source is a project's folder or a URL.",
     );
   }
-  const [first, second] = [open(sources[0], sources[1], options), open(sources[1], sources[0], options)];
+  const [first, second] = await Promise.all([
+    open(sources[0], sources[1], options),
+    open(sources[1], sources[0], options),
+  ]);
   refuseCopy([first.declared, second.declared]);
   const [earlier, later] = await Promise.all([first.read(second.declared), second.read(first.declared)]);
   const finder = (sides: VhostSide[]) => {

@@ -14,7 +14,7 @@ import { isStackExport } from "../client/stack-export";
 import { isStackFile, readStackFile } from "../client/stack-file";
 import { besidePlain, type Plain, vhostOfPlain } from "../model/change/plain-overlay";
 import { combinePlans, type VhostPlan } from "../model/plan/combine";
-import { combineStacks } from "../model/plan/several-stacks";
+import { combineStacks, type NamedStack } from "../model/plan/several-stacks";
 import type { Definitions } from "../model/rabbitmq/definitions";
 import { DefinitionsError, looksLikeDefinitions, parseDefinitions } from "../model/rabbitmq/parse-export";
 import { without } from "../model/util/collections";
@@ -89,28 +89,24 @@ export async function readSources(sources: string[], options: SourcesOptions = {
   const folders = sources.filter(isProjectFolder);
   const manifests = stacks.length + folders.length === 0 ? readSourceFiles(sources) : undefined;
   if (manifests !== undefined) return onlyVhost(exportedIn(sources.join(", "), manifests, vhost), vhost);
-  const inFolders = (folders.length > 0 ? folders : stacks.length > 0 ? ["."] : []).flatMap((folder) =>
-    (stacks.length > 0 ? stacks : [undefined]).map((stack) => {
+  const parts: (NamedStack & Pick<Declared, "plain">)[] = [];
+  async function add(name: string, read: () => Promise<Pick<Declared, "plan" | "plain">>): Promise<void> {
+    parts.push({ name, ...(await naming(name, read)) });
+  }
+  for (const file of without(sources, folders)) await add(file, () => readOnlyStack(file, options));
+  for (const folder of folders.length > 0 || stacks.length === 0 ? folders : ["."]) {
+    for (const stack of stacks.length > 0 ? stacks : [undefined]) {
       const name = [folder === "." ? [] : folder, stack ?? []].flat().join(" --stack ") || folder;
-      return { name, ...naming(name, () => declarationOf(openStack(stack, options, folder))) };
-    }),
-  );
-  const parts = [
-    ...without(sources, folders).map((file) => ({ name: file, ...naming(file, () => readOnlyStack(file, options)) })),
-    ...inFolders,
-  ];
-  return onlyVhost(
-    declaredIn(
-      combineStacks(parts),
-      parts.flatMap(({ plain }) => plain),
-    ),
-    vhost,
-  );
+      await add(name, async () => declarationOf(await openStack(stack, options, folder)));
+    }
+  }
+  const plain = parts.flatMap((part) => part.plain);
+  return onlyVhost(declaredIn(combineStacks(parts), plain), vhost);
 }
 
-function readOnlyStack(file: string, options: SourcesOptions): Pick<Declared, "plan" | "plain"> {
+async function readOnlyStack(file: string, options: SourcesOptions): Promise<Pick<Declared, "plan" | "plain">> {
   const content = readStackDocument(file);
-  if (isStackExport(content)) return declarationOf(openExport(file, content, options));
+  if (isStackExport(content)) return declarationOf(await openExport(file, content, options));
   if (isStackFile(content) || !looksLikeDefinitions(content)) return { plan: readStackFile(file, content), plain: [] };
   throw new FileError(
     `${quote(file)} is a definitions export. Only stack files, or only manifests, can be taken together.`,
@@ -118,9 +114,9 @@ function readOnlyStack(file: string, options: SourcesOptions): Pick<Declared, "p
 }
 
 /** A declaration's problems give only a path, which does not say which of several files has them. */
-export function naming<Result>(file: string, read: () => Result): Result {
+export async function naming<Result>(file: string, read: () => Result | Promise<Result>): Promise<Result> {
   try {
-    return read();
+    return await read();
   } catch (error) {
     if (!(error instanceof DeclarationError)) throw error;
     throw new FileError(`In ${quote(file)}:\n${error.message}`);
@@ -136,9 +132,9 @@ export async function readSource(source: string | undefined, options: SourceOpti
   if (source !== undefined && !isFolder && (endpoint ?? stack) !== undefined) {
     throw new Error(`Give either a source or ${endpoint === undefined ? "--stack" : "--endpoint"}, not both.`);
   }
-  if (source !== undefined && !isFolder) return onlyVhost(readFile(source, options), vhost);
+  if (source !== undefined && !isFolder) return onlyVhost(await readFile(source, options), vhost);
   if (isFolder || (stack !== undefined && endpoint === undefined))
-    return onlyVhost(vhostsOf(openStack(stack, options, source)), vhost);
+    return onlyVhost(vhostsOf(await openStack(stack, options, source)), vhost);
   if (endpoint !== undefined || process.env.RABBITMQ_ENDPOINT) return readBroker(options);
   throw new Error("Give a source: a stack file, a definitions export, a management URL, or --stack.");
 }
@@ -172,9 +168,9 @@ function vhostsOf(stack: OpenedStack): SourceVhost[] {
   return declaredIn(plan.vhosts, plain);
 }
 
-function readFile(file: string, options: SourceOptions): SourceVhost[] {
+async function readFile(file: string, options: SourceOptions): Promise<SourceVhost[]> {
   const content = readSourceFiles([file]);
-  if (isStackExport(content)) return vhostsOf(openExport(file, content, options));
+  if (isStackExport(content)) return vhostsOf(await openExport(file, content, options));
   return isStackFile(content)
     ? declaredIn(readStackFile(file, content).vhosts)
     : exportedIn(file, content, options.vhost);
@@ -205,7 +201,7 @@ export function fromExport<Result>(
 
 /** The vhost that was asked for, or the stack's, or else every one that the user can see. */
 export async function readBroker(choice: BrokerChoice): Promise<SourceVhost[]> {
-  const target = findBroker(choice);
+  const target = await findBroker(choice);
   const read: SourceVhost[] = [];
   for (const name of await vhostsToRead(target, choice))
     read.push({ definitions: await readDefinitions(target.management, name) });

@@ -10,7 +10,7 @@ import { accessForCommand } from "./access";
 import { deriveAddress, type Listener, parseAddress } from "./amqp/address";
 import type { AmqpTarget } from "./amqp/connection";
 import { type OpenedStack, openStack, type StackOptions } from "./declared";
-import { Management } from "./management";
+import { BrokerError, Management } from "./management";
 import { readRecordedStacks } from "./read";
 import { ProgramError } from "./run-program";
 
@@ -37,13 +37,22 @@ export interface BrokerTarget {
   components?: string[];
 }
 
-export function findBroker(choice: BrokerChoice): BrokerTarget {
+export async function findBroker(choice: BrokerChoice): Promise<BrokerTarget> {
   const { stack: name, endpoint, vhost } = choice;
-  const stack = name === undefined ? undefined : openStack(name, choice);
+  const stack = name === undefined ? undefined : await openStack(name, choice);
   const { plans = [], ...reading } = stack ? plansOf(stack) : {};
   const declared = new Map(plans.map((plan) => [plan.definitions.vhost, plan]));
   const { amqpPort, ...settings } = stack?.access() ?? {};
-  const management = new Management(accessForCommand(endpoint, settings), endpoint ? undefined : amqpPort);
+  let access;
+  try {
+    access = accessForCommand(endpoint, settings);
+  } catch (error) {
+    // The program may be what names the broker.
+    throw reading.unread && error instanceof BrokerError
+      ? new ProgramError(`${reading.unread}\n${error.message}`)
+      : error;
+  }
+  const management = new Management(access, endpoint ? undefined : amqpPort);
   const vhosts = vhost !== undefined ? [vhost] : declared.size > 0 ? [...declared.keys()] : [DEFAULT_VHOST];
   return { management, vhosts, declared, stack: stack?.name, ...reading };
 }
@@ -61,7 +70,7 @@ function plansOf(stack: OpenedStack): { plans?: VhostPlan[] } & Pick<BrokerTarge
 
 /** A program may not show all that it has deployed, so the broker's records also say which vhosts its stack is in. */
 export async function findDeployed(choice: BrokerChoice): Promise<BrokerTarget> {
-  const target = findBroker(choice);
+  const target = await findBroker(choice);
   const { management, declared, components, stack: told } = target;
   const isInConfig = declared.size > 0 && components === undefined;
   // With less of its name, it could be taken for another team's stack.

@@ -18,7 +18,7 @@ export interface OpenedStack extends Reading {
 }
 
 /** Runs the program, if the stack has one that may construct components. With no `stack`, the folder must have only one. */
-export function openStack(stack: string | undefined, options: StackOptions, folder = "."): OpenedStack {
+export async function openStack(stack: string | undefined, options: StackOptions, folder = "."): Promise<OpenedStack> {
   const file = stack === undefined ? onlyStackFile(folder) : findStackFile(stack, folder);
   const content = readStackDocument(file);
   if (isStackExport(content)) return openExport(file, content, options);
@@ -33,7 +33,7 @@ export function openStack(stack: string | undefined, options: StackOptions, fold
   const { project, organization } = config;
   const name = { organization, project: project?.name, name: config.name };
   if (project?.runtime.name === "nodejs" && mayConstruct(project))
-    return { name, ...fromProgram(() => runProgram(config, project, options), config, options) };
+    return { name, ...(await fromProgram(runProgram(config, project, options), config, options)) };
 
   function declared(): Declared {
     if (declaresInConfig(config)) return { plan: planConfig(config), plain: [], doubts: [] };
@@ -48,8 +48,11 @@ export function openStack(stack: string | undefined, options: StackOptions, fold
   return { name, declared, access: () => accessInStack(config) };
 }
 
-export function openExport(file: string, content: unknown, options: StackOptions): OpenedStack {
+export async function openExport(file: string, content: unknown, options: StackOptions): Promise<OpenedStack> {
   const { project, stack, ...reply } = readStackExport(file, content);
   const folders = { program: dirname(file), root: dirname(file) };
-  return { name: { project, name: stack }, ...fromProgram(() => reply, { config: {}, folders }, options) };
+  return {
+    name: { project, name: stack },
+    ...(await fromProgram(Promise.resolve(reply), { config: {}, folders }, options)),
+  };
 }

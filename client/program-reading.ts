@@ -9,7 +9,7 @@ import type { StackPlan } from "../model/plan/stack";
 import { groupBy } from "../model/util/collections";
 import { DeclarationError } from "../model/util/problems";
 import { quote } from "../model/util/text";
-import { passing, ProgramError, type ProgramOptions, secretIn } from "./run-program";
+import { ProgramError, type ProgramOptions } from "./run-program";
 import {
   accessInStack,
   accessOfProvider,
@@ -18,6 +18,7 @@ import {
   type StackAccess,
   type StackConfig,
 } from "./stack-file";
+import { passing, secretIn } from "./stand-ins";
 
 export interface StackOptions extends ProgramOptions {
   /** The one to read, of a program that has several brokers. */
@@ -44,10 +45,14 @@ export interface Reading {
 const DEFAULT_PROVIDER = "default";
 
 /** Where the declaration cannot be had, the way to the broker may still be known. */
-export function fromProgram(read: () => ReadingReply, config: StackConfig, options: StackOptions): Reading {
+export async function fromProgram(
+  read: Promise<ReadingReply>,
+  config: StackConfig,
+  options: StackOptions,
+): Promise<Reading> {
   let reply: ReadingReply, providers: Set<string | undefined>;
   try {
-    reply = read();
+    reply = await read;
     providers = chooseProviders(reply, options.provider);
   } catch (error) {
     if (!(error instanceof ProgramError)) throw error;
@@ -171,11 +176,6 @@ const hasNull = (value: unknown): boolean =>
 /** With a vhost that the user has given, where it is unknown. */
 function settled(component: Constructed, given: Record<string, string>): Constructed {
   const { name, args, unknownVhostOf } = component;
-  const secret = secretIn(args);
-  if (secret !== undefined)
-    throw new ProgramError(
-      `${quote(name)} depends on the secret ${quote(secret)}, which only Pulumi can read. Pass ${passing(secret)}.`,
-    );
   if (unknownVhostOf === undefined) return component;
   const key = `${unknownVhostOf}.vhost`;
   if (Object.hasOwn(given, key)) return { ...component, args: { ...args, vhost: given[key] } };

@@ -16,7 +16,10 @@ type Listed<Exchange extends string, Source extends string> = string extends Sou
 
 type Bound<Args, Exchange extends string, Source extends string> = Omit<Args, "bindings"> & {
   /** The routes into it. Each is from an exchange that the topology lists, or else has `existing: true`. */
-  bindings?: (BindingArgs & { exchange: Source } & ({ exchange: Listed<Exchange, Source> } | { existing: boolean }))[];
+  bindings?: (
+    | (Omit<BindingArgs, "exchange" | "existing"> & { exchange: Listed<Exchange, Source>; existing?: false })
+    | (Omit<BindingArgs, "exchange" | "existing"> & { exchange: Source; existing: true })
+  )[];
 };
 
 /** `null` removes a setting that the queue would have from `defaults`. */

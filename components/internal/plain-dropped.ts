@@ -3,9 +3,17 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readDepths } from "../../client/depths";
 import { releasedName } from "../../model/change/logical-names";
-import { bindingsOf, isNode, neededBy, type PlainResource, takesOver } from "../../model/change/plain-resources";
+import {
+  bindingsOf,
+  isNode,
+  isSuperseded,
+  neededBy,
+  type PlainResource,
+  takesOver,
+} from "../../model/change/plain-resources";
 import { partsOf, RESOURCE_TYPES } from "../../model/change/state";
 import { reviewDeletions } from "../../model/check";
+import { isAccess } from "../../model/rabbitmq/definitions";
 import { identify } from "../../model/rabbitmq/identity";
 import { without } from "../../model/util/collections";
 import { quote } from "../../model/util/text";
@@ -32,8 +40,10 @@ export async function guardAgainstDrops(member: Member, judgement: Judgement): P
   const stored = [...(await storedPlainResources()).values()];
   const needed = neededBy(member.plan, vhost, stored);
   if (needed.length === 0) return;
-  const watched = [...new Set([...needed, ...bindingsOf(needed, stored), ...besideAdopted(judgement, stored)])];
-  const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(member, judgement, watched, heirs);
+  const isAdopting = adopts(judgement, stored);
+  const beside = isAdopting ? stored.filter((one) => one.vhost === vhost) : bindingsOf(needed, stored);
+  const watched = [...new Set([...needed, ...beside])];
+  const settle = (heirs: Map<string, boolean>) => refuseOrLetGo(member, judgement, watched, heirs, isAdopting);
   if (isPlugin()) return settle(await carriedOnOf(watched, () => []));
 
   const names = new Set(programResources().map(({ name }) => name));
@@ -60,12 +70,16 @@ export async function guardAgainstDrops(member: Member, judgement: Judgement): P
   );
 }
 
-/** In a run that takes over a queue, an exchange or the vhost, any of these that leaves may have been overlooked. */
-function besideAdopted({ transition }: Judgement, stored: PlainResource[]): PlainResource[] {
+/** Whether the run takes over a queue, an exchange or the vhost. Anything else that leaves may then have been overlooked. */
+function adopts({ transition }: Judgement, stored: PlainResource[]): boolean {
   const { plan, letGo } = transition.situation;
-  const here = stored.filter(({ vhost }) => vhost === plan.definitions.vhost);
-  const adopts = here.some((one) => letGo?.has(one.identity) && (isNode(one) || !one.content) && takesOver(plan, one));
-  return adopts ? here : [];
+  return stored.some(
+    (one) =>
+      one.vhost === plan.definitions.vhost &&
+      letGo?.has(one.identity) &&
+      (isNode(one) || !one.content) &&
+      takesOver(plan, one),
+  );
 }
 
 const UNSEEN_EDIT = "its inputs differ from the state, as they do for a queue with no x-queue-type on RabbitMQ 4";
@@ -75,6 +89,7 @@ async function refuseOrLetGo(
   { management, transition }: Judgement,
   watched: PlainResource[],
   heirs: Map<string, boolean>,
+  isAdopting: boolean,
 ): Promise<void> {
   const { vhost } = transition.situation.plan.definitions;
   const kept = watched.filter(({ urn }) => heirs.has(urn));
@@ -95,7 +110,10 @@ async function refuseOrLetGo(
     ({ identity }) => identity === identify("permissions", transition.situation.broker?.deployer ?? ""),
   );
   const unneeded = without(dropped, neededBy(plan, vhost, dropped));
-  const overlooked = unneeded.filter((one) => isNode(one) || one.content?.kind === "policy");
+  const superseded = unneeded.filter((one) => isSuperseded(plan, one));
+  const overlooked = isAdopting
+    ? without(unneeded, superseded).filter(({ content }) => content && !isAccess(content.kind))
+    : [];
   // A rename that was stopped half way leaves two resources for one object.
   const isHeld = ({ identity }: PlainResource) => kept.some((other) => other.identity === identity);
   const deletions = await Promise.all(
@@ -116,7 +134,7 @@ async function refuseOrLetGo(
     ...overlooked,
     ...bindingsOf(
       [...needed, ...overlooked].filter((resource) => !isHeld(resource)),
-      dropped,
+      without(dropped, superseded),
     ),
   ]);
 }

@@ -57,15 +57,23 @@ function withoutTrace(error: Error): never {
 
 type Deploying = (inputs: Inputs, id: string) => Promise<void>;
 
-function resource(deploy: Deploying, remove: (stored: Stored, id: string) => Promise<void>) {
+/** `partial` gives what Pulumi should keep of one whose creation failed half way. */
+function resource(
+  deploy: Deploying,
+  remove: (stored: Stored, id: string) => Promise<void>,
+  partial?: (inputs: Inputs, id: string, error: Error) => object,
+) {
   return {
     configure: (request: pulumi.dynamic.ConfigureRequest) => Promise.resolve(void (config = request.config)),
     check,
     async create(inputs: Inputs) {
       const id = randomUUID();
-      await deploy(inputs, id).catch(withoutTrace);
+      await deploy(inputs, id).catch((error: Error) =>
+        withoutTrace(Object.assign(error, partial?.(inputs, id, error))),
+      );
       return { id, outs: outputsOf(inputs) };
     },
+    // A failure here must leave the state as it was, or the next run would take its own number for done.
     async update(id: string, olds: Stored, news: Inputs) {
       // Pulumi also updates one whose creation failed, with steps that may have been taken since.
       if (olds.run !== news.run) await deploy(news, id).catch(withoutTrace);
@@ -76,19 +84,17 @@ function resource(deploy: Deploying, remove: (stored: Stored, id: string) => Pro
 }
 
 export const Plumbing = resource(
-  (inputs, id) =>
-    deploying()
-      .makePlumbing(opened(inputs))
-      // With these Pulumi keeps one that failed half way, so that a destroy finds what it made.
-      .catch((error: Error) => {
-        const { __provider } = inputs as { __provider?: string };
-        throw Object.assign(error, {
-          id,
-          properties: { ...outputsOf(inputs), digest: "", ...(__provider && { __provider }) },
-          reasons: [error.message],
-        });
-      }),
+  (inputs) => deploying().makePlumbing(opened(inputs)),
   (stored) => sweeping().sweep(opened(stored), undefined, declared.map(opened)),
+  // So that a destroy finds what it made.
+  (inputs, id, { message }) => {
+    const { __provider } = inputs as { __provider?: string };
+    return {
+      id,
+      properties: { ...outputsOf(inputs), digest: "", ...(__provider && { __provider }) },
+      reasons: [message],
+    };
+  },
 );
 
 export const Revision = resource(

@@ -5,7 +5,7 @@ import type { Named } from "../check/terms";
 import type { VhostPlan } from "../plan/combine";
 import { describePlanned, nameOf } from "../plan/planner";
 import { type Content, DEFAULT_VHOST, type Queue } from "../rabbitmq/definitions";
-import { endsOf, identify, type Identity, identityOf } from "../rabbitmq/identity";
+import { endsOf, identify, type Identity, identityOf, identityOfBinding } from "../rabbitmq/identity";
 import { isPlainObject } from "../util/collections";
 import { quote } from "../util/text";
 import { isReleased } from "./logical-names";
@@ -75,6 +75,16 @@ export function neededBy(plan: VhostPlan, vhost: string | undefined, resources: 
 export function takesOver(plan: VhostPlan, resource: PlainResource): boolean {
   if (resource.content === undefined) return plan.createVhost;
   return plan.objects.some(({ identity }) => identity === resource.identity);
+}
+
+/** A headers binding that the plan has with the `x-match` that it implies. The broker holds the two apart, so it must go. */
+export function isSuperseded(plan: VhostPlan, { content }: PlainResource): boolean {
+  if (content?.kind !== "binding") return false;
+  const spelled = identityOfBinding({
+    ...content.object,
+    arguments: { "x-match": "all", ...content.object.arguments },
+  });
+  return plan.objects.some(({ identity }) => identity === spelled);
 }
 
 /** The bindings that lead to or from these queues and exchanges. */

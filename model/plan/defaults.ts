@@ -32,6 +32,8 @@ function refusedIn(merged: Settings): Path[] {
   return [
     ...planner.refused,
     ...Object.keys(args.arguments ?? {}).flatMap((key) => (isForOthers(key) ? [["arguments", key]] : [])),
+    // A stream would drop its oldest messages, where any other queue refuses the newest.
+    ...(args.type === "stream" ? [["maxBytes"], ["arguments", "x-max-length-bytes"]] : []),
     // On an existing queue it would state a fact, which a default cannot know.
     ...(args.existing ? [["type"]] : []),
   ];

@@ -35,7 +35,10 @@ describe("migrate, under numbered traffic", () => {
 
   it("would lose messages, if it went by the count of ready ones", async () => {
     const scene = await MoveScene.start([broker], "control", "classic", { isBoundOnly: true, milliseconds: 10_000 });
-    const target = findBroker({ stack: scene.stackFile, endpoint: broker.endpoint.replace("//", "//guest:guest@") });
+    const target = await findBroker({
+      stack: scene.stackFile,
+      endpoint: broker.endpoint.replace("//", "//guest:guest@"),
+    });
     const get = target.management.get.bind(target.management);
     target.management.get = async (path, query) => {
       const answer = await get(path, query);

@@ -161,7 +161,7 @@ describe("operations", () => {
 
     it("names each binding that a recreated exchange lost, and the dead letters that are stuck", async () => {
       const vhost = await deploy();
-      const target = withStack(vhost, SHOP);
+      const target = await withStack(vhost, SHOP);
       assert.deepEqual(await problems(target), []);
 
       await fill(vhost, "billing.replay", 1);
@@ -207,7 +207,7 @@ describe("operations", () => {
     it("stops waiting for figures when it is aborted", async () => {
       const vhost = await deploy();
       // The stack counts on a queue that is not there, so its figures never come.
-      const target = withStack(vhost, { queues: { theirs: { existing: true } } });
+      const target = await withStack(vhost, { queues: { theirs: { existing: true } } });
       const controller = new AbortController();
       const waiting = status(target, { signal: controller.signal, onProgress: () => controller.abort() });
       await assert.rejects(waiting, { name: "AbortError" });
@@ -216,7 +216,7 @@ describe("operations", () => {
     it("has figures for a classic queue, a stream, and an existing queue that the stack binds", async () => {
       const queues = { classic: { type: "classic" }, log: { type: "stream" }, theirs: { existing: true } };
       const vhost = await (await deploy({ queues })).load({ queues: [{ name: "theirs" }] });
-      const { vhosts, problems } = await status(withStack(vhost, { queues }));
+      const { vhosts, problems } = await status(await withStack(vhost, { queues }));
       assert.deepEqual(problems, []);
       assert.deepEqual(
         vhosts[0].work.map(({ name, ready }) => [name, ready]),

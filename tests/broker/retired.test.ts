@@ -286,10 +286,10 @@ describe("retired objects", () => {
       const before = await vhost.snapshot();
       const { stdout } = await command(vhost, ["prune", "--yes"]);
       assert.match(stdout, /^keep +the route from "billing.first" to queue "billing.wait.1.20ms".*Give --stack/m);
-      const ahead = await pruned(withStack(vhost, billing({ retry: { delays: ["1h"] } })));
+      const ahead = await pruned(await withStack(vhost, billing({ retry: { delays: ["1h"] } })));
       assert.deepEqual(keptIn(ahead), ["billing.first: not-deployed", "billing.retry: not-deployed"]);
       const operator = {
-        ...withStack(vhost, now),
+        ...(await withStack(vhost, now)),
         management: (await user(vhost, "monitoring", { write: "^$" })).management,
       };
       assert.deepEqual(keptIn(await pruned(operator)), [
@@ -298,12 +298,12 @@ describe("retired objects", () => {
       ]);
       assert.deepEqual(await vhost.snapshot(), before);
 
-      assert.equal((await pruned(withStack(vhost, now))).deleted.length, 4);
+      assert.equal((await pruned(await withStack(vhost, now))).deleted.length, 4);
       const live = await readDefinitions(broker.management, vhost.name);
       assert.deepEqual([errors(live), live.bindings.some(({ destination }) => destination === "tap")], [[], true]);
       await fill(vhost, "orders", 100);
       await vhost.waitForDepth("billing.parked", 100);
-      const { deleted } = await pruned(withStack(vhost, now));
+      const { deleted } = await pruned(await withStack(vhost, now));
       assert.deepEqual(deleted.map(({ name }) => name).sort(), [
         "billing.return.3",
         "billing.wait.1.20ms",
@@ -338,7 +338,7 @@ describe("retired objects", () => {
   describe("status", () => {
     it("shows a retired queue, and asks for a person only while it has messages", async () => {
       const vhost = await deploy(BILLING, ORDERS);
-      assert.deepEqual(await problemsOf(withStack(vhost, ORDERS)), []);
+      assert.deepEqual(await problemsOf(await withStack(vhost, ORDERS)), []);
       assert.deepEqual(
         check(await readDefinitions(broker.management, vhost.name)).filter(({ level }) => level === "error"),
         [],
@@ -364,13 +364,13 @@ describe("retired objects", () => {
       await vhost.publish("", "b");
       await counted(vhost, "b", 1);
 
-      assert.deepEqual(await problemsOf(withStack(vhost, ours)), []);
-      assert.deepEqual(await problemsOf(withStack(vhost, theirs)), ["no-consumer b"]);
+      assert.deepEqual(await problemsOf(await withStack(vhost, ours)), []);
+      assert.deepEqual(await problemsOf(await withStack(vhost, theirs)), ["no-consumer b"]);
       const { stdout } = await command(vhost, ["status"]);
       assert.match(stdout, /CONSUMERS {2}STACK\na .* acme\/shop\/dev\nb .* acme\/mail\/dev\n/);
-      assert.deepEqual(await problemsOf(withStack(vhost, ours, { vhost: "/" })), ["undeclared /"]);
+      assert.deepEqual(await problemsOf(await withStack(vhost, ours, { vhost: "/" })), ["undeclared /"]);
 
-      await pruned(withStack(vhost, ours), { idle: 0 });
+      await pruned(await withStack(vhost, ours), { idle: 0 });
       assert.deepEqual(await vhost.names("queues"), ["a", "b", "old-b"]);
     });
 

@@ -76,6 +76,24 @@ describe("a hand-written stack", () => {
   });
 });
 
+describe("a plain binding of a queue that is taken over", () => {
+  it("must be declared, and gives way to the same with x-match spelled out", async () => {
+    const program = await PlainProgram.create();
+    const binding = `new rabbitmq.Binding("pdf", { vhost, source: "amq.match", destination: billing.name, destinationType: "queue", arguments: { format: "pdf" } });`;
+    const billing = (bindings) =>
+      topology({ queues: { billing: { type: "classic", parking: { by: "policy" }, bindings } } });
+    await program.write(plain("queue") + binding).up();
+    await program.write("", billing([])).assertRefused(/delete the binding from "amq.match"[^]*Declare it too/);
+    await program.write("", billing([{ exchange: "amq.match", headers: { format: "pdf" } }])).up();
+    const bindings = await program.vhost.api("GET", "bindings", ["e", "amq.match", "q", "billing"]);
+    assert.deepEqual(
+      bindings.map((one) => one.arguments),
+      [{ format: "pdf", "x-match": "all" }],
+    );
+    await program.remove();
+  });
+});
+
 describe("the rules, beside plain resources", () => {
   const SHOP = {
     exchanges: { orders: { type: "topic" } },

@@ -134,6 +134,12 @@ describe("a program as a source", () => {
       { app: { tenant: SECURE } },
       "acme",
     ],
+    [
+      "a secret that is changed",
+      shop('vhost: new pulumi.Config().requireSecret("tenant").apply((text) => text.slice(0, 4))'),
+      { tenant: SECURE },
+      "acme-corp",
+    ],
     ["missing config", shop('vhost: new pulumi.Config().require("tenant")'), {}, "acme"],
     [
       "an output",
@@ -166,17 +172,20 @@ describe("a program as a source", () => {
     assert.deepEqual(await vhostsOf(folder, { given: { "acme/infra/dev": '{"vhost": "acme"}' } }), ["acme"]);
   });
 
-  it("names the broker of its provider, and asks which of several", () => {
+  it("names the broker of its provider, and asks which of several", async () => {
     const on = (name) =>
       `{ provider: new rabbitmq.Provider("${name}", { endpoint: "http://${name}.invalid", username: "u", password: "p" }) }`;
     const source = `${shop("", on("east"))}; ${shop("", on("west")).replace('"shop"', '"other"')};`;
     const stack = join(programWith(source, { "rabbitmq:endpoint": "http://unused.invalid" }), "Pulumi.dev.yaml");
-    assert.match(findBroker({ stack }).unread, /Choose one with --provider, from "east", "west"/);
-    assert.equal(findBroker({ stack, provider: "west" }).management.access.endpoint, "http://west.invalid");
+    assert.match((await findBroker({ stack })).unread, /Choose one with --provider, from "east", "west"/);
+    assert.equal((await findBroker({ stack, provider: "west" })).management.access.endpoint, "http://west.invalid");
 
     const local = `const { provider } = new ours.Broker("local", { ports: { management: 1234 } }); ${shop("", "{ provider }")};`;
-    const { access } = findBroker({ stack: join(programWith(local), "Pulumi.dev.yaml") }).management;
+    const { access } = (await findBroker({ stack: join(programWith(local), "Pulumi.dev.yaml") })).management;
     assert.deepEqual([access.endpoint, access.username], ["http://127.0.0.1:1234", "guest"]);
+
+    const broken = join(programWith('throw new Error("Broken");'), "Pulumi.dev.yaml");
+    await assert.rejects(findBroker({ stack: broken }), /Broken[^]*No broker is named/);
   });
 
   it("is compared with another checkout, and taken together with another project", async () => {

@@ -83,6 +83,19 @@ describe("a run", () => {
     assert.equal(await vhost.depth("billing"), 1);
   });
 
+  it("finishes in one run an edit that the broker refused part way", async () => {
+    await stack.topologies(shop({ billing: bound("paid") })).up();
+    await vhost.api("PUT", "vhost-limits", ["max-queues"], { value: (await vhost.names("queues")).length + 1 });
+    assert.match(
+      await stack.topologies(shop({ billing: bound("paid"), mail: bound("sent") })).fail(...UP),
+      /queue limit/,
+    );
+    await vhost.api("DELETE", "vhost-limits", ["max-queues"]);
+    await stack.up();
+    await vhost.publish("orders", "sent");
+    assert.equal(await vhost.depth("mail"), 1);
+  });
+
   it("gives a replaced exchange back every binding, whoever made it, and says so", async () => {
     await stack.topologies(shop({ billing: bound("paid") }, { protect: false })).up();
     await vhost.load({

@@ -189,7 +189,7 @@ describe("a bad declaration", () => {
     [
       "a limit below the topology's own queues",
       { ...queue({}), vhostSettings: { maxQueues: 1 } },
-      /alone has 2 queues/,
+      /alone has 4 queues/,
     ],
     [
       "topic permissions on a direct exchange",

@@ -52,6 +52,10 @@ describe("a topology's defaults", () => {
     );
   });
 
+  it("give a stream no limit, at which it would drop messages", () => {
+    assert.deepEqual(definitions({ defaults: { maxBytes: 9 }, queues: { q: { type: "stream" } } }).policies, []);
+  });
+
   it("do not state the type of an existing queue", () => {
     const { references } = definitions({ defaults: { type: "classic" }, queues: { q: { existing: true } } });
     assert.deepEqual(references, [{ kind: "queue", name: "q" }]);

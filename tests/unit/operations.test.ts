@@ -231,12 +231,12 @@ describe("finding the broker", () => {
     );
   });
 
-  function accessFor(config, env, options = {}) {
+  async function accessFor(config, env, options = {}) {
     const original = process.env;
     process.env = env;
     try {
       const stack = stackFile({ ...config, "rabbitmq-topology:topologies": {} });
-      const { endpoint, username, password } = findBroker({ stack, ...options }).management.access;
+      const { endpoint, username, password } = (await findBroker({ stack, ...options })).management.access;
       return [endpoint, username, password];
     } finally {
       process.env = original;
@@ -249,26 +249,29 @@ describe("finding the broker", () => {
   };
   const local = { "rabbitmq-topology:broker": {} };
 
-  it("takes a stack's secret password from the environment", () => {
-    assert.throws(() => accessFor(remote, {}), /Set RABBITMQ_PASSWORD to the password of "deployer"/);
-    assert.deepEqual(accessFor(remote, { RABBITMQ_PASSWORD: "p" }), ["https://broker.example", "deployer", "p"]);
-    assert.deepEqual(accessFor(remote, { RABBITMQ_USERNAME: "me", RABBITMQ_PASSWORD: "p" }).slice(1), ["me", "p"]);
+  it("takes a stack's secret password from the environment", async () => {
+    await assert.rejects(accessFor(remote, {}), /Set RABBITMQ_PASSWORD to the password of "deployer"/);
+    assert.deepEqual(await accessFor(remote, { RABBITMQ_PASSWORD: "p" }), ["https://broker.example", "deployer", "p"]);
+    assert.deepEqual((await accessFor(remote, { RABBITMQ_USERNAME: "me", RABBITMQ_PASSWORD: "p" })).slice(1), [
+      "me",
+      "p",
+    ]);
   });
 
-  it("never repeats a password that is in the endpoint", () => {
+  it("never repeats a password that is in the endpoint", async () => {
     const refused = ({ message }) => /is not a management URL/.test(message) && !message.includes("secret");
-    assert.throws(() => accessFor({}, { RABBITMQ_ENDPOINT: "https://me:12/secret@broker.example" }), refused);
+    await assert.rejects(accessFor({}, { RABBITMQ_ENDPOINT: "https://me:12/secret@broker.example" }), refused);
   });
 
-  it("refuses to choose between a stack's broker and another in the environment", () => {
+  it("refuses to choose between a stack's broker and another in the environment", async () => {
     const elsewhere = { RABBITMQ_ENDPOINT: "https://broker.example" };
-    assert.deepEqual(accessFor(local, { RABBITMQ_ENDPOINT: "http://localhost:15672" }), [
+    assert.deepEqual(await accessFor(local, { RABBITMQ_ENDPOINT: "http://localhost:15672" }), [
       "http://127.0.0.1:15672",
       "guest",
       "guest",
     ]);
-    assert.throws(() => accessFor(local, elsewhere), /but RABBITMQ_ENDPOINT is "https:\/\/broker.example"\. Unset/);
-    assert.equal(accessFor(local, elsewhere, { endpoint: "http://127.0.0.1:1" })[0], "http://127.0.0.1:1");
+    await assert.rejects(accessFor(local, elsewhere), /but RABBITMQ_ENDPOINT is "https:\/\/broker.example"\. Unset/);
+    assert.equal((await accessFor(local, elsewhere, { endpoint: "http://127.0.0.1:1" }))[0], "http://127.0.0.1:1");
   });
 });
 

@@ -299,11 +299,11 @@ describe("a stack's share of a vhost", () => {
     records: [...ours.records, ...theirs.records],
   };
 
-  function seenBy(declaration, project?: string) {
+  async function seenBy(declaration, project?: string) {
     const folder = scratchFolder();
     if (project) writeFileSync(join(folder, "Pulumi.yaml"), `name: ${project}\n`);
     const config = declaration ? { "rabbitmq-topology:topologies": { shop: declaration } } : { "shop:own": 1 };
-    const target = findBroker({ stack: stackFile(config, folder), endpoint: "http://u:p@127.0.0.1:1" });
+    const target = await findBroker({ stack: stackFile(config, folder), endpoint: "http://u:p@127.0.0.1:1" });
     const scope = scopeOf(target, live);
     const units = retiredUnits(scope).filter((unit) => isInScope(scope, unit));
     return [queuesIn(scope).map(([{ name }]) => name), units.map(({ name }) => name)];
@@ -313,17 +313,17 @@ describe("a stack's share of a vhost", () => {
     ["old-a", "q.wait.1.1s"],
   ];
 
-  it("is what it declares, what it has retired, and what is nobody's", () => {
-    assert.deepEqual(seenBy(alone("a"), "shop"), OWN);
-    assert.deepEqual(seenBy({ queues: { ...alone("a").queues, b: { existing: true } } }, "shop"), OWN);
+  it("is what it declares, what it has retired, and what is nobody's", async () => {
+    assert.deepEqual(await seenBy(alone("a"), "shop"), OWN);
+    assert.deepEqual(await seenBy({ queues: { ...alone("a").queues, b: { existing: true } } }, "shop"), OWN);
   });
 
-  it("is found by what it owns where the project is unknown, and by its name where the program declares", () => {
-    assert.deepEqual(seenBy(alone("a")), OWN);
-    assert.deepEqual(seenBy(undefined, "shop"), OWN);
+  it("is found by what it owns where the project is unknown, and by its name where the program declares", async () => {
+    assert.deepEqual(await seenBy(alone("a")), OWN);
+    assert.deepEqual(await seenBy(undefined, "shop"), OWN);
   });
 
-  it("does not become another's by declaring its queue", () => {
-    assert.deepEqual(seenBy(alone("a"), "third")[1], ["q.wait.1.1s"]);
+  it("does not become another's by declaring its queue", async () => {
+    assert.deepEqual((await seenBy(alone("a"), "third"))[1], ["q.wait.1.1s"]);
   });
 });

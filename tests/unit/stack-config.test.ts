@@ -119,14 +119,14 @@ describe("a stack in its project", () => {
   const names = (folder, file = "Pulumi.dev.yaml") =>
     readStackFile(join(folder, file)).topologies.map(({ name }) => name);
 
-  it("leaves the project's own broker and topologies keys alone", () => {
+  it("leaves the project's own broker and topologies keys alone", async () => {
     const config = { broker: "kafka", topologies: ["ring"], "rabbitmq:endpoint": "http://broker.invalid" };
     const folder = project(
       {},
       { "Pulumi.dev.yaml": { config: { ...config, "rabbitmq-topology:topologies": { ours: {} } } } },
     );
     assert.deepEqual(names(folder), ["ours"]);
-    assert.deepEqual(openStack("dev", {}, folder).access(), { endpoint: "http://broker.invalid" });
+    assert.deepEqual((await openStack("dev", {}, folder)).access(), { endpoint: "http://broker.invalid" });
   });
 
   it("takes a key with no namespace as ours in a project of our name", () => {
@@ -135,11 +135,11 @@ describe("a stack in its project", () => {
     assert.throws(() => names(project({}, files)), /Set rabbitmq-topology:topologies/);
   });
 
-  it("takes what Pulumi.yaml sets for every stack, unless the stack sets it", () => {
+  it("takes what Pulumi.yaml sets for every stack, unless the stack sets it", async () => {
     const config = { "rabbitmq-topology:topologies": { value: { common: {} } }, "rabbitmq:username": "everyone" };
     const folder = project({ config }, { "Pulumi.dev.yaml": { config: { "rabbitmq:username": "own" } } });
     assert.deepEqual(names(folder), ["common"]);
-    assert.deepEqual(openStack("dev", {}, folder).access(), { username: "own" });
+    assert.deepEqual((await openStack("dev", {}, folder)).access(), { username: "own" });
   });
 
   it("looks for a file beside the program, then beside Pulumi.yaml", () => {

@@ -17,7 +17,7 @@ import { headerRule } from "../../rabbitmq/routing/matchers";
 import { VhostIndex } from "../../rabbitmq/routing/vhost";
 import { isDowngrade } from "../../rabbitmq/upgrades";
 import { groupBy } from "../../util/collections";
-import { printable, quote } from "../../util/text";
+import { counted, printable, quote } from "../../util/text";
 import { CheckContext } from "../context";
 import { defineRule } from "../rule";
 import type { Named } from "../terms";
@@ -210,4 +210,24 @@ const brokerUnread = defineRule({
   },
 });
 
-export const BROKER_RULES = [brokerUnread, brokerRefuses, brokerTooOld, pluginMissing];
+const queueLimit = defineRule({
+  id: "queue-limit",
+  levels: ["error"],
+  summary: "A run that needs more queues than `vhostSettings.maxQueues` allows. It cannot be accepted.",
+  onlyIn: ["preview"],
+  *find({ plan, before, definitions }) {
+    const limit = Number(plan?.definitions.settings?.find(({ name }) => name === "max-queues")?.value ?? Infinity);
+    const had = before?.definitions.queues.length ?? 0;
+    const added = plan?.definitions.queues.filter(({ name }) => !before?.queues.has(name)).length ?? 0;
+    if (added === 0 || had + added <= limit) return;
+    yield {
+      level: "error",
+      object: { kind: "vhost", name: definitions.vhost },
+      isFinal: true,
+      message: `It has ${counted(had, "queue")}, and this run adds ${added}, which passes its limit of ${limit}.`,
+      fix: `Raise maxQueues to ${had + added} or more. The wait queues of earlier delays count until prune has deleted them.`,
+    };
+  },
+});
+
+export const BROKER_RULES = [brokerUnread, brokerRefuses, brokerTooOld, pluginMissing, queueLimit];

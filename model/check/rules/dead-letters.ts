@@ -207,7 +207,11 @@ const retryKeyReplaced = defineRule({
         ...causedBy(key),
         concernsPlan: ownership?.attachesTo(queue),
         message: `Every message that is retried or parked through it gets the routing key ${quote(key.value)} in place of its own, as set by ${describeSource(key)}.`,
-        fix: `Narrow the pattern of ${describeSource(key)} to leave this queue out.`,
+        fix:
+          `Narrow the pattern of ${describeSource(key)} to leave this queue out.` +
+          (queue.isWait
+            ? ""
+            : ' Or leave its failures to that policy, with parking: { by: "policy", enabled: false }.'),
       };
     }
   },

@@ -1,5 +1,6 @@
 // Only one policy applies to an object, so one can be outranked, tied, pushed aside or passed over.
 
+import { limitsPolicyName } from "../../plan/patterns/queue";
 import type { Policy } from "../../rabbitmq/definitions";
 import { FATE_KEYS, keysSetBy, LIFETIME_KEYS, LIMIT_KEYS, type PolicyKey, ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { MATCHERS } from "../../rabbitmq/routing/matchers";
@@ -36,6 +37,16 @@ function isNamedByPlan({ ownership }: CheckContext, node: RoutingNode): boolean 
 const toOutrank = ({ ours, rival }: Rivalry) =>
   `Narrow the pattern of ${quote(rival.name)}, or raise the priority of ${quote(ours.name)} and copy the other's keys into its definition.`;
 
+/** The policy that holds a declared queue's limits, which has no entry under `policies` to edit. */
+const isMadeFor = ({ ownership }: CheckContext, { kind, name }: RoutingNode, policy: Policy) =>
+  kind === "queue" &&
+  policy.name === limitsPolicyName(name) &&
+  ownership?.declaresPolicy(policy.name) &&
+  !ownership.listsPolicy(policy.name);
+
+const copyInto = ({ name }: RoutingNode, other: Policy) =>
+  `Copy the keys of ${quote(other.name)} into the policy.definition of the queue ${quote(name)}, or give that queue no limits of its own or from defaults.`;
+
 const policyShadowed = defineRule({
   id: "policy-shadowed",
   levels: ["error", "warning"],
@@ -57,7 +68,9 @@ const policyShadowed = defineRule({
           cause: `${node.kind} ${winner.name}`,
           policies: [winner, loser],
           message: `${outranks(winner, loser)}, so ${failuresOf(node)} are dropped.`,
-          fix: `Narrow the pattern of ${quote(winner.name)}, or ${isMisaimed ? 'give it apply-to "queues"' : `add ${ROUTE_KEY[node.kind]} to it`}.`,
+          fix: isMadeFor(context, node, winner)
+            ? copyInto(node, loser)
+            : `Narrow the pattern of ${quote(winner.name)}, or ${isMisaimed ? 'give it apply-to "queues"' : `add ${ROUTE_KEY[node.kind]} to it`}.`,
           example: failureExample(context, node),
         };
         continue;
@@ -165,7 +178,9 @@ const policyDisplaced = defineRule({
           ? `To keep that route, set unroutable to { exchange: ${quote(rival.definition[route])}, existing: true }.`
           : node.kind === "queue" && ownership.attachesTo(node)
             ? `Remove its retry and parking, or accept this finding to send its failures to our parked queue instead.`
-            : `Copy those keys into the definition of ${quote(ours.name)}.`,
+            : isMadeFor(context, node, ours)
+              ? copyInto(node, rival)
+              : `Copy those keys into the definition of ${quote(ours.name)}.`,
       };
     }
   },
