@@ -57,7 +57,8 @@ function onAnnouncement({ name, args = {}, constructed }: Announcement): void {
 function onChild({ process: child }: { process: ChildProcess }): void {
   process.nextTick(() => {
     if (!/(^|[\\/])pulumi(\.exe)?$/.test(child.spawnfile)) return;
-    child.kill("SIGKILL");
+    // One that failed to start has no id, and Node would signal the whole process group.
+    if (child.pid !== undefined) child.kill("SIGKILL");
     finish("It starts Pulumi itself. For what was last deployed, give --stack a file that pulumi stack export wrote.");
   });
 }
