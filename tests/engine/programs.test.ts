@@ -177,7 +177,7 @@ describe("a program as a source", () => {
       `{ provider: new rabbitmq.Provider("${name}", { endpoint: "http://${name}.invalid", username: "u", password: "p" }) }`;
     const source = `${shop("", on("east"))}; ${shop("", on("west")).replace('"shop"', '"other"')};`;
     const stack = join(programWith(source, { "rabbitmq:endpoint": "http://unused.invalid" }), "Pulumi.dev.yaml");
-    assert.match((await findBroker({ stack })).unread, /Choose one with --provider, from "east", "west"/);
+    await assert.rejects(findBroker({ stack }), /Choose one with --provider, from "east", "west"/);
     assert.equal((await findBroker({ stack, provider: "west" })).management.access.endpoint, "http://west.invalid");
 
     const local = `const { provider } = new ours.Broker("local", { ports: { management: 1234 } }); ${shop("", "{ provider }")};`;
