@@ -29,13 +29,24 @@ function opened<Fields extends Stored>(fields: Fields): Fields {
   return inClear({ ...fields, settings: fields.settings ?? settingsIn(config) });
 }
 
+/** Compared unpacked, since another zlib may pack the same declaration differently. */
+function isReordering(one: string | undefined, other: string | undefined): boolean {
+  const inOrder = (value: unknown): string =>
+    typeof value !== "object" || value === null
+      ? JSON.stringify(value)
+      : `[${Object.entries(value as Record<string, unknown>)
+          .map(([key, inner]) => (Array.isArray(value) ? "" : JSON.stringify(key)) + inOrder(inner))
+          .sort()
+          .join()}]`;
+  return one !== undefined && other !== undefined && inOrder(unpack(one)) === inOrder(unpack(other));
+}
+
 /** Pulumi goes by the inputs. So they change when there is something to do, and stay as they are when there is not. */
 function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }> {
   const { isDue, isSweepDue, wishes, steps, expected, ...stated } = news;
   if (wishes !== undefined) declared.push(news);
   const { run = 0, sweep = 0 } = olds;
-  // Another zlib may pack the same declaration differently.
-  if (olds.declaration && stated.declaration && isDeepStrictEqual(unpack(olds.declaration), unpack(stated.declaration)))
+  if (olds.digest === stated.digest && isReordering(olds.declaration, stated.declaration))
     stated.declaration = olds.declaration;
   const carried = { run, steps: olds.steps, ...(expected && { expected: olds.expected, sweep }) };
   if (!isDue && isDeepStrictEqual({ ...stated, ...carried }, olds)) return Promise.resolve({ inputs: olds as Inputs });
