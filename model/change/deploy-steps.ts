@@ -55,7 +55,7 @@ export function deploySteps(run: Deployment): Map<Component, Share> {
       );
       const { first, last } = claimSteps(component, owners, before, awaiting);
       const resumed = forwardingsToEnd(before, component.plan).flatMap(resumingSteps);
-      return [component, { begun: inTurn(prepared, first, settingSteps(component, before), resumed), last }];
+      return [component, { begun: inTurn(prepared, first, ...settingSteps(component, before), resumed), last }];
     }),
   );
   const objects = new ObjectSteps(
@@ -101,13 +101,16 @@ function staleBindings({ before, plan, owners }: Deployment, held: Map<string, C
   return [...new Set([...staleRoutes(before.definitions, plan, { afterRun: true }), ...claimed])];
 }
 
-/** Before any queue, for which a limit may have been raised. `migrate` closes a vhost by a limit, and that must hold. */
-function settingSteps({ plan }: Component, { definitions, queues }: VhostIndex): Step[] {
+/**
+ * Before any queue, for which a limit may have been raised, and one by one, since the broker rewrites all limits to set one.
+ * `migrate` closes a vhost by a limit, and that must hold.
+ */
+function settingSteps({ plan }: Component, { definitions, queues }: VhostIndex): Step[][] {
   const isPaused = (name: string) =>
     name === "max-connections" && [...queues.values()].some(({ marker }) => marker?.role === "paused");
   return (plan.definitions.settings ?? [])
     .filter((one) => !definitions.settings?.some((held) => isDeepStrictEqual(held, one)) && !isPaused(one.name))
-    .map((object) => step({ does: "put", kind: "setting", object }, "declared"));
+    .map((object) => [step({ does: "put", kind: "setting", object }, "declared")]);
 }
 
 function userSteps({ plan }: Component, { broker, owners, deployed }: Deployment): Step[] {

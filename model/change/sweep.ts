@@ -108,7 +108,7 @@ function removalsOf(groups: Group[], { index, held, owners }: Leaving, present: 
       ),
     ),
     namesOf("topics").map((name) => deleting({ kind: "topics", object: { name, exchanges: [] } })),
-    namesOf("setting").map((name) => deleting({ kind: "setting", object: { name, value: -1 } })),
+    ...namesOf("setting").map((name) => [deleting({ kind: "setting", object: { name, value: -1 } })]),
     namesOf("user").map((name) => deleting({ kind: "user", object: { name, tags: [] } })),
   ];
   return { covers, removals };
