@@ -30,7 +30,7 @@ describe("a declaration laid over a live broker", () => {
       await vhost.load(live);
       for (const { name, applyTo, ...rest } of live.operatorPolicies)
         await vhost.api("PUT", "operator-policies", [name], { ...rest, "apply-to": applyTo });
-      assert.deepEqual(await errors(args), [`${rule} ${name}`]);
+      assert.deepEqual(await errors(args), [`${rule} ${name === "/" ? vhost.name : name}`]);
     });
   }
 
