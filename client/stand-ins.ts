@@ -15,7 +15,7 @@ export function secretIn(value: unknown): string | undefined {
   return /<secure (.+?)>/.exec(JSON.stringify(value) ?? "")?.[1];
 }
 
-export const passing = (name: string, value = "VALUE"): string => `--given ${shellWord(`${name}=${value}`)}`;
+export const passing = (name: string, value = "VALUE"): string => `--given ${shellWord(name)}=${shellWord(value)}`;
 
 /** As Pulumi hands it to a program: each value is text. `hidden` names the secrets that were not given. */
 export function configFor(
