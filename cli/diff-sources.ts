@@ -9,7 +9,7 @@ import { findProject } from "../client/project";
 import { readDefinitions, readPermissions } from "../client/read";
 import { readSourceFiles } from "../client/source-file";
 import { isStackExport } from "../client/stack-export";
-import { findStackFile, isStackFile, readStackFile, sharedFileOf, stackNameOf } from "../client/stack-file";
+import { isStackFile, readStackFile, sharedFileOf, stackNameOf } from "../client/stack-file";
 import type { StackName } from "../model/rabbitmq/records";
 import { deployment } from "../model/change/deployment";
 import { type VhostSide } from "../model/change/diff";
@@ -86,9 +86,8 @@ function openDefinitions(file: string, content: unknown, { vhost }: SourceOption
   return { read: (other) => Promise.resolve(read(other)) };
 }
 
-async function openBroker(endpoint: string, options: SourceOptions, folder?: string): Promise<Opened> {
-  const stack = options.stack && folder ? findStackFile(options.stack, folder) : options.stack;
-  const target = await findBroker({ ...options, stack, endpoint });
+async function openBroker(endpoint: string, options: SourceOptions, stack?: OpenedStack): Promise<Opened> {
+  const target = await findBroker({ ...options, endpoint }, stack);
   async function read(other?: Declared): Promise<VhostSide[]> {
     const sides: VhostSide[] = [];
     for (const vhost of other?.plans.map(vhostOf) ?? (await vhostsToRead(target, options))) {
@@ -105,9 +104,11 @@ async function openBroker(endpoint: string, options: SourceOptions, folder?: str
   return { read };
 }
 
-async function open(source: string, other: string, options: SourceOptions): Promise<Opened> {
-  if (isUrl(source)) return openBroker(source, options, !isUrl(other) && isProjectFolder(other) ? other : undefined);
-  if (isProjectFolder(source)) return openProgram(source, await openStack(options.stack, options, source), options);
+/** `stacks` are those of the sources that are projects' folders. A broker is reached as the other source's does. */
+async function open(source: string, stacks: Map<string, OpenedStack>, options: SourceOptions): Promise<Opened> {
+  if (isUrl(source)) return openBroker(source, options, [...stacks.values()][0]);
+  const stack = stacks.get(source);
+  if (stack !== undefined) return openProgram(source, stack, options);
   const content = readSourceFiles([source]);
   if (isStackExport(content)) return openProgram(source, await openExport(source, content, options), options);
   return (isStackFile(content) ? openStackFile : openDefinitions)(source, content, options);
@@ -125,15 +126,18 @@ function refuseCopy([one, other]: (Declared | undefined)[]): void {
 
 /** Before and after, for each vhost. Against a broker or an export, a stack stands for what deploying it there gives. */
 export async function readPairs(sources: [string, string], options: SourceOptions): Promise<[VhostSide, VhostSide][]> {
-  if (options.stack !== undefined && !sources.some((source) => isUrl(source) || isProjectFolder(source))) {
+  const folders = sources.filter((source) => !isUrl(source) && isProjectFolder(source));
+  if (options.stack !== undefined && folders.length === 0 && !sources.some(isUrl)) {
     throw new Error(
       "--stack chooses a project's stack, or says how to reach a broker, and neither source is a project's folder or a URL.",
     );
   }
-  const [first, second] = await Promise.all([
-    open(sources[0], sources[1], options),
-    open(sources[1], sources[0], options),
-  ]);
+  const stacks = new Map(
+    await Promise.all(
+      folders.map(async (folder) => [folder, await openStack(options.stack, options, folder)] as const),
+    ),
+  );
+  const [first, second] = await Promise.all([open(sources[0], stacks, options), open(sources[1], stacks, options)]);
   refuseCopy([first.declared, second.declared]);
   const [earlier, later] = await Promise.all([first.read(second.declared), second.read(first.declared)]);
   const finder = (sides: VhostSide[]) => {

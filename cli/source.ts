@@ -71,7 +71,7 @@ export function isProjectFolder(source: string): boolean {
 }
 
 /** Says what may make it differ from what Pulumi would deploy. */
-export function declarationOf(stack: OpenedStack): Declared {
+function declarationOf(stack: OpenedStack): Declared {
   const declared = stack.declared();
   const { whyEmpty, plain, doubts } = declared;
   if (whyEmpty !== undefined && plain.length === 0) throw new FileError([whyEmpty, ...doubts].join("\n"));

@@ -37,9 +37,10 @@ export interface BrokerTarget {
   components?: string[];
 }
 
-export async function findBroker(choice: BrokerChoice): Promise<BrokerTarget> {
+/** `opened` is the stack, for a caller that has run its program already. */
+export async function findBroker(choice: BrokerChoice, opened?: OpenedStack): Promise<BrokerTarget> {
   const { stack: name, endpoint, vhost } = choice;
-  const stack = name === undefined ? undefined : await openStack(name, choice);
+  const stack = name === undefined ? undefined : (opened ?? (await openStack(name, choice)));
   const { plans = [], ...reading } = stack ? plansOf(stack) : {};
   const declared = new Map(plans.map((plan) => [plan.definitions.vhost, plan]));
   const { amqpPort, ...settings } = stack?.access() ?? {};

@@ -1,10 +1,10 @@
 // Who is connected to a vhost, and how to keep them out. Keeping them out needs an administrator.
 
+import { CONNECTION_LIMIT } from "../model/rabbitmq/definitions";
 import { setTimeout as sleep } from "node:timers/promises";
 import { without } from "../model/util/collections";
 import { type Management, unless } from "./management";
-
-const LIMIT = "max-connections";
+import { readLimits } from "./read";
 
 export interface Client {
   /** The broker's name for the connection. */
@@ -45,8 +45,7 @@ export async function readClients(management: Management, vhost: string): Promis
 }
 
 export async function readConnectionLimit(management: Management, vhost: string): Promise<number | undefined> {
-  const limits = await management.get<{ value: Record<string, number> }[]>(["vhost-limits", vhost]);
-  return limits[0]?.value[LIMIT];
+  return (await readLimits(management, vhost))[CONNECTION_LIMIT];
 }
 
 export async function setConnectionLimit(
@@ -54,13 +53,13 @@ export async function setConnectionLimit(
   vhost: string,
   value: number | undefined,
 ): Promise<void> {
-  const path = ["vhost-limits", vhost, LIMIT];
+  const path = ["vhost-limits", vhost, CONNECTION_LIMIT];
   await (value === undefined ? management.send("DELETE", path) : management.send("PUT", path, {}, { value }));
 }
 
 /** The same as a request for curl, for a person to run if all else fails. */
 export function limitRequest({ address, access }: Management, vhost: string, value: number | undefined): string[] {
-  const url = `${address}/api/vhost-limits/${encodeURIComponent(vhost)}/${LIMIT}`;
+  const url = `${address}/api/vhost-limits/${encodeURIComponent(vhost)}/${CONNECTION_LIMIT}`;
   const body = ["-H", "content-type:application/json", "-d", JSON.stringify({ value })];
   return ["curl", "-u", access.username, "-X", ...(value === undefined ? ["DELETE"] : ["PUT", ...body]), url];
 }

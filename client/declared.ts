@@ -6,7 +6,6 @@ import { shellWord } from "../model/util/shell";
 import { printable, quote } from "../model/util/text";
 import { readStackDocument } from "./files";
 import { type Declared, fromProgram, type Reading, type StackOptions } from "./program-reading";
-import { findProject } from "./project";
 import { mayConstruct, ProgramError, runProgram } from "./run-program";
 import { isStackExport, readStackExport } from "./stack-export";
 import { accessInStack, declaresInConfig, findStackFile, onlyStackFile, planConfig, stackConfigOf } from "./stack-file";
@@ -19,16 +18,12 @@ export interface OpenedStack extends Reading {
 
 /** Runs the program, if the stack has one that may construct components. With no `stack`, the folder must have only one. */
 export async function openStack(stack: string | undefined, options: StackOptions, folder = "."): Promise<OpenedStack> {
-  const file = stack === undefined ? onlyStackFile(folder) : findStackFile(stack, folder);
+  const { file, project: lookedIn } = stack === undefined ? onlyStackFile(folder) : findStackFile(stack, folder);
   const content = readStackDocument(file);
   if (isStackExport(content)) return openExport(file, content, options);
 
   const [first, ...rest] = stack?.split("/") ?? [];
-  const found = stackConfigOf(
-    file,
-    content,
-    findProject(dirname(file)) ?? (file === stack ? undefined : findProject(folder)),
-  );
+  const found = stackConfigOf(file, content, lookedIn);
   const config = { ...found, organization: rest.length > 0 && rest.at(-1) === found.name ? first : undefined };
   const { project, organization } = config;
   const name = { organization, project: project?.name, name: config.name };

@@ -1,12 +1,12 @@
 // From what a program has constructed to its plan, its plain resources and its broker.
 
 import { type Plain, ROUTING_TYPES, routingInputs } from "../model/change/plain-overlay";
-import { DECLARING } from "../model/change/state";
+import { DECLARING, RESOURCE_TYPES } from "../model/change/state";
 import { planBroker, versionOfImage } from "../model/declaration/broker";
-import type { Constructed, ReadingReply } from "../model/declaration/constructed";
+import { type Constructed, declaringIn, isBroker, type ReadingReply } from "../model/declaration/constructed";
 import { planProgram } from "../model/plan/program";
 import type { StackPlan } from "../model/plan/stack";
-import { groupBy } from "../model/util/collections";
+import { groupBy, without } from "../model/util/collections";
 import { DeclarationError } from "../model/util/problems";
 import { quote } from "../model/util/text";
 import { ProgramError, type ProgramOptions } from "./run-program";
@@ -63,7 +63,7 @@ export async function fromProgram(
       access: () => accessInStack(config),
     };
   }
-  const broker = reply.constructed.find(({ className, provider }) => className === "Broker" && providers.has(provider));
+  const broker = reply.constructed.find((one) => isBroker(one) && providers.has(one.provider));
   return {
     declared: () => declaredBy(reply, providers, broker, config, options),
     access() {
@@ -90,7 +90,7 @@ function withSecureValues({ args }: Constructed): Record<string, unknown> {
 
 /** Those of one broker, with undefined for the default provider. */
 function chooseProviders(reply: ReadingReply, wanted: string | undefined): Set<string | undefined> {
-  const components = reply.constructed.filter(({ className }) => className !== "Broker");
+  const components = declaringIn(reply);
   const used = new Set(
     (components.length > 0 ? components : reply.registered.filter(isPlain)).map((one) => one.provider),
   );
@@ -110,13 +110,14 @@ function chooseProviders(reply: ReadingReply, wanted: string | undefined): Set<s
 const isPlain = ({ type }: Plain) => ROUTING_TYPES.includes(type);
 
 function declaredBy(
-  { constructed, registered, unanswered }: ReadingReply,
+  reply: ReadingReply,
   providers: Set<string | undefined>,
   broker: Constructed | undefined,
   config: StackConfig,
   { given = {} }: StackOptions,
 ): Declared {
-  const all = constructed.filter(({ className }) => className !== "Broker");
+  const { registered, unanswered } = reply;
+  const all = declaringIn(reply);
   if (registered.filter(({ type }) => DECLARING.includes(type)).length > all.length) {
     throw new ProgramError(
       "The stack has components of a release before 0.3.0, which do not say what they declare. Upgrade it, or give a stack file.",
@@ -131,7 +132,7 @@ function declaredBy(
       const placed = inputs.vhost === null && vhost && !another ? { ...inputs, vhost } : inputs;
       return { type, name, inputs: routingInputs(type, placed) };
     });
-  const { true: vague = [], false: known = [] } = Object.fromEntries(groupBy(plain, (one) => String(isVague(one))));
+  const vague = plain.filter(isVague);
   const doubts = [
     ...(vague.length > 0
       ? [
@@ -154,7 +155,7 @@ function declaredBy(
     const release = broker && versionOfImage(planBroker(withSecureValues(broker)).image);
     return {
       plan: planProgram(components, broker?.args.image === null ? undefined : release),
-      plain: known,
+      plain: without(plain, vague),
       components: all.map(({ className, name }) => `${className} ${name}`),
       doubts,
       whyEmpty,
@@ -166,7 +167,7 @@ function declaredBy(
 
 /** Pulumi makes up a name that is left out. */
 function isVague({ type, inputs }: Plain): boolean {
-  const isUnnamed = inputs.name === undefined && !type.endsWith(":Binding");
+  const isUnnamed = inputs.name === undefined && type !== RESOURCE_TYPES.binding;
   return isUnnamed || secretIn(inputs) !== undefined || hasNull(inputs);
 }
 

@@ -45,16 +45,21 @@ export async function readDefinitions(
   return parseDefinitions(json, vhost, { isLive: true })[0] ?? emptyDefinitions(vhost);
 }
 
+export async function readLimits(management: Management, vhost: string): Promise<Record<string, number>> {
+  const [limits] = await management.get<{ value: Record<string, number> }[]>(["vhost-limits", vhost]);
+  return limits?.value ?? {};
+}
+
 export async function readSettings(management: Management, vhost: string): Promise<VhostSetting[]> {
   const [limits, vhosts] = await Promise.all([
-    management.get<{ value: Record<string, number> }[]>(["vhost-limits", vhost]),
+    readLimits(management, vhost),
     management.get<{ name: string; default_queue_type?: string }[]>(["vhosts"], {
       ...WITHOUT_STATISTICS,
       columns: "name,default_queue_type",
     }),
   ]);
   const type = vhosts.find(({ name }) => name === vhost)?.default_queue_type;
-  const values = { ...limits[0]?.value, ...(type && type !== "undefined" && { [DEFAULT_QUEUE_TYPE]: type }) };
+  const values = { ...limits, ...(type && type !== "undefined" && { [DEFAULT_QUEUE_TYPE]: type }) };
   return Object.entries(values).map(([name, value]) => ({ name, value }));
 }
 

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Readable } from "node:stream";
-import type { ReadingReply, ReadingRequest } from "../model/declaration/constructed";
+import { declaringIn, type ReadingReply, type ReadingRequest } from "../model/declaration/constructed";
 import { CONFIG_NAMESPACE, PROVIDER_NAMESPACE } from "../model/declaration/stack-config";
 import { formatDuration } from "../model/util/duration";
 import { quote } from "../model/util/text";
@@ -91,10 +91,9 @@ export async function runProgram(
   )) as [ReadingReply, ReadingReply?];
 
   const heading = `Cannot read the program in ${quote(project.program)}:`;
-  const isAlike = second === undefined || first.failure === second.failure;
-  const reply = second === undefined ? first : isAlike ? agreed(first, second) : undefined;
+  const reply = second === undefined ? first : agreed(first, second);
   if (reply !== undefined && reply.failure === undefined) return reply;
-  const named = secretIn([first.failure, first.constructed.filter(({ className }) => className !== "Broker")]);
+  const named = secretIn([first.failure, declaringIn(first)]);
   const secrets = (named === undefined ? hidden : [named]).map((name) => passing(name)).join(" or ");
   const advice =
     reply && !named

@@ -100,19 +100,25 @@ export function sharedFileOf(file: string, content: unknown): { path: string; is
   return typeof shared === "string" ? { path: locate(shared, folders), isInPlace } : undefined;
 }
 
+interface FoundStack {
+  file: string;
+  /** The project that it was looked up in, whose `stackConfigDir` may be anywhere. */
+  project?: PulumiProject;
+}
+
 /** `stack` is a file, or a name as Pulumi takes it, with or without its organization and project. */
-export function findStackFile(stack: string, folder = "."): string {
+export function findStackFile(stack: string, folder: string): FoundStack {
   if (/:\/\/|:.*@/.test(stack))
     throw new FileError("--stack takes a stack's name or file. Give a URL with --endpoint.");
   const given = resolve(folder, stack);
   if (/\.(ya?ml|json)$/.test(stack) || statSync(given, { throwIfNoEntry: false })?.isFile())
-    return folder === "." ? stack : given;
+    return { file: folder === "." ? stack : given };
   const base = `Pulumi.${stack.slice(stack.lastIndexOf("/") + 1)}`;
   const project = findProject(folder);
   const file = project
     ? (pulumiFileIn(project.stacks, base) ?? pulumiFileIn(folder, base))
     : findUpwards(resolve(folder), (above) => pulumiFileIn(above, base));
-  if (file !== undefined) return file;
+  if (file !== undefined) return { file, project };
   const where = folder === "." ? "this project" : quote(folder);
   throw new FileError(
     `There is no ${quote(`${base}.yaml`)} in ${where}. Give a stack's name, or its file. For a stack with no config, create that file, empty.`,
@@ -120,10 +126,11 @@ export function findStackFile(stack: string, folder = "."): string {
 }
 
 /** The file of a project's one stack. */
-export function onlyStackFile(folder: string): string {
-  const { stacks } = findProject(folder) ?? { stacks: folder };
+export function onlyStackFile(folder: string): FoundStack {
+  const project = findProject(folder);
+  const stacks = project?.stacks ?? folder;
   const files = readdirSync(stacks).filter(stackNameOf).sort();
-  if (files.length === 1) return resolve(stacks, files[0] ?? "");
+  if (files.length === 1) return { file: resolve(stacks, files[0] ?? ""), project };
   const names = files.map(stackNameOf).map(quote).join(", ") || "none";
   throw new FileError(`Give --stack, to say which stack of ${quote(folder)} to read. It has files for ${names}.`);
 }

@@ -1,7 +1,7 @@
 // A stack's config for a program that must not see its secrets, and what the program has made of their stand-ins.
 
 import { isDeepStrictEqual } from "node:util";
-import type { ReadingReply } from "../model/declaration/constructed";
+import { declaringIn, isBroker, type ReadingReply } from "../model/declaration/constructed";
 import { isPlainObject } from "../model/util/collections";
 import { formatPath, type Path } from "../model/util/problems";
 import { shellWord } from "../model/util/shell";
@@ -50,19 +50,16 @@ function common<Value>(one: Value, other: unknown): Value | null {
   return Object.fromEntries(Object.entries(one).map(([key, value]) => [key, common(value, other[key])])) as Value;
 }
 
-/** What two runs with different stand-ins agree on. Undefined if a component that declares objects depends on them. */
+/** What two runs with different stand-ins agree on. Undefined if a failure, or a component that declares objects, depends on them. */
 export function agreed(first: ReadingReply, second: ReadingReply): ReadingReply | undefined {
-  const declaring = ({ constructed }: ReadingReply) =>
-    new Set(constructed.filter(({ className }) => className !== "Broker"));
-  if (!isDeepStrictEqual(declaring(first), declaring(second))) return undefined;
+  if (first.failure !== second.failure) return undefined;
+  if (!isDeepStrictEqual(new Set(declaringIn(first)), new Set(declaringIn(second)))) return undefined;
   const inputs = new Map(second.registered.map((one) => [one.type + one.name, one.inputs]));
-  const brokers = new Map(
-    second.constructed.filter(({ className }) => className === "Broker").map((one) => [one.name, one.args]),
-  );
+  const brokers = new Map(second.constructed.filter(isBroker).map((one) => [one.name, one.args]));
   return {
     ...first,
     constructed: first.constructed.map((one) =>
-      one.className === "Broker" ? { ...one, args: common(one.args, brokers.get(one.name) ?? {}) ?? {} } : one,
+      isBroker(one) ? { ...one, args: common(one.args, brokers.get(one.name) ?? {}) ?? {} } : one,
     ),
     registered: first.registered.map((one) => ({
       ...one,

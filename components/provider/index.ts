@@ -46,8 +46,8 @@ function check(olds: Partial<Inputs>, news: Inputs): Promise<{ inputs: Inputs }>
   const { isDue, isSweepDue, wishes, steps, expected, ...stated } = news;
   if (wishes !== undefined) declared.push(news);
   const { run = 0, sweep = 0 } = olds;
-  if (olds.digest === stated.digest && isReordering(olds.declaration, stated.declaration))
-    stated.declaration = olds.declaration;
+  const isRewritten = olds.digest === stated.digest && olds.declaration !== stated.declaration;
+  if (isRewritten && isReordering(olds.declaration, stated.declaration)) stated.declaration = olds.declaration;
   const carried = { run, steps: olds.steps, ...(expected && { expected: olds.expected, sweep }) };
   if (!isDue && isDeepStrictEqual({ ...stated, ...carried }, olds)) return Promise.resolve({ inputs: olds as Inputs });
   return Promise.resolve({

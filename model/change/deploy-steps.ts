@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { BrokerFacts } from "../check/broker-facts";
 import type { VhostPlan } from "../plan/combine";
-import type { Binding, Content, Permissions } from "../rabbitmq/definitions";
+import { type Binding, CONNECTION_LIMIT, type Content, type Permissions } from "../rabbitmq/definitions";
 import { contentsOf, identityOf } from "../rabbitmq/identity";
 import { isRerouted } from "../rabbitmq/plumbing";
 import { VhostIndex } from "../rabbitmq/routing/vhost";
@@ -107,7 +107,7 @@ function staleBindings({ before, plan, owners }: Deployment, held: Map<string, C
  */
 function settingSteps({ plan }: Component, { definitions, queues }: VhostIndex): Step[][] {
   const isPaused = (name: string) =>
-    name === "max-connections" && [...queues.values()].some(({ marker }) => marker?.role === "paused");
+    name === CONNECTION_LIMIT && [...queues.values()].some(({ marker }) => marker?.role === "paused");
   return (plan.definitions.settings ?? [])
     .filter((one) => !definitions.settings?.some((held) => isDeepStrictEqual(held, one)) && !isPaused(one.name))
     .map((object) => [step({ does: "put", kind: "setting", object }, "declared")]);

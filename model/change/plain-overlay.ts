@@ -29,7 +29,7 @@ export const ROUTING_TYPES = [...BEARING_TYPES, RESOURCE_TYPES.exchange, RESOURC
 export const vhostOfPlain = ({ inputs }: Plain): string => (inputs.vhost as string | undefined) ?? DEFAULT_VHOST;
 
 /** Only these bear on routing. A shovel's URIs are secret, and often unknown. */
-export function routingInputs<Value>(type: string, inputs: Record<string, Value>): Record<string, unknown> {
+export function routingInputs(type: string, inputs: Plain["inputs"]): Record<string, unknown> {
   if (type !== SHOVEL) return inputs;
   const { sourceExchange, sourceExchangeKey } = (inputs.info ?? {}) as Record<string, unknown>;
   return { name: inputs.name, vhost: inputs.vhost, info: { sourceExchange, sourceExchangeKey } };

@@ -51,3 +51,9 @@ export interface ReadingReply {
   unanswered: string[];
   failure?: string;
 }
+
+export const isBroker = ({ className }: Constructed): boolean => className === "Broker";
+
+/** The components that declare objects. */
+export const declaringIn = ({ constructed }: ReadingReply): Constructed[] =>
+  constructed.filter((one) => !isBroker(one));

@@ -67,9 +67,11 @@ export interface TopicPermissions {
   exchanges: { exchange: string; write: string; read: string }[];
 }
 
+export const QUEUE_LIMIT = "max-queues";
+export const CONNECTION_LIMIT = "max-connections";
 export const DEFAULT_QUEUE_TYPE = "default-queue-type";
 
-/** `name` is that of a vhost's limit, such as "max-queues", or `DEFAULT_QUEUE_TYPE`. */
+/** `name` is one of those three, or another limit of the broker's. */
 export interface VhostSetting {
   name: string;
   value: string | number;

@@ -129,6 +129,14 @@ describe("a stack in its project", () => {
     assert.deepEqual((await openStack("dev", {}, folder)).access(), { endpoint: "http://broker.invalid" });
   });
 
+  it("is of the project that it was looked up in, though its file lies in another", async () => {
+    const files = {
+      "app/Pulumi.yaml": { name: "app", stackConfigDir: "../stacks" },
+      "stacks/Pulumi.dev.yaml": { config: {} },
+    };
+    assert.equal((await openStack("dev", {}, join(project({}, files), "app"))).name.project, "app");
+  });
+
   it("takes a key with no namespace as ours in a project of our name", () => {
     const files = { "Pulumi.dev.yaml": { config: { topologies: { bare: {} } } } };
     assert.deepEqual(names(project({ name: "rabbitmq-topology" }, files)), ["bare"]);

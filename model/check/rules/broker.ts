@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { objectsOf } from "../../plan/combine";
 import { can, compareVersions, LATEST_SERIES, seriesOf, TESTED_SERIES } from "../../rabbitmq/capabilities";
-import { bindingIdentity } from "../../rabbitmq/definitions";
+import { bindingIdentity, QUEUE_LIMIT } from "../../rabbitmq/definitions";
 import { pluginKeysOf } from "../../rabbitmq/policy-keys";
 import {
   bindingRefusals,
@@ -216,7 +216,7 @@ const queueLimit = defineRule({
   summary: "A run that needs more queues than `vhostSettings.maxQueues` allows. It cannot be accepted.",
   onlyIn: ["preview"],
   *find({ plan, before, definitions }) {
-    const limit = Number(plan?.definitions.settings?.find(({ name }) => name === "max-queues")?.value ?? Infinity);
+    const limit = Number(plan?.definitions.settings?.find(({ name }) => name === QUEUE_LIMIT)?.value ?? Infinity);
     const had = before?.definitions.queues.length ?? 0;
     const added = plan?.definitions.queues.filter(({ name }) => !before?.queues.has(name)).length ?? 0;
     if (added === 0 || had + added <= limit) return;

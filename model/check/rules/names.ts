@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { objectsOf, type VhostPlan } from "../../plan/combine";
-import { endsOf, identify, parseIdentity } from "../../rabbitmq/identity";
+import { endsOf, identify } from "../../rabbitmq/identity";
 import { ROUTE_KEY } from "../../rabbitmq/policy-keys";
 import { isPrimary, isUserTag, markerOf } from "../../rabbitmq/roles";
 import { exactName } from "../../rabbitmq/routing/pattern";
@@ -154,17 +154,17 @@ function* takenUsers(
   }
   const liveTags = new Map(users.map(({ name, tags }) => [name, tags]));
   const takenOver = new Set<string>(plan.objects.flatMap(({ identity, group }) => (group.takeOver ? identity : [])));
-  const isKnown = (identity: string) =>
+  const declared = new Map(objectsOf(plan, "user").map((user) => [user.name, user]));
+  const isKnown = (name: string, identity = identify("user", name)) =>
     run?.isOurs(identity) ||
     run?.otherOwner(identity) !== undefined ||
     takenOver.has(identity) ||
-    (run?.isLetGo(identity) && declared.has(parseIdentity(identity).name));
-  const declared = new Map(objectsOf(plan, "user").map((user) => [user.name, user]));
+    (run?.isLetGo(identity) && declared.has(name));
   const isOurTag = (tag: string) => isUserTag(tag, plan.definitions.vhost);
 
   for (const { name } of objectsOf(plan, "permissions")) {
     const [user, tags] = [declared.get(name), liveTags.get(name)];
-    if (name === deployer || tags === undefined || isKnown(identify("user", name))) continue;
+    if (name === deployer || tags === undefined || isKnown(name)) continue;
     if (user !== undefined && !tags.some((tag) => isOurTag(tag) && user.tags.includes(tag))) {
       yield taken(
         { kind: "user", name },

@@ -1,7 +1,7 @@
 import type { ExchangeArgs } from "../../declaration/arguments";
 import type { ExchangeOutputs, TopologyOutputs } from "../../declaration/outputs";
 import type { TopologyConfig } from "../../declaration/schema";
-import { DEFAULT_QUEUE_TYPE } from "../../rabbitmq/definitions";
+import { CONNECTION_LIMIT, DEFAULT_QUEUE_TYPE, QUEUE_LIMIT } from "../../rabbitmq/definitions";
 import { routesOf } from "../../rabbitmq/policy-keys";
 import { groupBy } from "../../util/collections";
 import { quote } from "../../util/text";
@@ -49,7 +49,11 @@ function planVhostSettings(outer: Planner, { vhostSettings = {} }: TopologyConfi
     planner
       .at("maxQueues")
       .problem(`This topology alone has ${needed} queues, with those that hold failures. Raise the limit.`);
-  const values = { "max-queues": maxQueues, "max-connections": maxConnections, [DEFAULT_QUEUE_TYPE]: defaultQueueType };
+  const values = {
+    [QUEUE_LIMIT]: maxQueues,
+    [CONNECTION_LIMIT]: maxConnections,
+    [DEFAULT_QUEUE_TYPE]: defaultQueueType,
+  };
   for (const [name, value] of Object.entries(values)) if (value !== undefined) planner.setting({ name, value });
 }
 

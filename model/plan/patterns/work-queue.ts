@@ -145,7 +145,7 @@ function planAlone(planner: Planner, listed: Listed, name: string, args: QueueAr
   const stated: unknown = args.arguments?.["x-dead-letter-exchange"];
   if (typeof stated === "string" && !listed?.has(stated)) planner.refer("exchange", stated);
   const ours = workArguments(name, args, deadLetter?.exchange);
-  const policy = args.role === "dead-letter" ? keepingPolicy(name, args) : undefined;
+  const policy = args.role === "dead-letter" ? deadLetterPolicy(name, args) : undefined;
   return {
     name,
     arguments: planQueue(planner, name, args, ours, { role: args.role, policy, mayDeadLetter: isByPolicy(args) }),
@@ -153,7 +153,7 @@ function planAlone(planner: Planner, listed: Listed, name: string, args: QueueAr
 }
 
 /** It keeps other policies' limits from a dead-letter queue, and the broker's own delivery limit too. */
-function keepingPolicy(queue: string, args: QueueArgs): QueuePlacement["policy"] {
+function deadLetterPolicy(queue: string, args: QueueArgs): QueuePlacement["policy"] {
   const keys = { ...SHIELD.keys, ...(typeOf(args) === "quorum" && { "delivery-limit": NO_DELIVERY_LIMIT }) };
   return { ...SHIELD, keys, name: deadLetterPolicyName(queue) };
 }
